@@ -1,0 +1,91 @@
+"""An arm: one scorer's output, aligned to the targets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metrics_core.arrays import (
+    MISSING,
+    Flags,
+    Floats,
+    Integers,
+    encode_names,
+    read_column,
+    read_numbers,
+    run_ends,
+)
+from metrics_core.results import ClassName
+from metrics_core.targets import Targets
+
+ArmInput = ArrayLike | Mapping[Any, ArrayLike]
+
+
+@dataclass(eq=False)
+class Scores:
+    values: Floats
+
+    @cached_property
+    def order(self) -> Integers:
+        """Rows from the highest score down. Ties stay in row order, which is entity id order."""
+        # Two SIMD sorts are several times faster than one stable sort. A NaN would turn SIMD off.
+        keys = np.fmin(-self.values, np.inf)
+        order = np.argsort(keys)
+        ends_tie = run_ends(keys[order])
+        if ends_tie.all():
+            return order
+        tie_number: Integers = np.cumsum(ends_tie) - ends_tie
+        return np.sort(tie_number << 32 | order) & 0xFFFFFFFF
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    covered: Flags
+    scores: Mapping[ClassName | None, Scores]  # by class for a multiclass task, else under None
+    predicted: Integers | None = None  # class codes; one past the last for a class not in y
+
+
+def read_arm(name: str, given: ArmInput, targets: Targets) -> Arm:
+    what = f"Arm {name!r}"
+    if not isinstance(given, Mapping):
+        if targets.task == "multiclass":
+            return _read_predicted_classes(given, what, targets)
+        values = targets.align(read_numbers(given, what, targets.size))
+        return Arm(~np.isnan(values), {None: Scores(values)})
+    if targets.task != "multiclass":
+        raise ValueError(f"{what} has scores by class, which only a multiclass task takes.")
+    return _read_class_scores(given, what, targets)
+
+
+def _read_predicted_classes(given: ArrayLike, what: str, targets: Targets) -> Arm:
+    names, choice = encode_names(targets.align(read_column(given, what, targets.size)), what)
+    return Arm(choice != MISSING, {}, _class_codes(names, what, targets)[choice])
+
+
+def _read_class_scores(given: Mapping[Any, ArrayLike], what: str, targets: Targets) -> Arm:
+    names, _ = encode_names(np.fromiter(given, dtype=object), f"The class names of {what}")
+    if not names or len(names) < len(given):
+        raise ValueError(f"{what} needs at least one class, and a name for each.")
+    table = np.stack(
+        [
+            targets.align(read_numbers(given[name], f"{what}, class {name!r},", targets.size))
+            for name in names
+        ]
+    )
+    return Arm(
+        covered=~np.isnan(table).any(axis=0),
+        scores={name: Scores(values) for name, values in zip(names, table, strict=True)},
+        predicted=_class_codes(names, what, targets)[table.argmax(axis=0)],
+    )
+
+
+def _class_codes(names: list[ClassName], what: str, targets: Targets) -> Integers:
+    """The code of each name, then one more entry for MISSING to index."""
+    if names and isinstance(names[0], str) != isinstance(targets.classes[0], str):
+        raise ValueError(f"{what} and y must both name classes by text, or both by number.")
+    codes = {name: code for code, name in enumerate(targets.classes)}
+    unknown = len(codes)
+    return np.array([*(codes.get(name, unknown) for name in names), unknown], dtype=np.int64)

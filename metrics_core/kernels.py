@@ -1,0 +1,126 @@
+"""The passes over the data. Each updates a whole block of resamples, one in each vector lane.
+
+Lanes never mix and every sum runs in row order, so no number depends on the width of a block.
+"""
+
+import numpy as np
+
+from metrics_core.arrays import Codes, Counts, Flags, Floats, Integers, Weights
+from metrics_core.jit import kernel, prefetch_row
+from metrics_core.weights import LANES
+
+# Rank order jumps about in memory, so weights are asked for this many rows early.
+_LOOK_AHEAD = 24
+_NEVER = np.iinfo(np.int32).max
+
+
+@kernel
+def weighted_sum(weights: Weights, amounts: Floats) -> Floats:
+    """Each lane's total of one amount per entity."""
+    total = np.zeros(LANES)
+    for entity in range(len(amounts)):
+        amount = amounts[entity]
+        for lane in range(LANES):
+            total[lane] += weights[entity, lane] * amount
+    return total
+
+
+@kernel
+def weighted_counts(weights: Weights, entity: Codes, group: Codes, n_groups: int) -> Counts:
+    """[group, lane]: the total weight of each group's rows."""
+    counts = np.zeros((n_groups, LANES), dtype=np.int32)
+    for row in range(len(entity)):
+        row_entity, row_group = entity[row], group[row]
+        for lane in range(LANES):
+            counts[row_group, lane] += weights[row_entity, lane]
+    return counts
+
+
+@kernel
+def curve_sums(
+    weights: Weights, entity: Codes, positive: Flags, ends_step: Flags, with_precision: bool
+) -> tuple[Counts, Counts, Integers, Floats]:
+    """Walk down a ranking, one step of its ROC curve at a time.
+
+    Gives the weight of the positives and of all rows, twice the area under the unscaled curve,
+    and, if asked, the sum of the precision at each positive.
+    """
+    hits = np.zeros(LANES, dtype=np.int32)
+    seen = np.zeros(LANES, dtype=np.int32)
+    earlier_hits = np.zeros(LANES, dtype=np.int32)
+    earlier_misses = np.zeros(LANES, dtype=np.int32)
+    double_area = np.zeros(LANES, dtype=np.int64)
+    precision = np.zeros(LANES)
+    last = len(entity) - 1
+    for row in range(len(entity)):
+        prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
+        row_entity, is_hit = entity[row], positive[row]
+        for lane in range(LANES):
+            weight = weights[row_entity, lane]
+            seen[lane] += weight
+            hits[lane] += weight * is_hit
+        if not ends_step[row]:
+            continue
+        if with_precision:
+            for lane in range(LANES):
+                new_hits = np.int32(hits[lane] - earlier_hits[lane])
+                precision[lane] += new_hits * (hits[lane] / max(seen[lane], np.int32(1)))
+        for lane in range(LANES):
+            misses = np.int32(seen[lane] - hits[lane])
+            width = np.uint32(misses - earlier_misses[lane])
+            double_area[lane] += np.int64(width) * np.uint32(hits[lane] + earlier_hits[lane])
+            earlier_hits[lane] = hits[lane]
+            earlier_misses[lane] = misses
+    return hits, seen, double_area, precision
+
+
+@kernel
+def top_hits(
+    weights: Weights, entity: Codes, positive: Flags, ends_group: Flags, places: Integers
+) -> Floats:
+    """[list, lane]: the positives in the first `places[list, lane]` places of a ranking.
+
+    Lists come shortest first. A group of rows that a list ends in shares its places evenly.
+    """
+    found = np.zeros(places.shape)
+    hits = np.zeros(LANES, dtype=np.int32)
+    seen = np.zeros(LANES, dtype=np.int32)
+    earlier_hits = np.zeros(LANES, dtype=np.int32)
+    earlier_seen = np.zeros(LANES, dtype=np.int32)
+    filling = np.zeros(LANES, dtype=np.int32)  # the list that each lane has reached
+    full_at = np.zeros(LANES, dtype=np.int32)
+    for lane in range(LANES):
+        full_at[lane] = places[0, lane]
+    unfinished = LANES
+    last = len(entity) - 1
+    for row in range(len(entity)):
+        prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
+        row_entity, is_hit = entity[row], positive[row]
+        any_full = False
+        for lane in range(LANES):
+            weight = weights[row_entity, lane]
+            seen[lane] += weight
+            hits[lane] += weight * is_hit
+            any_full |= seen[lane] >= full_at[lane]
+        if not ends_group[row]:
+            continue
+        if any_full:
+            for lane in range(LANES):
+                while seen[lane] >= full_at[lane]:
+                    taken = full_at[lane] - earlier_seen[lane]
+                    group_hits = hits[lane] - earlier_hits[lane]
+                    group_size = max(seen[lane] - earlier_seen[lane], 1)
+                    share = group_hits * taken / group_size
+                    found[filling[lane], lane] = earlier_hits[lane] + share
+                    filling[lane] += 1
+                    if filling[lane] < len(places):
+                        full_at[lane] = places[filling[lane], lane]
+                    else:
+                        full_at[lane] = _NEVER
+                        unfinished -= 1
+            if unfinished == 0:
+                break
+        for lane in range(LANES):
+            earlier_hits[lane] = hits[lane]
+            earlier_seen[lane] = seen[lane]
+    return found

@@ -1,0 +1,38 @@
+"""How each registered metric is computed. A module for each family that shares a pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from metrics_core.banding import BandingPolicy
+from metrics_core.measures import classes, curves, lists, losses
+from metrics_core.measures.measure import Measure, Undefined
+from metrics_core.registry import Metric
+from metrics_core.scopes import View
+
+_OVER_ALL_TARGETS = {
+    "auc": curves.auc,
+    "auc_within_time": curves.auc_within_time,
+    "average_precision": curves.average_precision,
+    "brier": losses.brier,
+    "log_loss": losses.log_loss,
+    "macro_f1": classes.macro_f1,
+    "r2": losses.r2,
+    "mae": losses.mae,
+    "rmse": losses.rmse,
+}
+
+
+def plan(
+    view: View, metrics: Sequence[Metric], policy: BandingPolicy
+) -> dict[str, Measure | Undefined]:
+    """The measure of each metric on this view, by name."""
+    if not view.scope.support.n_targets:
+        return {metric.name: Undefined("no_covered_targets") for metric in metrics}
+    tops = {metric.name: metric.top for metric in metrics if metric.top}
+    measures = lists.measures(view, tops, policy) if tops else {}
+    with np.errstate(over="ignore", invalid="ignore"):  # reported as `not_finite`
+        for metric in metrics:
+            if not metric.is_decision:
+                measures[metric.name] = _OVER_ALL_TARGETS[metric.name](view)
+    return measures

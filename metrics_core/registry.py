@@ -1,0 +1,153 @@
+"""Every metric: its name, the tasks it applies to, its direction and its definition."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, get_args
+
+Task = Literal["binary", "multiclass", "regression"]
+TASKS: tuple[Task, ...] = get_args(Task)
+
+MAX_PREDICTION_TIMES = 60
+
+
+class UnknownMetric(ValueError):
+    """The name is not that of a registered metric."""
+
+
+@dataclass(frozen=True)
+class TopList:
+    """What a decision metric reads: a rate of the list cut from the top of the ranking."""
+
+    rate: Literal["lift", "capture", "precision"]
+    size: Fraction | Literal["list", "budget"]  # a share of the entities, or the policy's count
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    tasks: tuple[Task, ...]
+    definition: str
+    higher_is_better: bool = True
+    top: TopList | None = None
+
+    @property
+    def is_decision(self) -> bool:
+        """Whether it is measured over each entity's latest target, rather than all targets."""
+        return self.top is not None
+
+
+def _decision_metric(name: str, top: TopList, definition: str) -> Metric:
+    return Metric(name, ("binary", "multiclass"), definition, top=top)
+
+
+def _lift(percent: str) -> Metric:
+    return _decision_metric(
+        f"lift@{percent}pct",
+        TopList("lift", Fraction(percent) / 100),
+        f"The positive rate in the top {percent}% of entities, as a multiple of the overall rate.",
+    )
+
+
+def _capture(percent: str) -> Metric:
+    return _decision_metric(
+        f"capture@{percent}pct",
+        TopList("capture", Fraction(percent) / 100),
+        f"The share of all positive entities that are in the top {percent}%.",
+    )
+
+
+_REGISTERED = (
+    Metric(
+        "auc",
+        ("binary",),
+        "The chance that a positive target scores above a negative one, a tie counting half.",
+    ),
+    Metric(
+        "auc_within_time",
+        ("binary",),
+        "The mean of the AUCs at each prediction time that has both positives and negatives.",
+    ),
+    Metric(
+        "average_precision",
+        ("binary",),
+        "The precision among targets scored at least as high as a positive, averaged over them.",
+    ),
+    Metric(
+        "brier",
+        ("binary",),
+        "The mean squared gap between the predicted probability and the outcome.",
+        higher_is_better=False,
+    ),
+    Metric(
+        "log_loss",
+        ("binary",),
+        "The mean negative logarithm of the probability given to the outcome that happened.",
+        higher_is_better=False,
+    ),
+    Metric(
+        "macro_f1",
+        ("multiclass",),
+        "The unweighted mean of the F1 scores of the classes present in the test targets.",
+    ),
+    Metric("r2", ("regression",), "The share of the outcome's variance that is explained."),
+    Metric(
+        "mae",
+        ("regression",),
+        "The mean absolute gap between the prediction and the outcome.",
+        higher_is_better=False,
+    ),
+    Metric(
+        "rmse",
+        ("regression",),
+        "The square root of the mean squared gap between the prediction and the outcome.",
+        higher_is_better=False,
+    ),
+    *(at_percent(percent) for at_percent in (_lift, _capture) for percent in ("1", "5", "10")),
+    _decision_metric(
+        "precision@list",
+        TopList("precision", "list"),
+        "The share of the entities on the list that are positive.",
+    ),
+    _decision_metric(
+        "recall@list",
+        TopList("capture", "list"),
+        "The share of all positive entities that are on the list.",
+    ),
+    _decision_metric(
+        "alert_precision@budget",
+        TopList("precision", "budget"),
+        "The share of the entities within the alert budget that are positive.",
+    ),
+)
+METRICS = {metric.name: metric for metric in _REGISTERED}
+
+_PRIMARY: dict[Task, str] = {"binary": "auc", "multiclass": "macro_f1", "regression": "r2"}
+
+# No padding zeros, so that each K has one spelling and a margin cannot miss its metric.
+_AT_PERCENT = re.compile(r"(lift|capture)@((?:0|[1-9][0-9]{0,2})(?:\.[0-9]{0,19}[1-9])?)pct")
+
+
+def find_metric(name: str) -> Metric:
+    if name in METRICS:
+        return METRICS[name]
+    match = _AT_PERCENT.fullmatch(name)
+    if match and 0 < Fraction(match[2]) <= 100:
+        return _lift(match[2]) if match[1] == "lift" else _capture(match[2])
+    raise UnknownMetric(
+        f"Unknown metric {name!r}. Use one of {', '.join(METRICS)}, or lift@Kpct or capture@Kpct "
+        "with K above 0 and at most 100, written without padding zeros (0.5, 20)."
+    )
+
+
+def standard_metrics(task: Task) -> tuple[str, ...]:
+    """The metrics that every label of this task is graded on."""
+    return tuple(
+        name
+        for name, metric in METRICS.items()
+        if task in metric.tasks and name != "auc_within_time"
+    )
+
+
+def primary_metric(task: Task) -> str:
+    return _PRIMARY[task]

@@ -1,0 +1,93 @@
+"""What a grading returns: plain Python values, never NaN or infinite."""
+
+from dataclasses import dataclass
+
+from metrics_core.decisions import Decision, Kind, decide, undecided
+
+ClassName = str | int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, or the `reason` why there is none."""
+
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference(Estimate):
+    """First arm minus second, in the metric's own units, on the targets that both cover."""
+
+    first: Estimate
+    second: Estimate
+    higher_is_better: bool
+    withheld: str | None  # the guard that forbids judging it
+    ties_shared: Estimate | None = None  # for a list, with tied entities sharing their places
+
+    def decide(self, margin: float = 0.0, kind: Kind = "superiority") -> Decision:
+        def judge(estimate: Estimate) -> Decision:
+            return decide(
+                estimate.lower,
+                estimate.upper,
+                margin=margin,
+                kind=kind,
+                higher_is_better=self.higher_is_better,
+            )
+
+        decision = judge(self)
+        if self.withheld:
+            return undecided(self.withheld)
+        # Ids often follow age or a sorted export, so their order can know what the scores do not.
+        if decision.outcome == "PASS" and self.ties_shared and judge(self.ties_shared) != decision:
+            return undecided("depends_on_id_order")
+        return decision
+
+    def beats(self, margin: float = 0.0) -> bool:
+        """The win test: whether the first arm is shown to be better by more than the margin."""
+        return self.decide(margin).outcome == "PASS"
+
+
+@dataclass(frozen=True)
+class Support:
+    """How much evidence there is. An entity counts by its latest target."""
+
+    n_targets: int
+    n_positive_targets: int | None
+    n_entities: int
+    n_positive_entities: int | None
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Where a decision metric's list ends, and what a tie there did to the metric."""
+
+    n_top: int
+    positives: int
+    cut_score: float
+    above_cut_score: int
+    at_cut_score: int
+    shared_value: float | None
+    id_order_matters: bool
+
+    @property
+    def tie_spans_cut(self) -> bool:
+        return self.above_cut_score + self.at_cut_score > self.n_top
+
+
+@dataclass(frozen=True)
+class BandCount:
+    band: str
+    count: int
+    positives: int
+
+
+@dataclass(frozen=True)
+class BandMatrix:
+    """Entities by the first arm's band (rows) and the second's (columns)."""
+
+    bands: list[str]
+    counts: list[list[int]]
+    positives: list[list[int]]

@@ -1,0 +1,147 @@
+"""What a metric is measured on: a scope of targets, and one arm's view of that scope."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from metrics_core.arms import Arm, Scores
+from metrics_core.arrays import Codes, Flags, Floats, Integers, count, run_ends
+from metrics_core.kernels import weighted_counts, weighted_sum
+from metrics_core.resampling import Tally
+from metrics_core.results import ClassName, Support
+from metrics_core.targets import Targets
+
+
+@dataclass(eq=False)
+class Scope:
+    """Some of the targets, with what every arm that is measured on them has in common."""
+
+    targets: Targets
+    covered: Flags
+    of_class: ClassName | None  # set when one class is measured against the rest
+
+    @property
+    def is_binary(self) -> bool:
+        return self.targets.task == "binary" or self.of_class is not None
+
+    @cached_property
+    def positive(self) -> Flags:
+        if self.of_class is None:
+            return self.targets.outcome
+        is_class: Flags = self.targets.outcome == self.targets.classes.index(self.of_class)
+        return is_class
+
+    @cached_property
+    def latest(self) -> Flags:
+        """The covered rows that are their entity's latest. An earlier one never stands in."""
+        return self.covered & self.targets.is_latest
+
+    @cached_property
+    def targets_by_entity(self) -> Floats:
+        return self.targets.sum_by_entity(self.covered)
+
+    @cached_property
+    def support(self) -> Support:
+        knows_latest = self.targets.knows_latest
+        return Support(
+            n_targets=count(self.covered),
+            n_positive_targets=count(self.covered & self.positive) if self.is_binary else None,
+            n_entities=count(self.latest if knows_latest else self.targets_by_entity > 0),
+            n_positive_entities=(
+                count(self.latest & self.positive) if self.is_binary and knows_latest else None
+            ),
+        )
+
+    @cached_property
+    def entities_in_smallest_class(self) -> int:
+        """An entity is in a class when any of its covered targets is."""
+        targets = self.targets
+        if targets.task == "regression":
+            return count(self.targets_by_entity > 0)
+        n_classes = len(targets.classes) or 2
+        entity = targets.entity[self.covered].astype(np.int64)
+        pairs = np.sort(entity * n_classes + targets.outcome[self.covered])
+        return int(np.bincount(pairs[run_ends(pairs)] % n_classes, minlength=n_classes).min())
+
+    def total_of(self, amounts: Floats) -> Tally:
+        """Tallies an amount per target, over the covered ones."""
+        by_entity = self.by_entity(amounts)
+        return lambda block: weighted_sum(block.weights, by_entity)
+
+    def by_entity(self, amounts: Floats) -> Floats:
+        return self.targets.sum_by_entity(np.where(self.covered, amounts, 0.0))
+
+    def counts_of(self, rows: Flags, group: Integers | Flags, n_groups: int) -> Tally:
+        """Tallies how many of `rows` fall in each group."""
+        entity, codes = self.targets.entity[rows], group[rows].astype(np.uint32)
+        return lambda block: weighted_counts(block.weights, entity, codes, n_groups)
+
+    @cached_property
+    def target_count(self) -> Tally:
+        return self.total_of(np.ones(self.targets.size))
+
+    @cached_property
+    def entity_counts(self) -> Tally:
+        """Tallies the entities whose latest target is negative, then positive."""
+        return self.counts_of(self.latest, self.positive, 2)
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """Outcomes less their median, so that a variance is not lost beside a large mean."""
+        outcome: Floats = self.targets.outcome
+        return outcome - np.quantile(outcome[self.covered], 0.5, method="lower")
+
+    @cached_property
+    def deviation_totals(self) -> tuple[Tally, Tally]:
+        return self.total_of(self.deviations), self.total_of(self.deviations**2)
+
+
+@dataclass(eq=False)
+class Ranking:
+    """Rows from the highest score down, ties in entity id order."""
+
+    entity: Codes
+    positive: Flags
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.entity)
+
+    @cached_property
+    def ends_tie(self) -> Flags:
+        return run_ends(self.scores)
+
+
+@dataclass(eq=False)
+class View:
+    """One arm on one scope."""
+
+    arm: Arm
+    scope: Scope
+
+    @property
+    def has_scores(self) -> bool:
+        return self.scope.of_class in self.arm.scores
+
+    @property
+    def scores(self) -> Scores:
+        return self.arm.scores[self.scope.of_class]
+
+    def rank(self, rows: Flags) -> Ranking:
+        order = self.scores.order
+        if not rows.all():
+            order = order[rows[order]]
+        entity = self.scope.targets.entity[order]
+        return Ranking(entity, self.scope.positive[order], self.scores.values[order])
+
+    @cached_property
+    def ranked_targets(self) -> Ranking:
+        return self.rank(self.scope.covered)
+
+    @cached_property
+    def ranked_entities(self) -> Ranking:
+        targets = self.scope.targets
+        if targets.n_entities == targets.size:
+            return self.ranked_targets
+        return self.rank(self.scope.latest)

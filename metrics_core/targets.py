@@ -1,0 +1,128 @@
+"""The test targets, checked and put in one order whatever order they came in."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from metrics_core.arrays import (
+    MISSING,
+    Codes,
+    Flags,
+    Floats,
+    Integers,
+    encode_names,
+    read_column,
+    read_numbers,
+    read_times,
+    run_ends,
+)
+from metrics_core.registry import MAX_PREDICTION_TIMES, Task
+from metrics_core.results import ClassName
+from metrics_core.weights import MAX_WEIGHT
+
+MAX_TARGETS = np.iinfo(np.int32).max // MAX_WEIGHT  # the kernels add weights in 32 bits
+
+
+class Targets:
+    """Rows sorted by entity, then time. Entities are numbered from 0 in id order."""
+
+    def __init__(
+        self, y: ArrayLike, entities: ArrayLike | None, times: ArrayLike | None, task: Task
+    ) -> None:
+        self.task = task
+        self.classes, outcome = _read_outcomes(y, task)
+        self.size = len(outcome)
+        if not 0 < self.size <= MAX_TARGETS:
+            raise ValueError(f"y must hold between 1 and {MAX_TARGETS:,} targets.")
+        entity = _number_entities(entities, self.size)
+        time = None if times is None else read_times(times, self.size)
+        self._order = _sorting_order(entity, time)
+
+        self.outcome: NDArray[Any] = self.align(outcome)  # flags, class codes or amounts
+        self.entity: Codes = self.align(entity)
+        self.time: Integers | None = None if time is None else self.align(time)
+        self.n_entities = int(self.entity[-1]) + 1
+
+        last_of_entity = run_ends(self.entity)
+        last_of_instant = last_of_entity
+        if self.time is not None:
+            last_of_instant = last_of_entity | run_ends(self.time)
+        self._rows_are_distinct = bool(last_of_instant.all())
+        self._last_of_entity = last_of_entity
+        self.knows_latest = not (last_of_entity[1:] & ~last_of_instant[:-1]).any()
+
+    def align(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From the caller's row order to ours."""
+        return values if self._order is None else values[self._order]
+
+    def require_latest(self) -> None:
+        if not self.knows_latest:
+            raise ValueError(
+                "Decision metrics and bands use each entity's latest target, and an entity has "
+                "several that could be it. Pass times that tell them apart."
+            )
+
+    @property
+    def is_latest(self) -> Flags:
+        self.require_latest()
+        return self._last_of_entity
+
+    @cached_property
+    def prediction_times(self) -> list[int] | None:
+        """The distinct times, or None when there are too many to measure one by one."""
+        if self.time is None:
+            raise ValueError("AUC within prediction times needs times.")
+        in_order = np.sort(self.time)
+        distinct = in_order[run_ends(in_order)]
+        return distinct.tolist() if len(distinct) <= MAX_PREDICTION_TIMES else None
+
+    def sum_by_entity(self, values: Floats | Flags) -> Floats:
+        amounts = values.astype(np.float64, copy=False)
+        if self.n_entities == self.size:
+            return amounts
+        if not self._rows_are_distinct and values.dtype.kind == "f":
+            # Rounding depends on the order of a sum, and nothing else orders these rows.
+            amounts = amounts[np.lexsort((amounts, self.entity))]
+        return np.bincount(self.entity, amounts).astype(np.float64, copy=False)
+
+
+def _read_outcomes(y: ArrayLike, task: Task) -> tuple[tuple[ClassName, ...], NDArray[Any]]:
+    if task == "multiclass":
+        classes, codes = encode_names(read_column(y, "y"), "y")
+        if (codes == MISSING).any():
+            raise ValueError("y holds a missing value.")
+        return tuple(classes), codes
+    numbers = read_numbers(y, "y")
+    if np.isnan(numbers).any():
+        raise ValueError("y holds a missing value.")
+    if task == "regression":
+        return (), numbers
+    if not ((numbers == 0) | (numbers == 1)).all():
+        raise ValueError("For a binary task, y must hold only 0 and 1, or false and true.")
+    return (), numbers == 1
+
+
+def _number_entities(entities: ArrayLike | None, size: int) -> Codes:
+    if entities is None:
+        return np.arange(size, dtype=np.uint32)
+    ids = read_column(entities, "entities", size)
+    if ids.dtype.kind in "iu" and (ids[:-1] <= ids[1:]).all():
+        codes = np.zeros(size, dtype=np.uint32)
+        np.cumsum(ids[:-1] != ids[1:], out=codes[1:])
+        return codes
+    _, positions = encode_names(ids, "entities")
+    if (positions == MISSING).any():
+        raise ValueError("entities holds a missing value.")
+    return positions.astype(np.uint32)
+
+
+def _sorting_order(entity: Codes, time: Integers | None) -> Integers | None:
+    """The order by entity and time, or None when the rows are in it already."""
+    in_order = entity[:-1] <= entity[1:]
+    if time is not None:
+        in_order &= (entity[:-1] != entity[1:]) | (time[:-1] <= time[1:])
+    if in_order.all():
+        return None
+    return np.argsort(entity) if time is None else np.lexsort((time, entity))
