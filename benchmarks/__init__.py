@@ -1,0 +1,1 @@
+"""Measurements of speed and of false wins. Run one with `python -m benchmarks.<name>`."""
