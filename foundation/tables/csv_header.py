@@ -1,0 +1,96 @@
+"""Finds the header of a CSV file, and with it the delimiter."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from foundation.tables.columns import column_key, looks_like_data
+from foundation.tables.csv_records import well_formed_length
+from foundation.tables.signatures import empty_file
+from foundation.tables.violations import UnusableFile
+
+_DELIMITERS = ",;\t|"
+_SEARCHED_BYTES = 1 << 20
+_SEARCHED_LINES = 1000
+
+
+@dataclass(frozen=True)
+class Row:
+    """One of a file's first rows, with the line it starts on and the bytes it spans."""
+
+    cells: list[str]
+    delimiter: str
+    line: int
+    start: int
+    end: int
+
+
+def find_header(text: bytes, columns: Sequence[str]) -> Row:
+    """The first row that holds the mapped columns, or else the row that comes closest."""
+    wanted = set(map(column_key, columns))
+
+    def rank(row: Row) -> tuple[int, int, int]:
+        return len(wanted.intersection(map(column_key, row.cells))), -row.line, len(row.cells)
+
+    rows = {delimiter: list(_first_rows(text, delimiter)) for delimiter in _DELIMITERS}
+    header = max((row for split in rows.values() for row in split), key=rank, default=None)
+    if header is None:
+        raise _no_header(text)
+    if rank(header)[0] == len(wanted):
+        _refuse_data_above(header, rows[header.delimiter], wanted)
+    return header
+
+
+def header_at(text: bytes, delimiter: str, line: int) -> Row:
+    for row in _first_rows(text, delimiter):
+        if row.line == line:
+            return row
+    raise _no_header(text)
+
+
+def check_header_is_whole(text: bytes, header: Row) -> None:
+    record = text[header.start : header.end] + b"\n"
+    if header.end >= _SEARCHED_BYTES or well_formed_length(record, header.delimiter) < len(record):
+        raise _no_header(text)
+
+
+def _first_rows(text: bytes, delimiter: str) -> Iterator[Row]:
+    lines = text[:_SEARCHED_BYTES].splitlines(keepends=True)[:_SEARCHED_LINES]
+    reader = csv.reader((line.decode(errors="replace") for line in lines), delimiter=delimiter)
+    lines_read = start = 0
+    with suppress(csv.Error):  # A cell too long to be a name ends the search.
+        for cells in reader:
+            end = start + sum(map(len, lines[lines_read : reader.line_num]))
+            if any(map(str.strip, cells)):
+                yield Row(cells, delimiter, lines_read + 1, start, end)
+            lines_read, start = reader.line_num, end
+
+
+def _refuse_data_above(header: Row, rows: Sequence[Row], wanted: set[str]) -> None:
+    """Sorting a file can move its header down, and the rows above must not pass for titles."""
+    mapped = [index for index, name in enumerate(header.cells) if column_key(name) in wanted]
+
+    def shape(row: Row) -> tuple[bool, ...]:
+        return tuple(looks_like_data(row.cells[index]) for index in mapped)
+
+    full_rows = [row for row in rows if len(row.cells) == len(header.cells)]
+    data_shapes = {shape(row) for row in full_rows if row.line > header.line}
+    for row in full_rows:
+        is_filled = all(row.cells[index].strip() for index in mapped)
+        if row.line < header.line and is_filled and any(shape(row)) and shape(row) in data_shapes:
+            raise UnusableFile(
+                "rows_above_header",
+                f"Line {row.line} looks like data, but the header is on line {header.line}. "
+                "Move the header to the top, or remove the lines above it.",
+            )
+
+
+def _no_header(text: bytes) -> UnusableFile:
+    if not text.strip():
+        return empty_file()
+    return UnusableFile(
+        "unparseable_file",
+        "The file has no readable header row. Start it with a row of column names, "
+        "and close any quote that opens there.",
+    )

@@ -1,0 +1,81 @@
+"""The rules for outcomes that are not quantities: yes or no, and classes."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import polars as pl
+
+from foundation.tables.cells import (
+    NULL_MARKERS,
+    Fault,
+    Reading,
+    as_text,
+    null_where,
+    read_distinct,
+    spells_null,
+    without_zero_fraction,
+)
+from foundation.tables.violations import column_fault, storable
+
+_INVALID = Fault(
+    "invalid_outcome",
+    "This is not 1/0, true/false, t/f, yes/no or y/n. For other outcomes, "
+    "name the positive one in the label's positive_value.",
+)
+_AMBIGUOUS = Fault(
+    "ambiguous_outcome",
+    "This cell could mean an unknown outcome or a negative one. "
+    "Leave unknown outcomes empty, and give negative ones another name.",
+)
+
+_OUTCOMES = {
+    **dict.fromkeys(["1", "t", "yes", "y"], 1.0),
+    **dict.fromkeys(["0", "f", "no", "n"], 0.0),
+}
+
+
+def comparable(text: pl.Series) -> pl.Series:
+    """One spelling for cells that differ only in case, or as 1, 1.0 and true do."""
+    folded = text.str.to_lowercase().str.replace(r"^([01]),00?$", "$1")
+    return without_zero_fraction(folded).replace({"true": "1", "false": "0"})
+
+
+def comparable_words(words: Iterable[str]) -> pl.Series:
+    return comparable(as_text(pl.Series([storable(word) for word in words])))
+
+
+def read_binary_outcomes(cells: pl.Series, *, column: str, positive_value: str | None) -> Reading:
+    if positive_value is None:
+        return read_distinct(cells, _from_yes_or_no)
+    positive = comparable_words([positive_value]).item()
+    return read_distinct(cells, partial(_from_positive_value, column=column, positive=positive))
+
+
+def read_classes(cells: pl.Series) -> Reading:
+    return read_distinct(cells, _from_class_names)
+
+
+def _from_yes_or_no(text: pl.Series) -> Reading:
+    outcomes = comparable(text).replace_strict(_OUTCOMES, default=None, return_dtype=pl.Float64)
+    return Reading(outcomes, {_INVALID: outcomes.is_null() & ~spells_null(text)})
+
+
+def _from_positive_value(text: pl.Series, *, column: str, positive: str) -> Reading:
+    names = null_where(text.is_in(NULL_MARKERS), comparable(text))
+    is_positive = names == positive
+    if not is_positive.any() and names.drop_nulls().n_unique() > 1:
+        raise column_fault(
+            column,
+            "positive_value_not_found",
+            "never holds the label's positive_value. Give it as the file spells it.",
+        )
+    return Reading(
+        is_positive.cast(pl.Float64), {_AMBIGUOUS: names.is_in(["na", "n/a"]) & ~is_positive}
+    )
+
+
+def _from_class_names(text: pl.Series) -> Reading:
+    # Each tool has its own case for booleans, and Parquet has none.
+    is_boolean = text.str.contains("^(?i:true|false)$")
+    names = text.str.to_lowercase().zip_with(is_boolean, without_zero_fraction(text))
+    return Reading(null_where(text.is_in(NULL_MARKERS), names))
