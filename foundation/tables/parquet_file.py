@@ -12,7 +12,7 @@ from foundation.tables.columns import locate_columns
 from foundation.tables.layout import Layout, Limits
 from foundation.tables.violations import UnusableFile, column_fault
 
-_BATCH_BYTES = 64 << 20
+_BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 16
 _MAX_DECIMAL_DIGITS = 38
 

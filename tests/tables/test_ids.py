@@ -1,0 +1,62 @@
+import uuid
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from tests.tables.support import column_of, verdicts
+
+THEMSELVES = [
+    *("007", "07", "7", "1234567890.1700000001", "1234567890.1700000002", "583920174.1772373900"),
+    *("12.50", "007.0", "12.", "1e5", "12E+3", "Ann", "ann", "NA", "null", "9007199254740993"),
+]
+REWRITTEN = {
+    " a b\t": "a b",
+    "12.0": "12",
+    "-3.000": "-3",
+    "0.0": "0",
+    "-0.0": "0",
+    '="00042"': "00042",
+    "": "empty_entity_id",
+    "  ": "empty_entity_id",
+    "5.8392E+17": "rounded_entity_id",
+    "5,8392E+17": "rounded_entity_id",
+    "1e+16": "rounded_entity_id",
+}
+
+
+@pytest.mark.parametrize("container", [list, pa.array], ids=["csv", "parquet"])
+def test_text_follows_the_id_rule(container):
+    table = column_of(container([*THEMSELVES, *REWRITTEN]))
+    assert verdicts(table, "entity_ids") == [*THEMSELVES, *REWRITTEN.values()]
+
+
+def test_an_id_reads_alone_as_it_does_among_others():
+    for cell, expected in REWRITTEN.items():
+        assert verdicts(column_of([cell]), "entity_ids") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (pa.array([12, -1, None]), ["12", "-1", "empty_entity_id"]),
+        (pa.array([2**64 - 1], pa.uint64()), [str(2**64 - 1)]),
+        (pa.array([12.0, -0.0, 2.0**53 - 1]), ["12", "0", str(2**53 - 1)]),
+        (pa.array([12.5, float("nan"), float("inf")]), ["invalid_entity_id"] * 3),
+        (pa.array([2.0**53, -1e300, None]), ["rounded_entity_id"] * 2 + ["empty_entity_id"]),
+        (pa.array([7, 2**24], pa.float32()), ["7", "rounded_entity_id"]),
+        (pa.array([Decimal("12.00"), Decimal("12.50")]), ["12", "invalid_entity_id"]),
+        (pa.array([Decimal(10**45)]), [str(10**45)]),
+        (pa.array(["b", "007", "b"]).dictionary_encode(), ["b", "007", "b"]),
+        (pa.array(["é".encode()]), ["é"]),
+        (pa.array([uuid.UUID(int=255).bytes], pa.uuid()), [str(uuid.UUID(int=255))]),
+        (pa.nulls(1), ["empty_entity_id"]),
+    ],
+    ids=lambda value: str(getattr(value, "type", "")),
+)
+def test_typed_parquet_columns_follow_the_id_rule(cells, expected):
+    assert verdicts(column_of(cells), "entity_ids") == expected
+
+
+def test_a_caller_can_allow_empty_ids():
+    assert verdicts(column_of(["", "a"]), "entity_ids", allow_empty=True) == [None, "a"]
