@@ -33,7 +33,7 @@ _GROUPING_SPACES = " \u00a0\u202f'’"
 
 def find_decimal_mark(text: pl.Series) -> str | None:
     """The mark that a column uses, or None when its cells show both or could be either."""
-    if not text.str.contains(",", literal=True).any():
+    if not text.str.contains(r",|\.[0-9]{3}\.").any():
         return "."
     with_point, with_comma = (_parse(as_text(text), mark).is_not_null() for mark in ".,")
     needs_point, needs_comma = (with_point & ~with_comma).any(), (with_comma & ~with_point).any()

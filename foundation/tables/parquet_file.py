@@ -88,6 +88,8 @@ class _ParquetReader:
 
     def _batches(self, file: pq.ParquetFile, leaf: int) -> Iterator[pa.Array]:
         for group in range(self._metadata.num_row_groups):
+            # On damaged chunk metadata a read raises, whereas `column` aborts the process.
+            next(_leaf_batches(file, group, leaf, rows=0), None)
             chunk = self._metadata.row_group(group).column(leaf)
             self._limits.check_decoded_bytes(chunk.total_uncompressed_size)
             longest = self._longest_repeatable_value(chunk, group, leaf)

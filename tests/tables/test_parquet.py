@@ -80,7 +80,7 @@ def test_a_column_of_another_kind_is_refused(cells):
 @pytest.mark.parametrize("kind", [pa.string(), pa.binary(1 << 20)], ids=str)
 def test_a_small_file_that_expands_enormously_is_refused_in_little_memory(kind):
     megabyte = pa.array(["x" * (1 << 20)]).cast(kind)
-    cells = pa.DictionaryArray.from_arrays(pa.repeat(0, 1000), megabyte)
+    cells = pa.DictionaryArray.from_arrays(pa.repeat(0, 200), megabyte)
     data = parquet_bytes({"x": cells}, compression="zstd", store_schema=False)
     usual_pool = pa.default_memory_pool()
     pa.set_memory_pool(WATCHED_POOL)
@@ -107,6 +107,20 @@ def test_damaged_files_are_read_or_refused():
         except UnusableFile as error:
             reasons.add(error.reason)
     assert "unparseable_file" in reasons
+
+
+def test_a_footer_that_contradicts_itself_does_not_abort_the_process():
+    optional, required = b"\x25\x02\x18\x01x", b"\x25\x00\x18\x01x"
+    data = parquet_bytes({"x": ["a", None]}).replace(optional, required)
+    assert refusal(read_parquet, data, "x").reason == "unparseable_file"
+
+
+def test_empty_row_groups_are_passed_over():
+    rows, file = pa.table({"x": ["a"]}), pa.BufferOutputStream()
+    with pq.ParquetWriter(file, rows.schema) as writer:
+        for group in (rows.slice(0, 0), rows, rows.slice(0, 0), rows):
+            writer.write_table(group)
+    assert verdicts(read_parquet(file.getvalue().to_pybytes(), "x"), "classes") == ["a", "a"]
 
 
 def test_a_page_that_fails_its_checksum_is_refused():
