@@ -1,6 +1,6 @@
-"""Reads the mapped columns of a Parquet file, stopping as soon as they expand past the limit."""
+"""Reads the mapped columns of a Parquet file, once sure that they expand within the limit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -14,6 +14,7 @@ from foundation.tables.violations import UnusableFile, column_fault
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 16
+_FEWEST_DELTA_ROWS = 256
 _MAX_DECIMAL_DIGITS = 38
 
 
@@ -36,7 +37,6 @@ class _ParquetReader:
     def __init__(self, data: bytes, limits: Limits) -> None:
         self._data = data
         self._limits = limits
-        self._decoded_bytes = 0
         self._metadata = pq.read_metadata(pa.BufferReader(data))
         # INT96 times outside 1677 to 2262 wrap around when read as nanoseconds.
         self._file = self._open(coerce_int96_timestamp_unit="us")
@@ -46,11 +46,13 @@ class _ParquetReader:
         self._limits.check_rows(self._metadata.num_rows)
         self._limits.check_columns(len(fields))
         positions = locate_columns([field.name for field in fields], columns)
+        mapped = {key: fields[position] for key, position in positions.items()}
+        self._check_decoded_size(mapped.values())
         return RawTable(
             layout=Layout(),
             column_names=[field.name.strip() for field in fields],
             row_count=self._metadata.num_rows,
-            cells={key: self._read_column(fields[position]) for key, position in positions.items()},
+            cells={key: self._read_column(field) for key, field in mapped.items()},
         )
 
     def _open(self, **options: object) -> pq.ParquetFile:
@@ -62,9 +64,20 @@ class _ParquetReader:
             **options,
         )
 
+    def _check_decoded_size(self, fields: Iterable[pa.Field]) -> None:
+        """Decodes without keeping anything, as the footer does not tell how far values expand."""
+        decoded_bytes = 0
+        for field in fields:
+            plain_type = _plain_type(field)
+            for batch in self._batches(self._file, self._leaf(field)):
+                decoded_bytes += batch.cast(plain_type).nbytes
+                self._limits.check_decoded_bytes(decoded_bytes)
+
+    def _leaf(self, field: pa.Field) -> int:
+        return int(self._file.reader.column_paths.index([field.name]))
+
     def _read_column(self, field: pa.Field) -> pl.Series:
-        plain_type = _plain_type(field)
-        leaf = self._file.reader.column_paths.index([field.name])
+        plain_type, leaf = _plain_type(field), self._leaf(field)
         cells = self._read_leaf(self._file, leaf, plain_type)
         if self._metadata.schema.column(leaf).physical_type == "INT96":
             in_nanoseconds = self._open(coerce_int96_timestamp_unit="ns")
@@ -75,16 +88,14 @@ class _ParquetReader:
         return _decoded(cells, field.name) if cells.dtype == pl.Binary else cells
 
     def _read_leaf(self, file: pq.ParquetFile, leaf: int, plain_type: pa.DataType) -> pl.Series:
-        arrays = []
+        pieces = [pl.Series(pa.array([], plain_type))]
         for batch in self._batches(file, leaf):
-            arrays.append(batch.cast(plain_type))
-            self._decoded_bytes += arrays[-1].nbytes
-            self._limits.check_decoded_bytes(self._decoded_bytes)
-        cells = pa.chunked_array(arrays, plain_type)
-        if len(cells) != self._metadata.num_rows:
+            plain = batch.cast(plain_type)
+            plain.validate(full=True)
+            pieces.append(pl.Series(plain))
+        if sum(map(len, pieces)) != self._metadata.num_rows:
             raise _damaged()
-        cells.validate(full=True)
-        return pl.Series(cells).rechunk()
+        return pl.concat(pieces, rechunk=True)
 
     def _batches(self, file: pq.ParquetFile, leaf: int) -> Iterator[pa.Array]:
         for group in range(self._metadata.num_row_groups):
@@ -104,7 +115,8 @@ class _ParquetReader:
             return int(self._metadata.schema.column(leaf).length)
         stored_bytes = int(chunk.total_uncompressed_size)
         if "DELTA_BYTE_ARRAY" in chunk.encodings:
-            return min(stored_bytes, _BATCH_BYTES // 64)
+            # Nothing records the longest value here, and tiny batches would slow honest files.
+            return min(stored_bytes, _BATCH_BYTES // _FEWEST_DELTA_ROWS)
         if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
             return 0
         first_row = next(_leaf_batches(self._open(read_dictionary=[leaf]), group, leaf, 1), None)
@@ -138,6 +150,7 @@ def _plain_type(field: pa.Field) -> pa.DataType:
         return pa.large_string()
     if kind.num_fields or types.is_temporal(kind):
         raise _unsupported_type(field.name)
+    # Text and bytes alike, since many writers store text without saying so.
     return pa.large_binary()
 
 

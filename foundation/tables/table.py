@@ -12,7 +12,7 @@ from foundation.tables.numbers import find_decimal_mark, read_numbers
 from foundation.tables.outcomes import read_binary_outcomes, read_classes
 from foundation.tables.times import read_times
 from foundation.tables.violations import (
-    MAX_LISTED,
+    MAX_LISTED_VIOLATIONS,
     UnusableFile,
     Violation,
     column_fault,
@@ -84,13 +84,13 @@ class Table:
         fresh = faulty.fill_null(False) & ~(self._unreadable_rows | already_flagged)
         if fresh.any():
             self._flagged[column, reason] = fresh | already_flagged
-            indexes = fresh.arg_true().head(MAX_LISTED)
+            indexes = fresh.arg_true().head(MAX_LISTED_VIOLATIONS)
             self._first_violations += [(index + 1, column, reason, message) for index in indexes]
 
     def raise_violations(self) -> None:
         if not self._first_violations:
             return
-        listed = sorted(self._first_violations, key=lambda entry: entry[0])[:MAX_LISTED]
+        listed = sorted(self._first_violations, key=lambda entry: entry[0])[:MAX_LISTED_VIOLATIONS]
         violations = [
             Violation(
                 row,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-MAX_LISTED = 100
+MAX_LISTED_VIOLATIONS = 100
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class UnusableFile(Exception):
         super().__init__(reason, message)
         self.reason = reason
         self.message = message
-        self.violations = list(violations[:MAX_LISTED])
+        self.violations = list(violations[:MAX_LISTED_VIOLATIONS])
         self.violation_count = len(violations) if violation_count is None else violation_count
 
     def __str__(self) -> str:
