@@ -88,7 +88,7 @@ class _ParquetReader:
         return _decoded(cells, field.name) if cells.dtype == pl.Binary else cells
 
     def _read_leaf(self, file: pq.ParquetFile, leaf: int, plain_type: pa.DataType) -> pl.Series:
-        pieces = [pl.Series(pa.array([], plain_type))]
+        pieces = [pl.Series(pa.nulls(0, plain_type))]
         for batch in self._batches(file, leaf):
             plain = batch.cast(plain_type)
             plain.validate(full=True)
