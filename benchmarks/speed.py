@@ -69,9 +69,10 @@ def numpy_loop(y: Flags, scores: Floats) -> Floats:
 
 
 def rapidstats_interval(y: Flags, scores: Floats) -> object:
-    import rapidstats  # here, so that the process whose memory is measured never loads it
+    # Imported here, so that the process whose memory is measured never loads it.
+    from rapidstats import Bootstrap  # type: ignore[attr-defined]
 
-    bootstrap = rapidstats.Bootstrap(
+    bootstrap = Bootstrap(
         iterations=RESAMPLES, method="percentile", sampling_method="poisson", chunksize=16, seed=0
     )
     return bootstrap.roc_auc(y, scores)

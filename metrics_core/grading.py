@@ -1,16 +1,17 @@
 """`grade`: outcomes and scores in; estimates, paired differences and band matrices out."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from functools import partial
 from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metrics_core import bands, guards
+from metrics_core import bands
 from metrics_core.arms import Arm, ArmInput, read_arm
 from metrics_core.banding import BandingPolicy, is_whole_number
-from metrics_core.intervals import interval
+from metrics_core.evidence import Evidence, weigh_evidence
+from metrics_core.guards import Comparison, looks_inverted
 from metrics_core.measures import curves, lists, plan
 from metrics_core.measures.measure import ListMeasure, Measure, Undefined
 from metrics_core.registry import TASKS, Metric, Task, find_metric, standard_metrics
@@ -63,6 +64,8 @@ def grade(
         raise ValueError("threads must be a whole number of at least 1.")
     if not (isinstance(min_coverage, Real) and 0 <= min_coverage <= 1):
         raise ValueError("min_coverage must be a number from 0 to 1.")
+    if not isinstance(policy, BandingPolicy | None):
+        raise ValueError("policy must be a BandingPolicy.")
     if isinstance(declared_direction, str) or not set(declared_direction) <= set(arms):
         raise ValueError("declared_direction must be a collection of names from arms.")
 
@@ -125,7 +128,7 @@ class Grading:
         self._scopes_by_coverage: dict[tuple[bytes, ClassName | None], Scope] = {}
         self._views: dict[tuple[str, Scope], View] = {}
         self._measures: dict[View, dict[str, Measure | Undefined]] = {}
-        self._estimates: dict[Measure, Estimate] = {}
+        self._evidence: dict[tuple[Scope, str], Evidence] = {}
         self._inverted: dict[View, bool] = {}
         questions = [None, *(self.classes if any(each.is_decision for each in metrics) else ())]
         self._resample([self._view(arm, of_class) for arm in arms for of_class in questions])
@@ -144,29 +147,36 @@ class Grading:
         self._resample(views)
         first, second = (self._measures[view][name] for view in views)
         estimates = self._estimate(first), self._estimate(second)
-        difference = Estimate(reason=estimates[0].reason or estimates[1].reason)
-        withheld, ties_shared = None, None
-
-        if isinstance(first, Measure) and isinstance(second, Measure) and not difference.reason:
-            scope, resampler = views[0].scope, self._resampler
-            evidence = guards.weigh_evidence(scope, metric)
-            difference = guards.widened_difference(first, second, evidence, resampler)
-            withheld = guards.reason_to_withhold(
-                first, scope, evidence, resampler, self._min_coverage
-            )
-            if not withheld and b not in self._declared_direction and self._is_inverted(views[1]):
-                withheld = "comparator_looks_inverted"
-            shared = _with_ties_shared(first), _with_ties_shared(second)
-            if shared != (first, second):
-                ties_shared = guards.widened_difference(*shared, evidence, resampler)
-
-        return Difference(
-            **asdict(difference),
+        result = partial(
+            Difference,
             first=estimates[0],
             second=estimates[1],
             higher_is_better=metric.higher_is_better,
-            withheld=difference.reason or withheld,
-            ties_shared=ties_shared,
+        )
+        undefined = estimates[0].reason or estimates[1].reason
+        if undefined or isinstance(first, Undefined) or isinstance(second, Undefined):
+            return result(reason=undefined, withheld=undefined)
+
+        scope = views[0].scope
+        if (scope, name) not in self._evidence:
+            self._evidence[scope, name] = weigh_evidence(scope, metric)
+        compare = partial(
+            Comparison,
+            evidence=self._evidence[scope, name],
+            resampler=self._resampler,
+            same_scores=not metric.is_decision and views[0].agrees_with(views[1]),
+        )
+        comparison = compare(first, second)
+        widened = comparison.widened()
+        withheld = widened.reason or comparison.reason_to_withhold(self._min_coverage)
+        if not withheld and b not in self._declared_direction and self._is_inverted(views[1]):
+            withheld = "comparator_looks_inverted"
+        shared = _with_ties_shared(first), _with_ties_shared(second)
+        return result(
+            **vars(widened),
+            withheld=withheld,
+            unguarded=comparison.spread.estimate,
+            ties_shared=None if shared == (first, second) else compare(*shared).widened(),
         )
 
     def band_matrix(self, a: str, b: str, *, of_class: ClassName | None = None) -> BandMatrix:
@@ -252,16 +262,12 @@ class Grading:
     def _estimate(self, measure: Measure | Undefined) -> Estimate:
         if isinstance(measure, Undefined):
             return Estimate(reason=measure.reason)
-        if measure not in self._estimates:
-            self._estimates[measure] = interval(measure.draws(self._resampler))
-        return self._estimates[measure]
+        return measure.spread(self._resampler).estimate
 
     def _is_inverted(self, view: View) -> bool:
         if view.scope.is_binary and view not in self._inverted:
             auc = self._measures[view].get("auc") or curves.auc(view)
-            self._inverted[view] = isinstance(auc, Measure) and guards.looks_inverted(
-                auc, self._resampler
-            )
+            self._inverted[view] = isinstance(auc, Measure) and looks_inverted(auc, self._resampler)
         return self._inverted.get(view, False)
 
 

@@ -1,86 +1,93 @@
-"""The guards against false wins: how far a difference is widened, and when it is not judged.
+"""The paired difference of two arms, with the guards against a false win.
 
-The constants are tuned with `python -m benchmarks.false_pass`.
+A percentile interval knows only what the sample shows. The widenings make room for what a small or
+skewed sample is likely to have missed. They are tuned with `python -m benchmarks.false_pass`.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from metrics_core.intervals import TAIL, interval
+from metrics_core.evidence import Evidence
+from metrics_core.intervals import TAIL, Spread, finite_estimate
 from metrics_core.measures.curves import CHANCE_AUC
 from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
-from metrics_core.registry import Metric
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
-from metrics_core.scopes import Scope
 
 MIN_ENTITIES = 30
-STRETCH_ENTITIES = 10
-LIST_SLACK_HITS = 2
-LOSS_SLACK_ENTITIES = 3
+
+_SKEW = 1.5  # times the third moment over the second; a BCa interval comes to about 1.3
+_UNSEEN_MISSES = 3.4  # a sample shows none of this many expected misses 3.3% of the time
+_STRETCH, _HEAVY_STRETCH = 7, 10  # divided by the effective entities
+_LARGEST_LOSSES, _HEAVY_LARGEST_LOSSES = 1, 2
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """How much a scope has to say about a metric."""
+class Comparison:
+    first: Measure
+    second: Measure
+    evidence: Evidence
+    resampler: Resampler
+    same_scores: bool
 
-    coverage: float
-    smallest_class: float  # in entities; all of them for a regression
+    @cached_property
+    def spread(self) -> Spread:
+        first, second = self.first.draws(self.resampler), self.second.draws(self.resampler)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Spread.of(first - second)
 
+    def widened(self) -> Estimate:
+        spread, evidence, span = self.spread, self.evidence, self.first.span
+        stretch = 1 + (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
+        unseen_losses = self._unseen_losses()
 
-def weigh_evidence(scope: Scope, metric: Metric) -> Evidence:
-    support, targets = scope.support, scope.targets
-    if metric.is_decision:
-        positives = support.n_positive_entities or 0
-        smallest = min(positives, support.n_entities - positives)
-        return Evidence(support.n_entities / targets.n_entities, smallest)
-    return Evidence(support.n_targets / targets.size, scope.entities_in_smallest_class)
+        def reach(seen: float, skew: float, at_risk: Measure) -> float:
+            seen += _SKEW * min(max(skew, 0), seen)
+            return stretch * (math.hypot(seen, self._unseen_misses(at_risk)) + unseen_losses)
 
+        lower = spread.median - reach(spread.median - spread.lower, -spread.skew, self.first)
+        upper = spread.median + reach(spread.upper - spread.median, spread.skew, self.second)
+        return finite_estimate(spread.value, max(lower, -span), min(upper, span))
 
-def widened_difference(
-    first: Measure, second: Measure, evidence: Evidence, resampler: Resampler
-) -> Estimate:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return interval(
-            first.draws(resampler) - second.draws(resampler),
-            stretch=1 + STRETCH_ENTITIES / max(evidence.smallest_class, 1),
-            slack=_slack(first, second, resampler),
-            span=first.span,
-        )
+    def reason_to_withhold(self, min_coverage: float) -> str | None:
+        """The first guard that forbids judging, with causes ahead of their effects."""
+        if self.evidence.coverage < min_coverage:
+            return "low_coverage"
+        if isinstance(self.first, ListMeasure) and self.first.holds_everyone:
+            return "list_covers_everyone"
+        if self.evidence.smallest_class < MIN_ENTITIES or self.spread.undefined_share > TAIL:
+            return "insufficient_support"
+        return None
 
+    def _unseen_misses(self, arm: Measure) -> float:
+        """What a few more misses would cost an arm that the sample flattered."""
+        if isinstance(arm, ListMeasure):
+            return _UNSEEN_MISSES * arm.one_hit
+        if isinstance(arm, LossMeasure) or self.same_scores:
+            return 0.0
+        # Only a nearly flawless arm needs this room: another's own spread already holds it.
+        own = arm.spread(self.resampler)
+        one_miss = own.value / (arm.averaged_classes * self.evidence.effective_entities)
+        return max(_UNSEEN_MISSES * one_miss - 2 * (own.median - own.lower), 0.0)
 
-def _slack(first: Measure, second: Measure, resampler: Resampler) -> float:
-    """Room for what resampling cannot see: the hit or the huge loss that the sample missed."""
-    if isinstance(first, ListMeasure):
-        return LIST_SLACK_HITS * first.one_hit
-    if isinstance(first, LossMeasure) and isinstance(second, LossMeasure):
+    def _unseen_losses(self) -> float:
+        """What a few more entities like the one on which the arms differ most would cost."""
+        first, second = self.first, self.second
+        if not (isinstance(first, LossMeasure) and isinstance(second, LossMeasure)):
+            return 0.0
         largest = np.abs(first.loss_by_entity - second.loss_by_entity).max()
-        loss, *others = map(resampler.observed, first.tallies)
-        loss = np.maximum(loss, resampler.observed(second.tallies[0]))
-        raised = first.formula(loss + LOSS_SLACK_ENTITIES * largest, *others)
-        return abs(float((raised - first.formula(loss, *others))[0]))
-    return 0.0
-
-
-def reason_to_withhold(
-    measure: Measure, scope: Scope, evidence: Evidence, resampler: Resampler, min_coverage: float
-) -> str | None:
-    """The first guard that forbids judging, with causes ahead of their effects."""
-    if evidence.coverage < min_coverage:
-        return "low_coverage"
-    if isinstance(measure, ListMeasure) and measure.n_top == scope.support.n_entities:
-        return "list_covers_everyone"
-    if evidence.smallest_class < MIN_ENTITIES:
-        return "insufficient_support"
-    if np.isnan(measure.draws(resampler)[1:]).mean() > TAIL:
-        return "insufficient_support"
-    return None
+        entities = _LARGEST_LOSSES + _HEAVY_LARGEST_LOSSES * self.evidence.heaviness
+        loss, *others = map(self.resampler.observed, first.tallies)
+        loss = np.maximum(loss, self.resampler.observed(second.tallies[0]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            cost = first.formula(loss + entities * largest, *others) - first.formula(loss, *others)
+        return abs(float(cost[0]))
 
 
 def looks_inverted(auc: Measure, resampler: Resampler) -> bool:
-    """Whether the AUC and its whole interval are below chance."""
-    if auc.observed(resampler) >= CHANCE_AUC:  # spares most arms a bootstrap of their own
-        return False
-    upper = interval(auc.draws(resampler)).upper
-    return upper is not None and upper < CHANCE_AUC
+    """Whether an AUC and its whole interval are below chance."""
+    # The value comes first, since it spares most arms a bootstrap that nobody asked for.
+    return auc.observed(resampler) < CHANCE_AUC and auc.spread(resampler).upper < CHANCE_AUC

@@ -1,6 +1,7 @@
 """From the draws of a metric to its 95% percentile interval."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,25 +11,37 @@ from metrics_core.results import Estimate
 TAIL = 0.025
 
 
-def interval(
-    draws: Floats, *, stretch: float = 1.0, slack: float = 0.0, span: float = math.inf
-) -> Estimate:
-    """The value, `draws[0]`, with the central 95% of the resamples that are defined.
+@dataclass(frozen=True)
+class Spread:
+    """A metric's value on the sample, and how it varies over the resamples that define it."""
 
-    The interval is stretched about its median, moved out by `slack`, and kept within ±`span`.
-    """
-    value = float(draws[0])
-    if np.isinf(draws).any():
-        return Estimate(reason="not_finite")
-    resampled = np.sort(draws[1:][~np.isnan(draws[1:])])
-    if not len(resampled):
-        resampled = draws[:1]
-    lower, median, upper = (_quantile(resampled, level) for level in (TAIL, 0.5, 1 - TAIL))
-    lower = max(lower - (stretch - 1) * (median - lower) - slack, -span)
-    upper = min(upper + (stretch - 1) * (upper - median) + slack, span)
-    if not all(map(math.isfinite, (value, lower, upper))):
-        return Estimate(reason="not_finite")
-    return Estimate(value, lower, upper)
+    value: float
+    lower: float
+    median: float
+    upper: float
+    skew: float  # the third central moment over the second, so in the metric's units
+    undefined_share: float
+
+    @classmethod
+    def of(cls, draws: Floats) -> "Spread":
+        """`draws[0]` is the sample, and NaN is a resample on which the metric is undefined."""
+        value, resampled = float(draws[0]), draws[1:]
+        defined = np.sort(resampled[~np.isnan(resampled)])
+        undefined_share = 1 - len(defined) / len(resampled)
+        if not len(defined):
+            return cls(value, value, value, value, 0.0, undefined_share)
+        lower, median, upper = (_quantile(defined, level) for level in (TAIL, 0.5, 1 - TAIL))
+        return cls(value, lower, median, upper, _skew(defined), undefined_share)
+
+    @property
+    def estimate(self) -> Estimate:
+        return finite_estimate(self.value, self.lower, self.upper)
+
+
+def finite_estimate(value: float, lower: float, upper: float) -> Estimate:
+    if all(map(math.isfinite, (value, lower, upper))):
+        return Estimate(value, lower, upper)
+    return Estimate(reason="not_finite")
 
 
 def _quantile(ascending: Floats, level: float) -> float:
@@ -36,3 +49,13 @@ def _quantile(ascending: Floats, level: float) -> float:
     position = level * (len(ascending) - 1)
     below, above = float(ascending[math.floor(position)]), float(ascending[math.ceil(position)])
     return below + (above - below) * (position % 1)
+
+
+def _skew(ascending: Floats) -> float:
+    width = float(ascending[-1]) - float(ascending[0])
+    if not 0 < width < math.inf:
+        return 0.0
+    centred = (ascending - ascending[0]) / width  # scaled, so that no cube overflows
+    centred -= centred.mean()
+    squares = centred * centred
+    return float((squares * centred).sum() / squares.sum()) * width

@@ -25,6 +25,7 @@ class Difference(Estimate):
     second: Estimate
     higher_is_better: bool
     withheld: str | None  # the guard that forbids judging it
+    unguarded: Estimate | None = None  # the plain percentile interval: never judge by it
     ties_shared: Estimate | None = None  # for a list, with tied entities sharing their places
 
     def decide(self, margin: float = 0.0, kind: Kind = "superiority") -> Decision:

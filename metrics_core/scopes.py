@@ -53,17 +53,6 @@ class Scope:
             ),
         )
 
-    @cached_property
-    def entities_in_smallest_class(self) -> int:
-        """An entity is in a class when any of its covered targets is."""
-        targets = self.targets
-        if targets.task == "regression":
-            return count(self.targets_by_entity > 0)
-        n_classes = len(targets.classes) or 2
-        entity = targets.entity[self.covered].astype(np.int64)
-        pairs = np.sort(entity * n_classes + targets.outcome[self.covered])
-        return int(np.bincount(pairs[run_ends(pairs)] % n_classes, minlength=n_classes).min())
-
     def total_of(self, amounts: Floats) -> Tally:
         """Tallies an amount per target, over the covered ones."""
         by_entity = self.by_entity(amounts)
@@ -127,6 +116,14 @@ class View:
     @property
     def scores(self) -> Scores:
         return self.arm.scores[self.scope.of_class]
+
+    def agrees_with(self, other: "View") -> bool:
+        """Whether the two arms say the very same about every target of the scope."""
+        return bool((self._output == other._output)[self.scope.covered].all())
+
+    @property
+    def _output(self) -> Floats | Integers:
+        return self.scores.values if self.arm.predicted is None else self.arm.predicted
 
     def rank(self, rows: Flags) -> Ranking:
         order = self.scores.order

@@ -24,4 +24,4 @@ def macro_f1(view: View) -> Measure | Undefined:
         mean: Floats = np.mean(f1, axis=0)
         return mean
 
-    return Measure((tally,), lambda f1: f1)
+    return Measure((tally,), lambda f1: f1, averaged_classes=n_classes)

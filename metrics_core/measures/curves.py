@@ -31,10 +31,7 @@ def auc_within_time(view: View) -> Measure | Undefined:
     aucs = [each for each in auc_at_each_time(view).values() if isinstance(each, Measure)]
     if not aucs:
         return _missing_class(view.ranked_targets) or Undefined("no_time_with_both_classes")
-    return Measure(
-        tuple(each.tallies[0] for each in aucs),
-        lambda *curves: sum(map(_area, curves), start=np.zeros(1)) / len(curves),
-    )
+    return Measure(tuple(each.tallies[0] for each in aucs), _mean_area)
 
 
 def average_precision(view: View) -> Measure | Undefined:
@@ -46,7 +43,7 @@ def average_precision(view: View) -> Measure | Undefined:
 
 
 def _auc_of(ranking: Ranking) -> Measure | Undefined:
-    return _missing_class(ranking) or Measure((_curve(ranking, with_precision=False),), _area)
+    return _missing_class(ranking) or Measure((_curve(ranking, with_precision=False),), _mean_area)
 
 
 def _missing_class(ranking: Ranking) -> Undefined | None:
@@ -55,9 +52,14 @@ def _missing_class(ranking: Ranking) -> Undefined | None:
     return Undefined("no_negative_targets") if ranking.positive.all() else None
 
 
-def _area(curve: Floats) -> Floats:
-    positives, rows, double_area, _ = curve
-    return divide(double_area, 2 * positives * (rows - positives), otherwise=CHANCE_AUC)
+def _mean_area(*curves: Floats) -> Floats:
+    """The mean AUC of the curves that hold both classes, or chance if none does."""
+    total, defined = np.zeros((2, curves[0].shape[-1]))
+    for positives, rows, double_area, _ in curves:
+        pairs = positives * (rows - positives)
+        total += divide(double_area, 2 * pairs, otherwise=0.0)
+        defined += pairs > 0
+    return divide(total, defined, otherwise=CHANCE_AUC)
 
 
 def _mean_precision(curve: Floats) -> Floats:

@@ -45,13 +45,12 @@ def measures(
             found = hits[lengths.index(n_top)]
             return _rate(top, found, places, counts[1], entities, share=n_top / n_entities)
 
-        one_hit = _rate_of_hits(top, 1, n_top, scope)
         in_id_order = ListMeasure(
             (by_id, scope.entity_counts),
             formula,
             span=n_entities / n_top if top.rate == "lift" else 1.0,
-            n_top=n_top,
-            one_hit=one_hit,
+            holds_everyone=n_top == n_entities,
+            one_hit=_rate_of_hits(top, 1, n_top, scope),
         )
         if shared is None:
             return in_id_order

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from metrics_core.arrays import Floats
+from metrics_core.intervals import Spread
 from metrics_core.resampling import Resampler, Tally
 
 
@@ -15,29 +16,40 @@ class Undefined:
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Measure:
     tallies: tuple[Tally, ...]
     formula: Callable[..., Floats]  # takes each tally's totals; NaN leaves a resample out
     span: float = 1.0  # the most that two arms can differ by
+    averaged_classes: int = 1
+    _draws: Floats | None = field(default=None, init=False)
+    _spread: Spread | None = field(default=None, init=False)
 
     def draws(self, resampler: Resampler) -> Floats:
         """The metric on the sample itself, then on each resample."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self.formula(*map(resampler.totals, self.tallies))
+        if self._draws is None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._draws = self.formula(*map(resampler.totals, self.tallies))
+        return self._draws
+
+    def spread(self, resampler: Resampler) -> Spread:
+        if self._spread is None:
+            self._spread = Spread.of(self.draws(resampler))
+        return self._spread
 
     def observed(self, resampler: Resampler) -> float:
+        """The value alone, which needs no bootstrap."""
         return float(self.formula(*map(resampler.observed, self.tallies))[0])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class ListMeasure(Measure):
-    n_top: int
+    holds_everyone: bool
     one_hit: float  # what one more positive on the list adds to the metric
     ties_shared: "ListMeasure | None" = None  # the same with ties shared, if there are any
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class LossMeasure(Measure):
     """A function of a total loss, which is the first tally."""
 

@@ -31,28 +31,28 @@ def has_both_classes(rows):
     return len({row.y for row in rows}) == 2
 
 
-def auc(drawn, sample):
+def auc(drawn):
     return sk.roc_auc_score(*columns(drawn)) if has_both_classes(drawn) else 0.5
 
 
-def auc_within_time(drawn, sample):
+def auc_within_time(drawn):
     def at(time, rows):
         return [row for row in rows if row.time == time]
 
-    times = {row.time for row in sample if has_both_classes(at(row.time, sample))}
-    return np.mean([auc(at(time, drawn), sample) for time in times])
+    times = {row.time for row in drawn if has_both_classes(at(row.time, drawn))}
+    return np.mean([auc(at(time, drawn)) for time in times]) if times else 0.5
 
 
-def average_precision(drawn, sample):
+def average_precision(drawn):
     return sk.average_precision_score(*columns(drawn)) if any(row.y for row in drawn) else 0.0
 
 
-def r2(drawn, sample):
+def r2(drawn):
     return sk.r2_score(*columns(drawn)) if len({row.y for row in drawn}) > 1 else math.nan
 
 
 def unless_empty(score, **options):
-    return lambda drawn, sample: score(*columns(drawn), **options) if drawn else math.nan
+    return lambda drawn: score(*columns(drawn), **options) if drawn else math.nan
 
 
 OVER_ALL_TARGETS = {
@@ -112,7 +112,7 @@ def draws(name, rows, covered, *, policy, resamples, seed, share_ties=False):
             return list_rate(name, drawn, share, share_ties=share_ties)
         if name == "macro_f1":
             return macro_f1(drawn, sorted({row.y for row in rows}))
-        return OVER_ALL_TARGETS[name](drawn, sample)
+        return OVER_ALL_TARGETS[name](drawn)
 
     resampled = (dict(zip(ids, row, strict=True)) for row in weights_of(len(ids), resamples, seed))
     return np.array(

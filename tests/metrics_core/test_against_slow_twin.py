@@ -4,27 +4,23 @@ import numpy as np
 import pytest
 import sklearn
 
-from metrics_core import guards
 from metrics_core.registry import find_metric
 from tests.metrics_core import slow_twin
 from tests.metrics_core.cases import POLICY, SHAPES, TASK_METRICS, random_case
 
 
 @pytest.fixture(autouse=True)
-def without_widening(monkeypatch):
-    """The twin gives plain percentile intervals. The widenings have tests of their own."""
-    for constant in ("STRETCH_ENTITIES", "LIST_SLACK_HITS", "LOSS_SLACK_ENTITIES"):
-        monkeypatch.setattr(guards, constant, 0)
+def quicker_scikit_learn():
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
         yield
 
 
-def assert_summarises(estimate, draws, *, span=np.inf):
+def assert_summarises(estimate, draws):
     if draws is None:
         assert (estimate.value, estimate.lower, estimate.upper) == (None, None, None)
         assert estimate.reason
         return
-    bounds = np.clip(np.nanpercentile(draws[1:], [2.5, 97.5]), -span, span)
+    bounds = np.nanpercentile(draws[1:], [2.5, 97.5])
     assert [estimate.value, estimate.lower, estimate.upper] == pytest.approx(
         [draws[0], *bounds], rel=1e-9, abs=1e-11
     )
@@ -52,10 +48,16 @@ def test_estimates_and_differences_equal_the_twin(task, name, shape):
     assert_summarises(result.metric("new", name, of_class=of_class), alone)
     assert_summarises(difference.first, new)
     assert_summarises(difference.second, old)
-    assert_summarises(difference, None if new is None else new - old)
+    if new is None:
+        assert_summarises(difference, None)
+        assert difference.withheld == difference.reason
+        return
+    assert_summarises(difference.unguarded, new - old)
+    assert difference.value == difference.unguarded.value
+    assert difference.lower <= difference.unguarded.lower + 1e-12
+    assert difference.upper >= difference.unguarded.upper - 1e-12
     if difference.ties_shared:
-        shared = [twin(arm, both, share_ties=True) for arm in ("new", "old")]
-        assert_summarises(difference.ties_shared, shared[0] - shared[1])
+        new, old = (twin(arm, both, share_ties=True) for arm in ("new", "old"))
+        assert difference.ties_shared.value == pytest.approx(new[0] - old[0], abs=1e-11)
         if both.all():
-            cut = result.cut("new", name, of_class=of_class)
-            assert cut.shared_value == pytest.approx(shared[0][0])
+            assert result.cut("new", name, of_class=of_class).shared_value == pytest.approx(new[0])
