@@ -1,0 +1,1 @@
+"""What the proof apps stand on."""

@@ -1,0 +1,1 @@
+"""Sources and the uploads bound to them, labels, and dataset builds."""

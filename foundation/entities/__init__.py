@@ -1,0 +1,1 @@
+"""How the people behind entity ids are named in what Tessera stores."""

@@ -1,0 +1,54 @@
+"""Why a service refused a request. Each interface shows these in its own way."""
+
+from typing import Any, ClassVar
+
+
+class Refusal(Exception):
+    code: ClassVar[str]
+    http_status: ClassVar[int]
+
+    def __init__(self, reason: str, message: str, **facts: Any) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.facts = facts
+
+
+class InvalidArgument(Refusal):
+    code = "invalid_argument"
+    http_status = 400
+
+
+class FailedPrecondition(Refusal):
+    code = "failed_precondition"
+    http_status = 400
+
+
+class Unauthenticated(Refusal):
+    code = "unauthenticated"
+    http_status = 401
+
+
+class PermissionDenied(Refusal):
+    code = "permission_denied"
+    http_status = 403
+
+
+class NotFound(Refusal):
+    code = "not_found"
+    http_status = 404
+
+
+class ResourceExhausted(Refusal):
+    code = "resource_exhausted"
+    http_status = 413
+
+
+class Internal(Refusal):
+    code = "internal"
+    http_status = 500
+
+    def __init__(self) -> None:
+        super().__init__(
+            "internal_error", "Tessera failed, not your request. The service log has the cause."
+        )

@@ -1,0 +1,1 @@
+"""Projects, environments, members, API keys and the audit log."""

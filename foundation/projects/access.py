@@ -1,0 +1,55 @@
+"""Who is acting, and which records they can reach."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+
+from foundation.errors import NotFound, PermissionDenied
+from foundation.projects.models import AuditEntry, Environment, Role, ScopedRecord
+
+Scoped = TypeVar("Scoped", bound=ScopedRecord)
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    environment: Environment
+    role: Role
+
+    def require(self, role: Role) -> None:
+        if Role.values.index(self.role) < Role.values.index(role):
+            raise PermissionDenied(
+                "role_required",
+                f"This needs the {role} role, and the caller's is {self.role}.",
+                required_role=role.value,
+            )
+
+    def visible(self, records: QuerySet[Scoped]) -> QuerySet[Scoped]:
+        return records.filter(environment=self.environment)
+
+    def get(self, records: QuerySet[Scoped], record_id: str) -> Scoped:
+        """The record with this id. One from another environment is as good as absent."""
+        try:
+            return self.visible(records).get(id=record_id)
+        except records.model.DoesNotExist:
+            noun = str(records.model._meta.verbose_name)
+            raise NotFound(
+                f"{noun}_not_found", f"This environment has no {noun} {record_id}.", id=record_id
+            ) from None
+
+    def audit(self, action: str, subject: str) -> None:
+        AuditEntry.objects.create(
+            project_id=self.environment.project_id,
+            environment=self.environment,
+            actor=self.name,
+            action=action,
+            subject=subject,
+        )
+
+
+def environments_of(user: User) -> QuerySet[Environment]:
+    if user.is_superuser:
+        return Environment.objects.all()
+    return Environment.objects.filter(project__memberships__user=user)

@@ -1,0 +1,50 @@
+from django.db import models
+from django.utils import timezone
+
+from foundation.jobs.models import JobSubject
+
+
+class Upload(JobSubject):
+    """Takes bytes until it is claimed as a file of its own, or completed into a source."""
+
+    class Format(models.TextChoices):
+        CSV = "csv"
+        PARQUET = "parquet"
+
+    class Status(models.TextChoices):
+        CREATED = "created"
+        UPLOADED = "uploaded"
+        CLAIMED = "claimed"
+        SYNCING = "syncing"
+        SYNCED = "synced"
+        FAILED = "failed"
+
+    class Claimant(models.TextChoices):
+        COMPARATOR = "comparator"  # Any score file: a model is registered as a comparator is.
+        DATASET = "dataset"
+
+    EXPIRED = "expired"
+    id_prefix = "upl"
+
+    file_name = models.CharField(max_length=255)
+    format = models.CharField(max_length=8, choices=Format)
+    status = models.CharField(max_length=16, choices=Status, default=Status.CREATED)
+    expires_at = models.DateTimeField()
+    # Not a foreign key: sources stand on uploads, not the other way round.
+    source_id = models.CharField(max_length=32, blank=True, db_index=True)
+    claimed_by = models.CharField(max_length=16, choices=Claimant, blank=True)
+    storage_key = models.CharField(max_length=255, blank=True)
+    size_bytes = models.BigIntegerField(null=True)
+    fingerprint = models.CharField(max_length=64, blank=True)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (self.Status.CREATED, self.Status.UPLOADED)
+
+    @property
+    def is_expired(self) -> bool:
+        return self.is_open and timezone.now() >= self.expires_at
+
+    @property
+    def current_status(self) -> str:
+        return self.EXPIRED if self.is_expired else self.status

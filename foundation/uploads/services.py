@@ -1,0 +1,142 @@
+import shutil
+from datetime import timedelta
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from foundation.errors import FailedPrecondition, InvalidArgument, ResourceExhausted
+from foundation.projects.access import Actor
+from foundation.projects.models import Role
+from foundation.uploads import storage
+from foundation.uploads.models import Upload
+
+LIFETIME = timedelta(hours=24)
+
+
+@transaction.atomic
+def open_upload(actor: Actor, *, file_name: str, format: str, source_id: str = "") -> Upload:
+    actor.require(Role.ANALYST)
+    now = timezone.now()
+    upload = Upload.objects.create(
+        environment=actor.environment,
+        file_name=file_name,
+        format=format,
+        source_id=source_id,
+        created_at=now,
+        expires_at=now + LIFETIME,
+    )
+    actor.audit("upload.created", upload.id)
+    return upload
+
+
+def byte_limit(upload: Upload) -> int:
+    if upload.source_id:
+        return int(settings.TESSERA_MAX_SOURCE_FILE_BYTES)
+    return int(settings.TESSERA_MAX_SCORE_FILE_BYTES)
+
+
+def receive_bytes(upload: Upload, *, stream: IO[bytes], size: int) -> Upload:
+    """Stores the file, in place of any sent before."""
+    require_open(upload)
+    _check_size(upload, size)
+    with TemporaryFile(dir=settings.TESSERA_DATA_DIR) as spool:
+        shutil.copyfileobj(stream, spool)
+        if spool.tell() != size:
+            raise InvalidArgument(
+                "upload_incomplete", f"Only {spool.tell():,} of {size:,} bytes came. Send it again."
+            )
+        stored = storage.store(upload, spool)
+    try:
+        return _attach(upload.id, stored, size)
+    except BaseException:
+        storage.discard(stored.key)
+        raise
+
+
+def lock(actor: Actor, upload_id: str) -> Upload:
+    """The upload, held until the transaction ends so that only one use of it can win."""
+    return actor.get(Upload.objects.select_for_update(), upload_id)
+
+
+def claim(actor: Actor, upload_id: str, *, claimant: Upload.Claimant) -> Upload:
+    """Freezes the upload's bytes for the caller. A claimed upload can be claimed again."""
+    upload = lock(actor, upload_id)
+    if upload.source_id:
+        raise _bound_to_ingestion(upload)
+    if upload.status != Upload.Status.CLAIMED:
+        require_bytes(upload)
+        upload.status = Upload.Status.CLAIMED
+        upload.claimed_by = claimant
+        upload.updated_at = timezone.now()
+        upload.save()
+    return upload
+
+
+def require_open(upload: Upload) -> None:
+    if upload.status == Upload.Status.CLAIMED:
+        use = "a list of test ids" if upload.claimed_by == Upload.Claimant.DATASET else "scores"
+        raise FailedPrecondition(
+            f"upload_claimed_by_{upload.claimed_by}",
+            f"This upload is registered as {use}, and cannot change. Create another upload.",
+            upload_id=upload.id,
+        )
+    if not upload.is_open:
+        raise _bound_to_ingestion(upload)
+    if upload.is_expired:
+        raise FailedPrecondition(
+            "upload_expired",
+            f"An upload lasts {LIFETIME // timedelta(hours=1)} hours unused. Create another.",
+            upload_id=upload.id,
+        )
+
+
+def require_bytes(upload: Upload) -> None:
+    require_open(upload)
+    if not upload.storage_key:
+        raise FailedPrecondition(
+            "upload_has_no_bytes",
+            "Nothing was uploaded. PUT the file to the `upload_url` first.",
+            upload_id=upload.id,
+        )
+
+
+def _bound_to_ingestion(upload: Upload) -> FailedPrecondition:
+    return FailedPrecondition(
+        "upload_bound_to_ingestion",
+        "This upload belongs to a source. Create another; for scores or test ids, give it no "
+        "`source_id` and do not complete it.",
+        upload_id=upload.id,
+    )
+
+
+def _check_size(upload: Upload, size: int) -> None:
+    if size <= 0:
+        raise InvalidArgument("empty_file", "The request had no body. Send the file's bytes.")
+    limit = byte_limit(upload)
+    if size > limit:
+        kind = "A source's file" if upload.source_id else "An upload with no `source_id`"
+        raise ResourceExhausted(
+            "file_too_large",
+            f"{kind} may be {limit:,} bytes at most, and this is {size:,}. "
+            "Leave out the columns that are not needed, or save it as Parquet.",
+            limit_bytes=limit,
+        )
+
+
+@transaction.atomic
+def _attach(upload_id: str, stored: storage.StoredFile, size: int) -> Upload:
+    upload = Upload.objects.select_for_update().get(id=upload_id)
+    require_open(upload)  # It may have been claimed while the bytes arrived.
+    if upload.storage_key:
+        transaction.on_commit(partial(storage.discard, upload.storage_key), robust=True)
+    upload.status = Upload.Status.UPLOADED
+    upload.storage_key = stored.key
+    upload.fingerprint = stored.fingerprint
+    upload.size_bytes = size
+    upload.updated_at = timezone.now()
+    upload.save()
+    return upload

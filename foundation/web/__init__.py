@@ -1,0 +1,1 @@
+"""What every route shares: authentication, scoping, the error envelope and paging."""

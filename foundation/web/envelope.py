@@ -1,0 +1,61 @@
+"""Every API error has one shape: {"error": {"code", "message", "details": [{"reason", …}]}}."""
+
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.settings import api_settings
+
+from foundation.errors import Internal, InvalidArgument, Refusal, Unauthenticated
+
+logger = logging.getLogger(__name__)
+
+MOST_DETAILS = 100
+_REASONS = {"required": "missing_field"}
+_OWN_REASONS = {"unknown_field", "not_supported", "unknown_metric"}
+
+
+def envelope(code: str, message: str, *details: dict[str, Any]) -> dict[str, Any]:
+    return {"error": {"code": code, "message": message, "details": list(details)}}
+
+
+def envelope_of(refusal: Refusal) -> dict[str, Any]:
+    return envelope(refusal.code, refusal.message, {"reason": refusal.reason, **refusal.facts})
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response:
+    if isinstance(error, Refusal):
+        challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
+        return Response(envelope_of(error), error.http_status, headers=challenge)
+    if isinstance(error, exceptions.ValidationError):
+        details = list(islice(_field_faults(error.detail, ""), MOST_DETAILS))
+        first = details[0]
+        message = f"{first['field']}: {first['message']}" if first["field"] else first["message"]
+        return Response(envelope(InvalidArgument.code, message, *details), 400)
+    if isinstance(error, exceptions.APIException):
+        refusal = InvalidArgument(error.default_code, str(error.detail))
+        return Response(envelope_of(refusal), error.status_code)
+    if isinstance(error, SuspiciousOperation):
+        raise error  # Django answers these with a 400.
+    logger.error("An API request raised an error.", exc_info=error)
+    return Response(envelope_of(Internal()), Internal.http_status)
+
+
+def _field_faults(faults: Any, path: str) -> Iterator[dict[str, str]]:
+    if isinstance(faults, exceptions.ErrorDetail):
+        code = faults.code or ""
+        reason = code if code in _OWN_REASONS else _REASONS.get(code, "invalid_value")
+        yield {"reason": reason, "field": path, "message": str(faults)}
+        return
+    for key, inner in faults.items() if isinstance(faults, dict) else enumerate(faults):
+        about_the_whole = isinstance(faults, list) and isinstance(inner, str)
+        if about_the_whole or key == api_settings.NON_FIELD_ERRORS_KEY:
+            yield from _field_faults(inner, path)
+        elif isinstance(key, int):
+            yield from _field_faults(inner, f"{path}[{key}]")
+        else:
+            yield from _field_faults(inner, f"{path}.{key}" if path else key)

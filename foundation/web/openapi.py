@@ -1,0 +1,90 @@
+"""Describes collections in the OpenAPI schema, from the same shapes that serve them."""
+
+from functools import cache
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, inline_serializer
+from rest_framework import serializers
+
+from foundation.web import idempotency
+from foundation.web.authentication import BearerKey
+from foundation.web.serializers import Shape
+
+_DETAIL = inline_serializer(
+    "ErrorDetail",
+    {
+        "reason": serializers.CharField(),
+        "field": serializers.CharField(required=False),
+        "message": serializers.CharField(required=False),
+    },
+    many=True,
+)
+_ERROR = inline_serializer(
+    "Error",
+    {"code": serializers.CharField(), "message": serializers.CharField(), "details": _DETAIL},
+)
+_ENVELOPE = inline_serializer("ErrorEnvelope", {"error": _ERROR})
+REFUSED = {"4XX": OpenApiResponse(_ENVELOPE, "Refused, and nothing was changed.")}
+
+_IDEMPOTENCY_KEY = OpenApiParameter(
+    idempotency.HEADER,
+    location="header",
+    description="A repeat with the same key, within a day, gets the first answer again.",
+)
+
+
+class BearerKeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = BearerKey
+    name = "ApiKey"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class CollectionSchema(AutoSchema):
+    def get_operation_id(self) -> str:
+        return f"{self._collection.basename}_{self._collection.action}"
+
+    def get_tags(self) -> list[str]:
+        return [self._collection.basename]
+
+    def get_override_parameters(self) -> list[Any]:
+        if self._collection.action == "list":
+            return [self._collection.list_query]
+        return [_IDEMPOTENCY_KEY] if self.method == "POST" else []
+
+    def get_request_serializer(self) -> Any:
+        return getattr(self._handler, "body", None)
+
+    def get_response_serializers(self) -> Any:
+        view = self._collection
+        answers = {"list": _page_of(view.shape), "retrieve": view.detail_shape}
+        answer = answers.get(view.action) or view.shape
+        return {getattr(self._handler, "status", 200): answer, **REFUSED}
+
+    def _is_list_view(self, serializer: Any = None) -> bool:
+        return False  # A list is an object here, not an array.
+
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
+        schema = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
+        if direction == "request":
+            schema["additionalProperties"] = False
+        return schema
+
+    @property
+    def _collection(self) -> Any:
+        return self.view
+
+    @property
+    def _handler(self) -> Any:
+        return getattr(self.view, self._collection.action)
+
+
+@cache
+def _page_of(shape: type[Shape]) -> Any:
+    return inline_serializer(
+        f"{shape.__name__.removesuffix('Serializer')}Page",
+        {"items": shape(many=True), "next_page_token": serializers.CharField(allow_null=True)},
+    )

@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from rest_framework import serializers
+
+from foundation.errors import InvalidArgument
+from foundation.projects.access import Scoped
+from foundation.web.fields import Text
+from foundation.web.serializers import Shape
+
+
+class PageQuery(Shape):
+    page_size = serializers.IntegerField(min_value=1, max_value=200, default=50)
+    page_token = Text(required=False, allow_blank=True, help_text="From the page before.")
+
+
+def page_of(
+    records: QuerySet[Scoped], *, page_size: int, page_token: str = "", **filters: Any
+) -> tuple[list[Scoped], str | None]:
+    """One page, newest first, and the next page's token. New records never shift a page."""
+    if page_token:
+        after = records.filter(id=page_token).values_list("created_at", flat=True).first()
+        if after is None:
+            raise InvalidArgument("invalid_page_token", "This token did not come from this list.")
+        records = records.filter(Q(created_at__lt=after) | Q(created_at=after, id__lt=page_token))
+    found = list(records.filter(**filters).order_by("-created_at", "-id")[: page_size + 1])
+    page = found[:page_size]
+    return page, page[-1].id if len(found) > page_size else None

@@ -1,0 +1,31 @@
+from collections.abc import Mapping
+from typing import IO, Any
+
+import msgspec
+from django.conf import settings
+from rest_framework.parsers import BaseParser
+
+from foundation.errors import InvalidArgument, ResourceExhausted
+
+
+class BoundedJson(BaseParser):
+    media_type = "application/json"
+
+    def parse(
+        self,
+        stream: IO[Any],
+        media_type: str | None = None,
+        parser_context: Mapping[str, Any] | None = None,
+    ) -> Any:
+        limit = settings.TESSERA_MAX_JSON_BYTES
+        body = stream.read(limit + 1)
+        if len(body) > limit:
+            raise ResourceExhausted(
+                "body_too_large", f"A JSON body may be {limit:,} bytes at most.", limit_bytes=limit
+            )
+        try:
+            return msgspec.json.decode(body, type=dict)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidArgument(
+                "invalid_json", f"The body must be one JSON object in UTF-8. {error}"
+            ) from None

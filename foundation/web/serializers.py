@@ -1,0 +1,86 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
+from rest_framework import serializers
+from rest_framework.exceptions import ErrorDetail
+
+from foundation.tables.options import check_time_format, check_timezone
+from foundation.web.fields import Instant, Text, checked
+
+
+class Shape(serializers.Serializer[Any]):
+    """A JSON object. Coming in, an unknown field is an error; going out, an empty one is cut."""
+
+    # Names that the API reserves, refused outright so that nobody believes they took effect.
+    unsupported: ClassVar[tuple[str, ...]] = ()
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            strays = {name: [self._stray(name)] for name in data if name not in self.fields}
+            if strays:
+                raise serializers.ValidationError(strays)
+        return super().to_internal_value(data)
+
+    def to_representation(self, instance: Any) -> dict[str, Any]:
+        fields = super().to_representation(instance)
+        return {name: value for name, value in fields.items() if value not in (None, "")}
+
+    def _stray(self, name: str) -> ErrorDetail:
+        if name in self.unsupported:
+            return ErrorDetail("This version does not support this field.", "not_supported")
+        known = ", ".join(self.fields) or "none"
+        return ErrorDetail(f"Unknown field. The fields here are: {known}.", "unknown_field")
+
+
+def one_of(name: str, tag: str, **shapes: type[Shape]) -> serializers.DictField:
+    """A field that holds one of several shapes, told apart by the value of their field `tag`."""
+
+    @extend_schema_field(PolymorphicProxySerializer(name, {**shapes}, tag))
+    class OneOf(serializers.DictField):
+        def to_internal_value(self, data: Any) -> Any:
+            chosen = shapes.get(str(data.get(tag))) if isinstance(data, Mapping) else None
+            if chosen is None:
+                raise serializers.ValidationError(f"`{tag}` must be one of: {', '.join(shapes)}.")
+            return chosen().run_validation(data)
+
+    return OneOf()
+
+
+class TimeOptions(Shape):
+    timezone = Text(required=False, help_text="The IANA zone of times that name none.")
+    time_format = Text(required=False, help_text="How times are spelled, if not as RFC 3339.")
+
+    def validate_timezone(self, name: str) -> str:
+        checked(check_timezone, name)
+        return name
+
+    def validate_time_format(self, pattern: str) -> str:
+        checked(check_time_format, pattern)
+        return pattern
+
+
+class Resource(Shape):
+    project_id = Text(source="environment.project_id")
+    environment = Text(source="environment.name")
+    created_at = Instant()
+
+
+class Violation(Shape):
+    row = serializers.IntegerField(required=False, help_text="From 1 at the first data row.")
+    column = Text(required=False)
+    entity = Text(required=False, help_text="A pseudonym, never the id in the file.")
+    reason = Text(required=False)
+    message = serializers.CharField(required=False)
+
+
+class BackgroundResource(Resource):
+    """Its job's progress while that runs, and why it failed if it did."""
+
+    updated_at = Instant()
+    progress = serializers.FloatField(required=False, min_value=0, max_value=1)
+    reason = Text(source="failure.reason", required=False)
+    message = serializers.CharField(source="failure.message", required=False)
+    violations = Violation(source="failure.violations", many=True, required=False)
+    violation_count = serializers.IntegerField(source="failure.violation_count", required=False)
+    details = serializers.DictField(source="failure.details", required=False)

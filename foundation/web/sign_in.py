@@ -1,0 +1,36 @@
+"""One-time sign-in links, for someone who has the server's shell but no password."""
+
+from django.contrib.auth import login
+from django.contrib.auth.models import User
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_GET
+
+
+class SignInTokens(PasswordResetTokenGenerator):
+    """A token covers the time of the user's last sign-in, so using it spends it."""
+
+    key_salt = "tessera.sign_in"
+
+
+def sign_in_path(user: User, *, then: str) -> str:
+    arguments = {"user_id": user.pk, "token": SignInTokens().make_token(user)}
+    return reverse("sign-in-link", kwargs=arguments, query={"next": then})
+
+
+@require_GET
+def sign_in_by_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+    user = User.objects.filter(pk=user_id, is_active=True).first()
+    if SignInTokens().check_token(user, token):
+        login(request, user, backend="django.contrib.auth.backends.ModelBackend")
+    elif request.user != user:
+        text = "A sign-in link works once, within an hour. Run `tessera demo` for another."
+        context = {"title": "This link is spent", "text": text}
+        return render(request, "message.html", context, status=403)
+    then = request.GET.get("next", "")
+    return redirect(
+        then if then.startswith("/") and url_has_allowed_host_and_scheme(then, None) else "home"
+    )
