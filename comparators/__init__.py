@@ -1,0 +1,1 @@
+"""Score files: registration, validation and point-in-time matching."""

@@ -1,0 +1,1 @@
+"""Protocols: the test, declared before the data is built."""

@@ -1,0 +1,48 @@
+from django.db import models
+
+from foundation.jobs.models import JobSubject
+from foundation.uploads.models import Upload
+
+
+class ScoreFile(JobSubject):
+    """An upload read as scores. Comparators and models are both kinds of it."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        READY = "ready"
+        FAILED = "failed"
+
+    name = models.CharField(max_length=200)
+    upload = models.ForeignKey(Upload, models.PROTECT, related_name="score_files")
+    column_mapping = models.JSONField()
+    options = models.JSONField()
+    entity_type = models.CharField(max_length=64, blank=True)
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    layout = models.JSONField(null=True)
+    fingerprint = models.CharField(max_length=64, blank=True)
+    row_count = models.BigIntegerField(null=True)
+    entity_count = models.BigIntegerField(null=True)
+    as_of_min = models.DateTimeField(null=True)
+    as_of_max = models.DateTimeField(null=True)
+
+    def columns_for(self, label_id: str) -> str | dict[str, str] | None:
+        """The label's score column, or one for each of its classes. `score` serves any label."""
+        mapping = self.column_mapping
+        columns: str | dict[str, str] | None = mapping.get("score") or mapping["scores"].get(
+            label_id
+        )
+        return columns
+
+    @property
+    def score_columns(self) -> list[str]:
+        mapping = self.column_mapping
+        per_label = mapping["scores"].values() if "scores" in mapping else [mapping["score"]]
+        found = (entry.values() if isinstance(entry, dict) else [entry] for entry in per_label)
+        return sorted({column for columns in found for column in columns})
+
+
+class Comparator(ScoreFile):
+    id_prefix = "cmp"
+
+    class Meta:
+        indexes = []  # They are on the parent's table.

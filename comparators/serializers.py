@@ -1,0 +1,60 @@
+from typing import Any
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from comparators.models import ScoreFile
+from foundation.web.fields import EntityType, Instant, Keyed, Number, Only, Text
+from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
+
+
+@extend_schema_field(OpenApiTypes.STR)
+class AsOfUntil(Instant):
+    def to_internal_value(self, data: Any) -> str:
+        return "last_target" if data == "last_target" else super().to_internal_value(data)
+
+
+class ScoreOptions(TimeOptions):
+    as_of_value = Instant(required=False, help_text="When a file with no time column was scored.")
+    as_of_until = AsOfUntil(
+        required=False,
+        help_text="Sets aside rows after this time, or with `last_target` after each entity's own.",
+    )
+    score_map = Keyed(
+        child=Number(), required=False, allow_empty=False, help_text="The score for each word."
+    )
+    score_transform = serializers.ChoiceField(["complement", "negate", "none"], required=False)
+    missing_scores = Only("uncovered", required=False)
+
+    def validate_score_map(self, words: dict[str, float]) -> dict[str, float]:
+        if len({word.casefold() for word in words}) < len(words):
+            raise serializers.ValidationError("Two of these words differ only in case.")
+        return words
+
+
+class ComparatorMapping(Shape):
+    entity_id = Text()
+    as_of = Text(required=False, help_text="When the score was computed.")
+    score = Text(help_text="Higher means more likely positive.")
+
+
+class NewComparator(Shape):
+    name = Text()
+    upload_id = Text()
+    column_mapping = ComparatorMapping()
+    options = ScoreOptions(required=False)
+    entity_type = EntityType(required=False)
+
+
+class ValidatedScores(BackgroundResource):
+    status = serializers.ChoiceField(ScoreFile.Status.values)
+    fingerprint = Text(required=False)
+    row_count = serializers.IntegerField(required=False, help_text="Repeated rows count once.")
+    entity_count = serializers.IntegerField(required=False)
+    as_of_min = Instant(required=False)
+    as_of_max = Instant(required=False)
+
+
+class ComparatorSerializer(ValidatedScores, NewComparator):
+    comparator_id = Text(source="id")

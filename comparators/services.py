@@ -1,0 +1,62 @@
+from typing import Any, TypeVar
+
+from django.db import transaction
+
+from comparators.models import Comparator, ScoreFile
+from foundation.errors import InvalidArgument
+from foundation.jobs.queue import enqueue
+from foundation.projects.access import Actor
+from foundation.projects.models import Role
+from foundation.uploads.models import Upload
+from foundation.uploads.services import claim
+
+Kind = TypeVar("Kind", bound=ScoreFile)
+
+
+def register_comparator(actor: Actor, **fields: Any) -> Comparator:
+    return register_score_file(actor, Comparator, **fields)
+
+
+@transaction.atomic
+def register_score_file(
+    actor: Actor,
+    kind: type[Kind],
+    *,
+    name: str,
+    upload_id: str,
+    column_mapping: dict[str, Any],
+    options: dict[str, Any] | None = None,
+    **fields: Any,
+) -> Kind:
+    """Claims the upload and queues its validation."""
+    actor.require(Role.ANALYST)
+    options = options or {}
+    if ("as_of" in column_mapping) == ("as_of_value" in options):
+        raise InvalidArgument(
+            "as_of_required",
+            "Say when the scores were computed, in one way: map the `as_of` column, or give the "
+            "option `as_of_value` for a file that has none.",
+        )
+    score_file = kind(
+        environment=actor.environment,
+        name=name,
+        column_mapping=column_mapping,
+        options=options,
+        **fields,
+    )
+    _require_separate_columns(score_file)
+    score_file.upload = claim(actor, upload_id, claimant=Upload.Claimant.COMPARATOR)
+    score_file.save()
+    enqueue(score_file, "comparators.scores.validate")
+    actor.audit(f"{kind._meta.model_name}.registered", score_file.id)
+    return score_file
+
+
+def _require_separate_columns(score_file: ScoreFile) -> None:
+    mapping = score_file.column_mapping
+    keys = [mapping[role].casefold() for role in ("entity_id", "as_of") if role in mapping]
+    scores = {column.casefold() for column in score_file.score_columns}
+    if len(scores.union(keys)) < len(scores) + len(keys):
+        raise InvalidArgument(
+            "column_mapped_twice", "The id, the time and the score must be different columns."
+        )

@@ -1,0 +1,55 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.http import require_safe
+from rest_framework.decorators import action
+
+from evaluations import serializers
+from evaluations.attempts import count_attempts
+from evaluations.models import Evaluation, Model
+from evaluations.report.schema import json_schema
+from evaluations.services import register_model, request_evaluation
+from foundation.web.viewsets import Collection, writes
+
+
+class Models(Collection):
+    """Candidates, each registered as the scores that it gave."""
+
+    queryset = Model.objects.select_related("job")
+    shape = serializers.ModelSerializer
+
+    @writes(serializers.NewModel, 202)
+    def create(self, **body: Any) -> Model:
+        """Register an upload as a model. Poll it until its `status` is `ready` or `failed`."""
+        return register_model(self.actor, **body)
+
+
+class Evaluations(Collection):
+    """Gradings under a protocol. One that has succeeded has its `report`."""
+
+    queryset = Evaluation.objects.select_related("job", "protocol").defer("report_json")
+    shape = serializers.ProofEvaluation
+    detail_shape = serializers.ProofEvaluationDetail
+    list_query = serializers.EvaluationQuery
+
+    def annotate(self, records: Sequence[Any]) -> None:
+        attempts = count_attempts(records)
+        for evaluation in records:
+            evaluation.attempts = attempts[evaluation.id]
+
+    @writes(serializers.NewEvaluation, 202)
+    def create(self, **body: Any) -> Evaluation:
+        """Grade a model. A repeat returns the same evaluation, and relaunches it if it failed."""
+        return request_evaluation(self.actor, **body)
+
+    @action(["POST"], detail=False, url_path=":baseline")
+    @writes(serializers.NewBaselineEvaluation, 202)
+    def baseline(self, **body: Any) -> Evaluation:
+        """Measure the bar: the protocol's comparators, before there is a model."""
+        return request_evaluation(self.actor, **body)
+
+
+@require_safe
+def report_schema(request: HttpRequest, basis: str) -> JsonResponse:
+    return JsonResponse(json_schema(basis), content_type="application/schema+json")

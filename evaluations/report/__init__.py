@@ -1,0 +1,1 @@
+"""The report: its shape, its blocks, the verdict and the words for them."""

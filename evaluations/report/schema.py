@@ -1,0 +1,233 @@
+"""The shape of a report. The published JSON Schemas are generated from these types."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from metrics_core.decisions import Outcome
+
+Fingerprint = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+Interval = Annotated[list[float], Meta(min_length=2, max_length=2)]
+Count = Annotated[int, Meta(ge=0)]
+
+
+class Block(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Estimate(Block):
+    """A value and its 95% entity-level bootstrap interval."""
+
+    value: float
+    ci95: Interval
+
+
+class Warning(Block):
+    reason: str
+    message: str
+
+
+class LabelBasis(Block, kw_only=True):
+    label: str
+    name: str
+    task: Literal["binary", "multiclass", "regression"]
+    n_targets: Count
+    n_entities: Count
+    n_positive_targets: Count | None = None
+    n_prediction_times: Count
+    target_set_fingerprint: Fingerprint
+
+
+class Basis(Block, kw_only=True):
+    """What was graded, under which protocol, and by which engine."""
+
+    basis: Literal["model_eval", "baseline_eval"]
+    protocol_id: str
+    protocol_name: str
+    protocol_fingerprint: Fingerprint
+    dataset_id: str
+    dataset_fingerprint: Fingerprint
+    target_set_fingerprint: Fingerprint
+    labels: list[LabelBasis]
+    resamples: Count
+    engine_version: str
+    point_in_time: str
+
+
+class ArmLabel(Block, kw_only=True):
+    """One arm on one label, over the targets that it covers."""
+
+    label: str
+    status: Literal["graded", "skipped", "failed"]
+    reason: str | None = None
+    n_targets: Count | None = None
+    n_covered: Count | None = None
+    covered_target_set_fingerprint: Fingerprint | None = None
+    median_score_age_seconds: float | None = None
+    n_rows_without_target: Count | None = None
+    n_rows_set_aside: Count | None = None
+    distinct_scores: Count | None = None
+    metrics: dict[str, Estimate] | None = None
+    undefined_metrics: Annotated[dict[str, str], Meta(description="Metric to reason.")] = {}
+    auc_by_time: dict[str, float] | None = None
+
+
+class ModelBlock(Block, kw_only=True):
+    name: str
+    fingerprint: Fingerprint
+    labels: list[ArmLabel]
+
+
+class LeakedRow(Block):
+    row: Count
+    entity: Annotated[str, Meta(pattern="^hash:[0-9a-f]+$")]
+
+
+class ComparatorBlock(Block, kw_only=True):
+    arm: str
+    name: str
+    fingerprint: Fingerprint
+    status: Literal["graded", "failed"]
+    reason: str | None = None
+    message: str | None = None
+    violations: list[LeakedRow]
+    violation_count: Count
+    labels: list[ArmLabel]
+
+
+class Cut(Block, kw_only=True):
+    """Where a metric's list ends. `shared_value` is the metric with a tie there shared evenly."""
+
+    n_top: Count
+    positives: Count
+    cut_score: float
+    above_cut_score: Count
+    at_cut_score: Count
+    shared_value: float | None = None
+
+
+class BandCount(Block):
+    band: str
+    count: Count
+    positives: Count
+
+
+class BandMatrix(Block):
+    """The entities that two arms both cover, by the band that each gives them."""
+
+    rows: str
+    columns: str
+    bands: list[str]
+    counts: list[list[Count]]
+    positives: list[list[Count]]
+
+
+class DecisionLabel(Block, kw_only=True):
+    """A binary label, or one class of a multiclass label against the rest."""
+
+    label: str
+    of_class: str | None = field(name="class", default=None)
+    status: Literal["graded", "not_applicable", "failed"]
+    reason: str | None = None
+    n_entities: Count | None = None
+    n_positive_entities: Count | None = None
+    arms: dict[str, dict[str, Estimate]] | None = None
+    undefined_metrics: dict[str, dict[str, str]] = {}
+    cuts: dict[str, dict[str, Cut]] | None = None
+    band_counts: dict[str, list[BandCount]] | None = None
+    band_matrices: list[BandMatrix] | None = None
+
+
+class DecisionMetrics(Block):
+    decision_unit: Literal["entity_latest_target"]
+    labels: list[DecisionLabel]
+
+
+class Criterion(Block, kw_only=True):
+    """One label, metric and reference. Without a value it has only a `reason`.
+
+    `delta` is model minus reference in the metric's own units, on the targets that both cover.
+    """
+
+    label: str
+    of_class: str | None = field(name="class", default=None)
+    metric: str
+    arm: str
+    arm_value: float | None = None
+    arm_ci95: Interval | None = None
+    margin: float
+    rule: Literal["paired_delta_ci_lower_gt_margin", "paired_delta_ci_upper_lt_minus_margin"]
+    model: Estimate | Literal["absent"] | None = None
+    delta: float | None = None
+    delta_ci95: Interval | None = None
+    beats_at_margin: bool | None = None
+    decision: Outcome | None = None
+    reason: str | None = None
+
+
+class ApiCall(Block):
+    method: Literal["GET", "POST"]
+    path: str
+    body: dict[str, Any] | None = None
+
+
+class Recompute(Block):
+    """What an auditor needs to get this report again."""
+
+    fingerprints: dict[str, Fingerprint]
+    seeds: dict[str, Count]
+    api_calls: list[ApiCall]
+
+
+class Verdict(Block, kw_only=True):
+    protocol_id: str
+    protocol_fingerprint: Fingerprint
+    provenance: Literal["production", "exploratory"]
+    overall: Literal["pass", "fail", "inconclusive", "bar_only"]
+    headline: str
+    criteria: list[Criterion]
+    recompute: Recompute
+
+
+class BaselineReport(Block, kw_only=True):
+    """The bar that a model must clear under a protocol."""
+
+    report_id: str
+    project_id: str
+    environment: Literal["live", "test"]
+    verdict: Verdict
+    warnings: list[Warning]
+    evaluation_basis: Basis
+    banding_policy: dict[str, Any]
+    banding_policy_fingerprint: Fingerprint
+    baselines: list[dict[str, Any]]
+    comparators: list[ComparatorBlock]
+    decision_metrics: DecisionMetrics
+
+
+class ModelReport(BaselineReport, kw_only=True):
+    """A model against each reference of a protocol."""
+
+    model_id: str
+    model: ModelBlock
+    beats_baseline_at_margin: list[Criterion]
+    gates: list[dict[str, Any]]
+
+
+REPORT_TYPES: dict[str, type[BaselineReport]] = {
+    "baseline_eval": BaselineReport,
+    "model_eval": ModelReport,
+}
+
+
+def json_schema(basis: str) -> dict[str, Any]:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$id": f"https://spec.tessera.dev/schemas/{basis}_report.json",
+        **msgspec.json.schema(REPORT_TYPES[basis]),
+    }
+
+
+def decode_report(basis: str, report_json: str) -> BaselineReport:
+    return msgspec.json.decode(report_json, type=REPORT_TYPES[basis])

@@ -1,0 +1,104 @@
+"""What a careful reader should know before trusting one label's numbers."""
+
+from collections.abc import Iterator
+
+from evaluations.grading import GradedLabel
+from evaluations.inputs import MODEL_ARM
+from evaluations.report.measurements import estimate_of
+from evaluations.report.schema import Warning
+from evaluations.report.wording import duration, listed, with_interval
+from metrics_core.registry import primary_metric
+from metrics_core.results import Difference
+from protocols.models import Protocol
+
+NEAR_PERFECT = 0.99
+STALE_FACTOR = 2
+STALE_BY_SECONDS = 86_400
+
+
+def label_warnings(graded: GradedLabel, protocol: Protocol) -> list[Warning]:
+    found = [
+        *_pooling_disagrees(graded, protocol.margin("auc")),
+        *_near_perfect(graded),
+        *_stale_scores(graded),
+        *_id_order_matters(graded),
+    ]
+    name = graded.hold_out.label.name
+    return [Warning(reason, f"On {name}, {words}") for reason, words in found]
+
+
+def _pooling_disagrees(graded: GradedLabel, margin: float) -> Iterator[tuple[str, str]]:
+    names = {metric.name for metric in graded.metrics}
+    if MODEL_ARM not in graded.arms or "auc_within_time" not in names:
+        return
+    for key, arm in graded.arms.items():
+        if key == MODEL_ARM:
+            continue
+        pooled = graded.grading.difference(MODEL_ARM, key, "auc")
+        within = graded.grading.difference(MODEL_ARM, key, "auc_within_time")
+        if pooled.withheld or within.withheld:
+            continue
+        if pooled.decide(margin).outcome != within.decide(margin).outcome:
+            yield (
+                "pooled_and_within_time_disagree",
+                f"the AUC of {graded.arms[MODEL_ARM].name} against {arm.name} is "
+                f"{_standing(pooled, margin)} with all prediction times pooled, but "
+                f"{_standing(within, margin)} within each time. Pooling rewards tracking the "
+                "base rate, which no single list uses.",
+            )
+
+
+def _standing(difference: Difference, margin: float) -> str:
+    words = {
+        "PASS": "better",
+        "FAIL": "not better by the margin" if margin else "no better",
+        "INSUFFICIENT_EVIDENCE": "undecided",
+    }[difference.decide(margin).outcome]
+    delta = estimate_of(difference)
+    return f"{words} ({with_interval(delta.value, delta.ci95, signed=True)})" if delta else words
+
+
+def _near_perfect(graded: GradedLabel) -> Iterator[tuple[str, str]]:
+    metric = primary_metric(graded.hold_out.task)
+    for key, arm in graded.arms.items():
+        value = graded.grading.metric(key, metric).value
+        if value is not None and value >= NEAR_PERFECT:
+            yield (
+                "suspected_label_leak",
+                f"{arm.name} is almost perfect ({metric} {value:.3f}). Check that its scores were "
+                "computed without the outcome.",
+            )
+
+
+def _stale_scores(graded: GradedLabel) -> Iterator[tuple[str, str]]:
+    ages = [
+        (age, arm.name)
+        for arm in graded.arms.values()
+        if (age := arm.median_age_seconds) is not None
+    ]
+    least_age, freshest = min(ages, default=(0.0, ""))
+    for age, name in ages:
+        if age > STALE_FACTOR * least_age and age > least_age + STALE_BY_SECONDS:
+            yield (
+                "stale_scores",
+                f"the scores of {name} are typically {duration(age)} old, and those of {freshest} "
+                f"{duration(least_age)}. Some of the difference between them may be freshness.",
+            )
+
+
+def _id_order_matters(graded: GradedLabel) -> Iterator[tuple[str, str]]:
+    for key, arm in graded.arms.items():
+        moved = {
+            metric.name: None
+            for metric in graded.decision_metrics
+            for of_class in graded.ranked_classes
+            if (cut := graded.grading.cut(key, metric.name, of_class=of_class))
+            and cut.id_order_matters
+        }
+        if moved:
+            yield (
+                "id_order_matters",
+                f"{arm.name} ties many entities where the list ends, and breaking the tie by id "
+                f"moved {listed(list(moved))} by more than chance would. The report also gives "
+                "each with the tie shared evenly.",
+            )

@@ -1,0 +1,97 @@
+"""Numbers and reasons as a reader sees them, in the report, the pages and the terminal."""
+
+import math
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localcontext
+
+from evaluations.report.schema import Criterion
+
+OVERALL = {
+    "pass": "Proven better",
+    "fail": "Not better",
+    "inconclusive": "Not proven",
+    "bar_only": "The bar to clear",
+}
+
+_ABOVE = "The whole interval is on the better side of {}."
+_BELOW = "None of the interval is on the better side of {}."
+_ACROSS = "The interval reaches across {}, so the data cannot tell."
+REASONS = {
+    "difference_above_zero": _ABOVE.format("zero"),
+    "difference_above_margin": _ABOVE.format("the margin"),
+    "difference_below_zero": _BELOW.format("zero"),
+    "difference_below_margin": _BELOW.format("the margin"),
+    "interval_overlaps_zero": _ACROSS.format("zero"),
+    "interval_overlaps_margin": _ACROSS.format("the margin"),
+    "insufficient_support": "There are too few entities, or too few of one outcome, to judge.",
+    "list_covers_everyone": "The list holds every entity, so no ranking can beat another.",
+    "low_coverage": "The comparator covers less of the test set than the protocol requires.",
+    "comparator_looks_inverted": (
+        "The comparator ranks worse than chance, so its scores may run backwards. "
+        "Register it again with a `score_transform`, if only `none`."
+    ),
+    "depends_on_id_order": "The win rests on how tied scores happen to be ordered by entity id.",
+    "comparator_not_selected": "The protocol declares this comparator, but it was left out.",
+    "point_in_time_violation": "The comparator has rows scored after the targets they would serve.",
+    "not_applicable": "This metric or comparator does not apply to this kind of label.",
+    "no_positive_entities": "No entity's latest target is positive.",
+    "no_positive_targets": "No target is positive.",
+    "no_negative_targets": "No target is negative.",
+    "no_covered_targets": "The scores cover none of the test targets. Check that the ids match.",
+    "constant_target": "Every target has the same value.",
+    "scores_not_probabilities": "This metric needs scores from 0 to 1.",
+    "too_many_prediction_times": "The targets do not share a few prediction times.",
+    "not_finite": "The numbers are too large to compute with.",
+    "internal_error": "Tessera failed here. The service log has the cause.",
+}
+
+
+def explain(reason: str) -> str:
+    return REASONS.get(reason, f"{reason.replace('_', ' ').capitalize()}.")
+
+
+def outcome_of(criterion: Criterion) -> str:
+    if criterion.decision == "INSUFFICIENT_EVIDENCE":
+        return "Undecided" if "interval_overlaps" in str(criterion.reason) else "Not judged"
+    if criterion.decision:
+        return "Better" if criterion.decision == "PASS" else "Not better"
+    if criterion.reason:
+        return "Not applicable" if criterion.reason == "not_applicable" else "Not judged"
+    return "To beat"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def share(part: int, whole: int) -> str:
+    """Rounded down, so that a shortfall never reads as 100%."""
+    return f"{1000 * part // whole / 10:g}%"
+
+
+def duration(seconds: float) -> str:
+    units = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+    unit, size = next((each for each in units if seconds >= each[1]), ("second", 1))
+    count = round(seconds / size)
+    return f"{count:,} {unit}{'' if count == 1 else 's'}"
+
+
+def figures(value: float, ci95: Sequence[float], *, signed: bool = False) -> tuple[str, str, str]:
+    """A value and its bounds, to the precision that the interval's width deserves.
+
+    Bounds round outwards, so that an interval never looks more decisive than it is.
+    """
+    low, high = ci95
+    half_width = high / 2 - low / 2
+    places = min(max(1 - math.floor(math.log10(half_width)), 0), 12) if half_width else 3
+
+    def rounded(number: float, rounding: str) -> str:
+        with localcontext(rounding=rounding):
+            style = ".3e" if abs(number) >= 1e15 else f",.{places}f"
+            return format(Decimal(repr(number)), f"{'+' if signed else ''}z{style}")
+
+    return rounded(value, ROUND_HALF_EVEN), rounded(low, ROUND_FLOOR), rounded(high, ROUND_CEILING)
+
+
+def with_interval(value: float, ci95: Sequence[float], *, signed: bool = False) -> str:
+    return "{} [{}, {}]".format(*figures(value, ci95, signed=signed))

@@ -1,0 +1,108 @@
+from typing import Any
+
+import msgspec
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from comparators.serializers import ComparatorMapping, NewComparator, ValidatedScores
+from evaluations.models import Evaluation
+from evaluations.report.schema import REPORT_TYPES
+from evaluations.report.wording import OVERALL
+from foundation.web.fields import Distinct, Keyed, Seed, Text
+from foundation.web.paging import PageQuery
+from foundation.web.serializers import BackgroundResource, Shape
+
+_REPORT_COMPONENT = "#/components/schemas/report.{name}"
+_REPORTS, _REPORT_PARTS = msgspec.json.schema_components(
+    REPORT_TYPES.values(), ref_template=_REPORT_COMPONENT
+)
+
+
+def add_report_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """A drf-spectacular hook that puts the report's JSON Schema into the OpenAPI schema."""
+    result["components"]["schemas"] |= {f"report.{n}": part for n, part in _REPORT_PARTS.items()}
+    return result
+
+
+@extend_schema_field(
+    {"oneOf": [{"type": "string"}, {"type": "object", "additionalProperties": {"type": "string"}}]}
+)
+class LabelColumns(Text):
+    """A column's name or, for a multiclass label, one for each class."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return Keyed(child=Text(), allow_empty=False).run_validation(data)
+        return super().to_internal_value(data)
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+class ModelMapping(ComparatorMapping):
+    score = Text(required=False, help_text="Serves every label. Higher means more likely positive.")
+    scores = Keyed(
+        child=LabelColumns(), required=False, allow_empty=False, help_text="By label id."
+    )
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if ("score" in attrs) == ("scores" in attrs):
+            raise serializers.ValidationError("Give either `score` or `scores`.")
+        return attrs
+
+
+class NewModel(NewComparator):
+    column_mapping = ModelMapping()
+    dataset_id = Text(required=False, help_text="The default for this model's evaluations.")
+
+
+class ModelSerializer(ValidatedScores, NewModel):
+    model_id = Text(source="id")
+
+
+class NewBaselineEvaluation(Shape):
+    dataset_id = Text()
+    protocol_id = Text()
+    comparator_ids = Distinct(child=Text(), required=False, help_text="Default: the protocol's.")
+    seed = Seed()
+
+
+class NewEvaluation(NewBaselineEvaluation):
+    model_id = Text()
+    dataset_id = Text(required=False, help_text="Default: the model's.")
+
+
+class Attempts(Shape):
+    model_evaluations = serializers.IntegerField(
+        help_text="How many, seeds included, have graded these labels at these target times."
+    )
+    before_protocol = serializers.BooleanField(
+        help_text="Whether one did so before this protocol was declared."
+    )
+
+
+class ProofEvaluation(BackgroundResource, NewBaselineEvaluation):
+    report_id = Text(source="id")
+    basis = serializers.ChoiceField(Evaluation.Basis.values)
+    model_id = Text(required=False)
+    status = serializers.ChoiceField(Evaluation.Status.values)
+    overall = serializers.ChoiceField(list(OVERALL), required=False)
+    fingerprint = Text(required=False, help_text="Of the report, as RFC 8785 canonical JSON.")
+    attempts = Attempts()
+
+
+@extend_schema_field({"oneOf": list(_REPORTS)})
+class Report(serializers.CharField):
+    def to_representation(self, value: str) -> Any:
+        return msgspec.json.decode(value) if value else None
+
+
+class ProofEvaluationDetail(ProofEvaluation):
+    report = Report(source="report_json", required=False)
+
+
+class EvaluationQuery(PageQuery):
+    protocol_id = Text(required=False)
+    model_id = Text(required=False)
+    dataset_id = Text(required=False)
+    status = serializers.ChoiceField(Evaluation.Status.values, required=False)

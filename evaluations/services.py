@@ -1,0 +1,157 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from comparators.models import Comparator, ScoreFile
+from comparators.services import register_score_file
+from evaluations.inputs import Inputs
+from evaluations.models import Evaluation, Model
+from foundation.canonical import rfc3339
+from foundation.datasets.models import Dataset, Label
+from foundation.datasets.services import require_entity_type
+from foundation.errors import FailedPrecondition, InvalidArgument
+from foundation.jobs.queue import enqueue, expire_overdue
+from foundation.projects.access import Actor
+from foundation.projects.models import Role
+from protocols.models import Protocol
+
+
+@transaction.atomic
+def register_model(actor: Actor, *, dataset_id: str | None = None, **fields: Any) -> Model:
+    dataset = actor.get(Dataset.objects.all(), dataset_id) if dataset_id else None
+    model = register_score_file(actor, Model, dataset=dataset, **fields)
+    if dataset:
+        require_entity_type(model, dataset.entity_type)
+    for label_id in model.column_mapping.get("scores", ()):
+        _require_scores_for(model, actor.get(Label.objects.all(), label_id))
+    return model
+
+
+@transaction.atomic
+def request_evaluation(
+    actor: Actor,
+    *,
+    protocol_id: str,
+    model_id: str | None = None,
+    dataset_id: str | None = None,
+    comparator_ids: Sequence[str] | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Starts an evaluation, a baseline if there is no model. A repeat relaunches only a failure."""
+    actor.require(Role.ANALYST)
+    protocol = actor.get(Protocol.objects.all(), protocol_id)
+    model = actor.get(Model.objects.all(), model_id) if model_id else None
+    dataset_id = dataset_id or (model.dataset_id if model else None)
+    if dataset_id is None:
+        raise InvalidArgument(
+            "dataset_required", "Give a `dataset_id`: the model was registered without one."
+        )
+    inputs = Inputs(
+        protocol=protocol,
+        dataset=actor.get(Dataset.objects.all(), dataset_id),
+        model=model,
+        comparators=_select_comparators(actor, protocol, comparator_ids),
+        seed=seed,
+    )
+    _require_gradable(inputs)
+    return _launch(actor, inputs)
+
+
+def _select_comparators(
+    actor: Actor, protocol: Protocol, chosen: Sequence[str] | None
+) -> list[Comparator]:
+    declared = protocol.comparator_ids
+    chosen = declared if chosen is None else chosen
+    for comparator_id in chosen:
+        if comparator_id not in declared:
+            raise InvalidArgument(
+                "comparator_not_declared",
+                f"The protocol does not declare {comparator_id}.",
+                comparator_id=comparator_id,
+            )
+    if not chosen:
+        raise InvalidArgument("no_criteria", "With no comparator there is nothing to measure.")
+    return [actor.get(Comparator.objects.all(), each) for each in declared if each in chosen]
+
+
+def _require_gradable(inputs: Inputs) -> None:
+    protocol, dataset = inputs.protocol, inputs.dataset
+    if protocol.created_at >= dataset.created_at:
+        raise FailedPrecondition(
+            "protocol_after_data",
+            "The protocol was declared after this dataset was built, so it could have been chosen "
+            "to suit the data. Build a dataset now, and evaluate on that.",
+            protocol_created_at=rfc3339(protocol.created_at),
+            dataset_created_at=rfc3339(dataset.created_at),
+        )
+    for label_id in protocol.label_ids:
+        if label_id not in dataset.label_ids:
+            raise FailedPrecondition(
+                "label_not_in_dataset",
+                f"The dataset lacks the protocol's label {label_id}. Build one that has it.",
+                label=label_id,
+            )
+    _require_ready(dataset)
+    for score_file in inputs.score_files.values():
+        _require_ready(score_file)
+        require_entity_type(score_file, dataset.entity_type)
+    if inputs.model:
+        for file in inputs.target_files:
+            _require_scores_for(inputs.model, file.label)
+
+
+def _require_ready(record: Dataset | ScoreFile) -> None:
+    if record.status != "ready":
+        noun = record._meta.model_name
+        remedy = record.failure["message"] if record.failure else "Wait until it is."
+        raise FailedPrecondition(
+            f"{noun}_not_ready",
+            f"The {noun} {record.id} is {record.status}, not ready. {remedy}",
+            **{f"{noun}_id": record.id, "status": record.status},
+        )
+
+
+def _require_scores_for(model: Model, label: Label) -> None:
+    columns = model.columns_for(label.id)
+    by_class = label.task == Label.Task.MULTICLASS
+    if columns is None or isinstance(columns, dict) != by_class:
+        needed = "a column for each class" if by_class else "one column"
+        raise InvalidArgument(
+            "model_lacks_label",
+            f"The {label.task} label {label.name!r} needs {needed} of the model's scores. "
+            f"Map `scores` for {label.id}.",
+            label=label.id,
+        )
+
+
+def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
+    expire_overdue()
+    now = timezone.now()
+    evaluation, created = Evaluation.objects.select_for_update().get_or_create(
+        id=inputs.report_id,
+        environment=actor.environment,
+        defaults={
+            "basis": inputs.basis,
+            "protocol": inputs.protocol,
+            "dataset": inputs.dataset,
+            "model": inputs.model,
+            "comparator_ids": inputs.comparator_ids,
+            "seed": inputs.seed,
+            "created_at": now,
+            "updated_at": now,
+        },
+    )
+    if not created:
+        if evaluation.status != Evaluation.Status.FAILED:
+            return evaluation
+        evaluation.dataset = inputs.dataset  # It may be a fresh build of the same content.
+        evaluation.status = Evaluation.Status.RUNNING
+        evaluation.failure = None
+        evaluation.updated_at = now
+        evaluation.save()
+    evaluation.target_files.set(inputs.target_files)
+    enqueue(evaluation, "evaluations.running.evaluate")
+    actor.audit("evaluation.launched" if created else "evaluation.relaunched", evaluation.id)
+    return evaluation

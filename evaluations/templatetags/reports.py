@@ -1,0 +1,25 @@
+"""The report's wording, for templates."""
+
+import json
+from typing import Any
+
+from django import template
+
+from evaluations.report import wording
+
+register = template.Library()
+register.filter("duration", wording.duration)
+register.filter("explain", wording.explain)
+register.filter("outcome", wording.outcome_of)
+register.filter("share_of", wording.share)
+register.simple_tag(wording.figures, name="figures")
+
+
+@register.filter
+def verdict_title(overall: str) -> str:
+    return wording.OVERALL[overall]
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    return json.dumps(value, indent=2)

@@ -1,0 +1,53 @@
+from typing import Any
+
+from django.db import models
+
+from foundation.canonical import fingerprint
+from foundation.projects.models import ScopedRecord
+
+
+class Protocol(ScopedRecord):
+    """A test declared in advance. It never changes."""
+
+    class Provenance(models.TextChoices):
+        PRODUCTION = "production"
+        EXPLORATORY = "exploratory"
+
+    id_prefix = "prt"
+
+    name = models.CharField(max_length=200)
+    provenance = models.CharField(max_length=16, choices=Provenance)
+    label_ids = models.JSONField()
+    metrics = models.JSONField()
+    comparator_ids = models.JSONField()
+    margins = models.JSONField()
+    banding_policy = models.JSONField()
+    min_coverage = models.FloatField()
+    fingerprint = models.CharField(max_length=64)
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise TypeError("A protocol cannot change. Declare another.")
+        self.fingerprint = self.fingerprint_of_terms()
+        super().save(*args, **kwargs)
+
+    def fingerprint_of_terms(self) -> str:
+        """Covers what the protocol asks, and not its name, its order or its spelling."""
+        return fingerprint(
+            {
+                "provenance": self.provenance,
+                "labels": sorted(self.label_ids),
+                "metrics": sorted(self.metrics),
+                "comparator_ids": sorted(self.comparator_ids),
+                "margins": {metric: margin for metric, margin in self.margins.items() if margin},
+                "banding_policy": self.banding_policy,
+                "min_coverage": self.min_coverage,
+            }
+        )
+
+    @property
+    def banding_policy_fingerprint(self) -> str:
+        return fingerprint(self.banding_policy)
+
+    def margin(self, metric: str) -> float:
+        return float(self.margins.get(metric, 0.0))
