@@ -1,0 +1,1 @@
+"""The assembled product: settings, URLs, the server and the `tessera` command."""

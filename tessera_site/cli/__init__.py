@@ -1,0 +1,15 @@
+"""The `tessera` command. Django and the heavy libraries load only once a command needs them."""
+
+import click
+
+from tessera_site.cli.accounts import audit, keys, projects, users
+from tessera_site.cli.running import demo, serve, worker
+
+
+@click.group(commands=[demo, serve, worker, keys, users, projects, audit])
+@click.version_option(package_name="tessera-proof")
+def main() -> None:
+    """Is this model really better than the scores we use today?
+
+    State lives in TESSERA_DATA_DIR (default ./tessera-data).
+    """

@@ -1,0 +1,47 @@
+from csp.decorators import csp_update
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path, re_path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+
+from comparators.api import Comparators
+from evaluations.api import Evaluations, Models, report_schema
+from evaluations.pages.views import report_page
+from foundation.datasets.api import Datasets, Labels, Sources, Uploads
+from foundation.uploads.api import UploadContent
+from foundation.web.sign_in import sign_in_by_link
+from foundation.web.viewsets import Router
+from protocols.api import Protocols
+from tessera_site import views
+
+router = Router()
+for collection in (Uploads, Sources, Labels, Comparators, Protocols, Datasets, Models, Evaluations):
+    router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
+
+api = [
+    *router.urls,
+    re_path(
+        r"^uploads/(?P<id>[0-9a-z_]+)/content$", UploadContent.as_view(), name="upload-content"
+    ),
+    re_path(r"^schemas/(?P<basis>baseline_eval|model_eval)_report\.json$", report_schema),
+    path("openapi.json", SpectacularJSONAPIView.as_view(), name="openapi"),
+]
+
+# Swagger UI styles itself inline, and draws its icons from data: addresses.
+swagger_ui = csp_update(
+    {"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]}
+)(SpectacularSwaggerSplitView.as_view(url_name="openapi"))
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("reports/<slug:report_id>", report_page, name="report"),
+    path("sign-in", LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
+    path("sign-in/<int:user_id>/<slug:token>", sign_in_by_link, name="sign-in-link"),
+    path("sign-out", LogoutView.as_view(), name="sign-out"),
+    path("healthz", views.health),
+    path("docs", swagger_ui, name="api-docs"),
+    path("v1/", include(api)),
+]
+
+handler400 = views.bad_request
+handler404 = views.not_found
+handler500 = views.server_error
