@@ -130,13 +130,22 @@ class Grading:
         self._measures: dict[View, dict[str, Measure | Undefined]] = {}
         self._evidence: dict[tuple[Scope, str], Evidence] = {}
         self._inverted: dict[View, bool] = {}
-        questions = [None, *(self.classes if any(each.is_decision for each in metrics) else ())]
-        self._resample([self._view(arm, of_class) for arm in arms for of_class in questions])
+        views = [self._view(arm, None) for arm in arms]
+        if any(metric.is_decision for metric in metrics):
+            views += [
+                self._view(name, of_class)
+                for name, arm in arms.items()
+                for of_class in self.classes
+                if of_class in arm.scores
+            ]
+        self._resample(views)
 
     def metric(self, arm: str, name: str, *, of_class: ClassName | None = None) -> Estimate:
         """The arm's value on the targets that it covers, with a plain percentile interval."""
         self._graded_metric(name, of_class)
-        return self._estimate(self._measures[self._view(arm, of_class)][name])
+        view = self._view(arm, of_class)
+        self._resample([view])
+        return self._estimate(self._measures[view][name])
 
     def difference(
         self, a: str, b: str, name: str, *, of_class: ClassName | None = None

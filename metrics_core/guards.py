@@ -45,8 +45,9 @@ class Comparison:
         unseen_losses = self._unseen_losses()
 
         def reach(seen: float, skew: float, at_risk: Measure) -> float:
-            seen += _SKEW * min(max(skew, 0), seen)
-            return stretch * (math.hypot(seen, self._unseen_misses(at_risk)) + unseen_losses)
+            unseen_misses = max(self._unseen_misses(at_risk, seen), 0.0)
+            skewed = seen + _SKEW * min(max(skew, 0.0), seen)
+            return stretch * (math.hypot(skewed, unseen_misses) + unseen_losses)
 
         lower = spread.median - reach(spread.median - spread.lower, -spread.skew, self.first)
         upper = spread.median + reach(spread.upper - spread.median, spread.skew, self.second)
@@ -62,16 +63,18 @@ class Comparison:
             return "insufficient_support"
         return None
 
-    def _unseen_misses(self, arm: Measure) -> float:
-        """What a few more misses would cost an arm that the sample flattered."""
+    def _unseen_misses(self, arm: Measure, seen: float) -> float:
+        """What a few more misses would cost a lucky arm, less what resampling allows for already.
+
+        So this matters only when two lists barely differ, or an arm looks nearly flawless.
+        """
         if isinstance(arm, ListMeasure):
-            return _UNSEEN_MISSES * arm.one_hit
+            return _UNSEEN_MISSES * arm.one_hit - seen / 2
         if isinstance(arm, LossMeasure) or self.same_scores:
             return 0.0
-        # Only a nearly flawless arm needs this room: another's own spread already holds it.
         own = arm.spread(self.resampler)
-        one_miss = own.value / (arm.averaged_classes * self.evidence.effective_entities)
-        return max(_UNSEEN_MISSES * one_miss - 2 * (own.median - own.lower), 0.0)
+        one_miss = own.value / (arm.averaged_classes * max(self.evidence.smallest_class, 1))
+        return _UNSEEN_MISSES * one_miss - 2 * (own.median - own.lower)
 
     def _unseen_losses(self) -> float:
         """What a few more entities like the one on which the arms differ most would cost."""

@@ -45,10 +45,8 @@ def curve_sums(
     Gives the weight of the positives and of all rows, twice the area under the unscaled curve,
     and, if asked, the sum of the precision at each positive.
     """
-    hits = np.zeros(LANES, dtype=np.int32)
-    seen = np.zeros(LANES, dtype=np.int32)
-    earlier_hits = np.zeros(LANES, dtype=np.int32)
-    earlier_misses = np.zeros(LANES, dtype=np.int32)
+    running = np.zeros((4, LANES), dtype=np.int32)  # one array needs no checks for overlap
+    hits, seen, earlier_hits, earlier_misses = running[0], running[1], running[2], running[3]
     double_area = np.zeros(LANES, dtype=np.int64)
     precision = np.zeros(LANES)
     last = len(entity) - 1
@@ -83,12 +81,9 @@ def top_hits(
     Lists come shortest first. A group of rows that a list ends in shares its places evenly.
     """
     found = np.zeros(places.shape)
-    hits = np.zeros(LANES, dtype=np.int32)
-    seen = np.zeros(LANES, dtype=np.int32)
-    earlier_hits = np.zeros(LANES, dtype=np.int32)
-    earlier_seen = np.zeros(LANES, dtype=np.int32)
-    filling = np.zeros(LANES, dtype=np.int32)  # the list that each lane has reached
-    full_at = np.zeros(LANES, dtype=np.int32)
+    running = np.zeros((6, LANES), dtype=np.int32)
+    hits, seen, earlier_hits, earlier_seen = running[0], running[1], running[2], running[3]
+    filling, full_at = running[4], running[5]  # the list that a lane has reached, and its places
     for lane in range(LANES):
         full_at[lane] = places[0, lane]
     unfinished = LANES

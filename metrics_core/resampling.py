@@ -4,16 +4,13 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metrics_core.arrays import Floats, Weights
 from metrics_core.weights import LANES, draw_block, empty_block
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _ENTITIES_WORTH_A_THREAD = 4096
 _WEIGHT_BYTES = 512 * 2**20  # fewer threads run when a block for each would take more
@@ -58,7 +55,7 @@ class Resampler:
             waiting.put(number)
         made: dict[int, list[NDArray[Any]]] = {}
 
-        def work(_worker: int) -> None:
+        def work() -> None:
             weights = empty_block(self._n_entities)
             while True:
                 try:
@@ -69,7 +66,7 @@ class Resampler:
                 block = Block(weights)
                 made[number] = [block.tally(tally) for tally in new]
 
-        self.map(work, range(min(self._threads, n_blocks)))
+        _on_threads(work, min(self._threads, n_blocks))
         for position, tally in enumerate(new):
             blocks = [made[number][position] for number in range(n_blocks)]
             totals = np.concatenate(blocks, axis=-1, dtype=np.float64)
@@ -87,11 +84,14 @@ class Resampler:
         sample_alone = Resampler(self._n_entities, resamples=0, seed=self._seed, threads=1)
         return sample_alone.totals(tally)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        if self._threads == 1:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(self._threads) as pool:
-            return list(pool.map(function, items))
+
+def _on_threads(work: Callable[[], None], threads: int) -> None:
+    if threads == 1:
+        work()
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        for running in [pool.submit(work) for _ in range(threads)]:
+            running.result()
 
 
 def _usable_cores() -> int:

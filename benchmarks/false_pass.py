@@ -1,0 +1,134 @@
+"""Counts how often `grade()` passes a model that is not better, and one that is.
+
+python -m benchmarks.false_pass [--seed N] [--trials N] [--only TEXT]
+"""
+
+import argparse
+import sys
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+
+from benchmarks.scenarios import SCENARIOS, Scenario
+from benchmarks.worlds import Population
+from metrics_core import grade
+from metrics_core.banding import BandingPolicy
+from metrics_core.decisions import decide
+from metrics_core.results import Difference
+
+MOST_FALSE_PASSES = 0.035
+
+
+def compare(
+    scenario: Scenario, data: Population, list_size: int | None, resamples: int, seed: int
+) -> Difference:
+    result = grade(
+        data.y,
+        {"new": data.new, "old": data.old},
+        entities=data.entities,
+        times=data.times,
+        task=scenario.task,
+        metrics=[scenario.metric],
+        policy=BandingPolicy(list_size=list_size),
+        resamples=resamples,
+        seed=seed,
+        threads=1,
+    )
+    return result.difference("new", "old", scenario.metric)
+
+
+def true_gain(scenario: Scenario, population: Population) -> float:
+    """How much better `new` is on the whole population, with no help from the order of ids."""
+    list_size = None  # a list too long for the test set stands for an ordinary one
+    if scenario.list_size and scenario.list_size < scenario.n_entities:
+        list_size = scenario.list_size * len(population.n_targets) // scenario.n_entities
+    difference = compare(scenario, population, list_size, resamples=1, seed=0)
+    gain = (difference.ties_shared or difference).value
+    assert gain is not None
+    return gain if difference.higher_is_better else -gain
+
+
+def population_with_gain(scenario: Scenario, gain: float, seed: int) -> Population:
+    """Finds by bisection the skill at which `new` is better by `gain`."""
+    low, high = 0.0, 1.0
+    for _ in range(18):
+        skill = (low + high) / 2
+        population = scenario.world(np.random.default_rng(seed), skill)
+        found = true_gain(scenario, population)
+        low, high = (skill, high) if found < gain else (low, skill)
+    if abs(found - gain) > 0.02 * scenario.real_gain:
+        raise ValueError(f"{scenario.name}: no skill gives a gain of {gain}, only {found}.")
+    return population
+
+
+def trials(scenario: Scenario, past_boundary: float, n: int, seed: int) -> Iterator[Difference]:
+    population = population_with_gain(scenario, past_boundary - scenario.tolerance, seed)
+    draw_test_set = population.sampler(scenario.n_entities)
+    rng = np.random.default_rng([seed, zlib.crc32(scenario.name.encode()), scenario.n_entities])
+    for _ in range(n):
+        data = draw_test_set(rng)
+        if scenario.mishap:
+            data = scenario.mishap(data)
+        yield compare(scenario, data, scenario.list_size, 2000, int(rng.integers(2**53)))
+
+
+@dataclass(frozen=True)
+class PassRates:
+    guarded: float
+    plain: float  # a percentile interval, judged with no guard at all
+
+
+def pass_rates(scenario: Scenario, past_boundary: float, n: int, seed: int) -> PassRates:
+    guarded = plain = 0
+    for difference in trials(scenario, past_boundary, n, seed):
+        guarded += difference.decide(scenario.tolerance, scenario.kind).outcome == "PASS"
+        if difference.unguarded:
+            decision = decide(
+                difference.unguarded.lower,
+                difference.unguarded.upper,
+                margin=scenario.tolerance,
+                kind=scenario.kind,
+                higher_is_better=difference.higher_is_better,
+            )
+            plain += decision.outcome == "PASS"
+    return PassRates(guarded / n, plain / n)
+
+
+def simulate(scenario: Scenario, n: int, seed: int) -> tuple[PassRates, PassRates]:
+    """The pass rates on the rule's very boundary, then with a real gain."""
+    return pass_rates(scenario, 0.0, n, seed), pass_rates(scenario, scenario.real_gain, n, seed)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--only", default="", help="run the scenarios whose name holds this text")
+    options = parser.parse_args()
+    chosen = [scenario for scenario in SCENARIOS if options.only in scenario.name]
+
+    print("| Scenario | Entities | Rule | False PASS | (plain) | Gain | Power | (plain) |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|")
+    misses = 0
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        results = pool.map(partial(simulate, n=options.trials, seed=options.seed), chosen)
+        for scenario, (null, real) in zip(chosen, results, strict=True):
+            missed = null.guarded > MOST_FALSE_PASSES
+            misses += missed
+            within = f" within {scenario.tolerance}" if scenario.tolerance else ""
+            print(
+                f"| {scenario.name} | {scenario.n_entities:,} | `{scenario.metric}`{within} "
+                f"| **{null.guarded:.2%}**{' MISSED' * missed} | {null.plain:.1%} "
+                f"| {scenario.real_gain} | **{real.guarded:.0%}** | {real.plain:.0%} |",
+                flush=True,
+            )
+    return int(misses > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

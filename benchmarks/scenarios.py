@@ -1,0 +1,149 @@
+"""The situations in which a plain bootstrap is apt to claim a win that is not there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks import worlds
+from benchmarks.worlds import Population, World
+from metrics_core.decisions import Kind
+from metrics_core.registry import Task, find_metric
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    world: World
+    n_entities: int
+    metric: str
+    real_gain: float  # how far past the rule's boundary `new` is, in the trials that measure power
+    tolerance: float = 0.0  # a non-inferiority margin; without one the rule is superiority
+    list_size: int | None = None
+    mishap: Callable[[Population], Population] | None = None  # befalls each test set
+
+    @property
+    def kind(self) -> Kind:
+        return "non_inferiority" if self.tolerance else "superiority"
+
+    @property
+    def task(self) -> Task:
+        return find_metric(self.metric).tasks[0]
+
+
+def _backwards(sample: Population) -> Population:
+    return replace(sample, old=-sample.old)
+
+
+def _picked(sample: Population) -> Population:
+    """`old` keeps only the 30% of targets on which it does worst."""
+    wrongness = np.where(sample.y, 1.2 - sample.old, sample.old)
+    return replace(
+        sample, old=np.where(wrongness > np.quantile(wrongness, 0.7), sample.old, np.nan)
+    )
+
+
+def _one_rare(sample: Population) -> Population:
+    """Keeps exactly one target of the rare class, which both scorers miss."""
+    kept = np.flatnonzero(sample.y != 2)
+    y, new, old = (column[kept] for column in (sample.y, sample.new, sample.old))
+    y[0] = 2
+    return Population(y, new, old, sample.n_targets[kept])
+
+
+def _patchy(sample: Population) -> Population:
+    return replace(sample, old=np.where(np.arange(len(sample.y)) % 5 < 3, sample.old, np.nan))
+
+
+def _erratic(rate: float, separation: float) -> World:
+    return partial(worlds.erratic, rate=rate, separation=separation)
+
+
+def _alike(rate: float = 0.2, *, shared: float = 0.5, separation: float = 1.2) -> World:
+    return partial(worlds.alike, rate=rate, shared=shared, separation=separation)
+
+
+def _shrunken(spread: float = 1.0, error: float = 25) -> World:
+    return partial(worlds.shrunken_spend, spread=spread, error=error)
+
+
+def _rare_class(rate: float, *, ignored: bool) -> World:
+    return partial(worlds.rare_class, rate=rate, ignored=ignored)
+
+
+def _repeated(skew: float) -> World:
+    return partial(worlds.repeated, skew=skew)
+
+
+def _list(name: str, world: World, n_entities: int, size: int, tolerance: float) -> Scenario:
+    """A non-inferiority rule, whose power is measured on scorers that are equally good."""
+    return Scenario(
+        name, world, n_entities, "precision@list", tolerance, tolerance=tolerance, list_size=size
+    )
+
+
+_PURE_TOP = partial(worlds.pure_top, rate=0.2)
+_CLASS_OF_ONE = _rare_class(0.005, ignored=True)
+
+SCENARIOS = (
+    Scenario("Ordinary scorers, 40 positives", _alike(), 200, "auc", 0.1),
+    Scenario("Ordinary scorers, 400 positives", _alike(), 2000, "auc", 0.035),
+    Scenario("Near-identical scorers, 100 positives", _alike(shared=0.95), 500, "auc", 0.025),
+    Scenario("Strong scorers, 100 positives", _alike(separation=2.2), 500, "auc", 0.035),
+    # Few positives
+    Scenario("5 positives", _erratic(0.025, 1.2), 200, "auc", 0.15),
+    Scenario("40 positives", _alike(0.04), 1000, "average_precision", 0.25),
+    Scenario(
+        "A class of one, ignored",
+        _CLASS_OF_ONE,
+        200,
+        "macro_f1",
+        0.03,
+        tolerance=0.03,
+        mishap=_one_rare,
+    ),
+    Scenario(
+        "A class of 40", _rare_class(0.04, ignored=False), 1000, "macro_f1", 0.08, tolerance=0.03
+    ),
+    Scenario("2 positives at each of 40 times", worlds.many_times, 100, "auc_within_time", 0.12),
+    # An erratic scorer
+    Scenario("Erratic, 35 positives, AUC 0.80", _erratic(0.1, 1.2), 350, "auc", 0.18),
+    Scenario("Erratic, 35 positives, AUC 0.92", _erratic(0.1, 2.0), 350, "auc", 0.07),
+    Scenario("Erratic, 100 positives, AUC 0.80", _erratic(0.1, 1.2), 1000, "auc", 0.12),
+    Scenario("Erratic, 100 positives, AUC 0.97", _erratic(0.1, 2.66), 1000, "auc", 0.028),
+    Scenario("Erratic against flawless", _erratic(0.1, 6), 1000, "auc", 0.04, tolerance=0.04),
+    Scenario("Overconfident", worlds.overconfident, 200, "log_loss", 0.3),
+    Scenario("Overconfident", worlds.overconfident, 200, "brier", 0.07),
+    # Short lists
+    _list("List of 10", _PURE_TOP, 500, 10, 0.05),
+    _list("List of 10", _PURE_TOP, 500, 10, 0.38),
+    _list("List of 100", _PURE_TOP, 2500, 100, 0.036),
+    Scenario("List of 20", _alike(), 2000, "lift@1pct", 0.7),
+    Scenario("List of 200", _alike(), 2000, "capture@10pct", 0.06),
+    # Regression
+    Scenario("Heavy tail, capped forecasts", worlds.capped_spend, 100, "r2", 0.3),
+    Scenario("Heavy tail, capped forecasts", worlds.capped_spend, 1000, "r2", 0.3),
+    Scenario("Heavy tail, capped forecasts", worlds.capped_spend, 10_000, "r2", 0.3),
+    Scenario("Heavy tail, shrunken forecasts", _shrunken(), 100, "rmse", 18),
+    Scenario("Heavy tail, shrunken forecasts", _shrunken(), 1000, "rmse", 12),
+    Scenario("Heavy tail, shrunken forecasts", _shrunken(), 10_000, "rmse", 6),
+    Scenario("Heavy tail, shrunken forecasts", _shrunken(error=8), 300, "mae", 3),
+    Scenario("Moderate tail, shrunken forecasts", _shrunken(0.4, 10), 300, "rmse", 4),
+    Scenario("Light tails, wild errors", worlds.wild_errors, 300, "rmse", 0.2),
+    Scenario("Light tails", worlds.bell_curve, 100, "r2", 0.25),
+    Scenario("Light tails", worlds.bell_curve, 1000, "r2", 0.1),
+    # Comparisons that mean nothing
+    _list("The list holds everyone", _alike(), 1500, 2000, 0.02),
+    Scenario("The comparator runs backwards", _alike(), 500, "auc", 0.07, mishap=_backwards),
+    Scenario("The comparator covers a picked 30%", _alike(), 1000, "auc", 0.06, mishap=_picked),
+    Scenario("The comparator covers a random 60%", _alike(), 1000, "auc", 0.06, mishap=_patchy),
+    # Ties
+    Scenario("Tied scores", worlds.five_levels, 500, "auc", 0.07),
+    Scenario("Tied scores", worlds.five_levels, 2000, "capture@10pct", 0.06),
+    Scenario("Tied scores, ids follow outcomes", worlds.telling_ids, 2000, "capture@10pct", 0.06),
+    # Repeated entities
+    Scenario("Ten targets per entity", _repeated(0), 100, "auc", 0.1),
+    Scenario("Ten targets per entity", _repeated(0), 100, "auc_within_time", 0.1),
+    Scenario("A few entities hold most targets", _repeated(1.5), 150, "auc", 0.14),
+)
