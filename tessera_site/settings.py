@@ -119,7 +119,7 @@ STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 
 TESSERA_EMBEDDED = not os.environ.get("CELERY_BROKER_URL")
-CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "memory://"
+CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "memory://localhost"
 CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02} if TESSERA_EMBEDDED else {}
 # The in-memory transport waits seconds before it notices that a prefetched message was taken.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0 if TESSERA_EMBEDDED else 1
@@ -197,7 +197,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         # A refusal is the caller's to read, and a busy queue is not a fault.
-        "django.request": {"level": "ERROR"},
+        "django.request": {"filters": [lambda record: getattr(record, "status_code", 500) == 500]},
         "waitress.queue": {"level": "ERROR"},
     },
 }

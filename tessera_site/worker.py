@@ -4,8 +4,11 @@ import os
 import socket
 import sys
 import threading
+import warnings
+from importlib import import_module
 from typing import Any
 
+from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready
 
 from tessera_site.startup import set_up_django
@@ -15,6 +18,9 @@ def run_worker() -> None:
     from foundation.jobs.relay import relay_forever
     from foundation.jobs.tasks import run_job
     from tessera_site.celery import app
+
+    # Loaded before the worker says that it is ready, so that no job has to wait for them.
+    import_module("evaluations.running")
 
     app.set_default()  # Threads other than this one would otherwise get an app of their own.
     name = f"{socket.gethostname()}:{os.getpid()}"
@@ -37,6 +43,8 @@ def _run_embedded() -> None:
     set_up_django()
     from foundation.jobs.relay import start_afresh
 
+    # Celery's advice for root is to pass --uid, which this worker's user has no way to do.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     start_afresh()
     run_worker()
 

@@ -84,11 +84,9 @@ class LabelTable(Shape):
 
 
 @extend_schema_field({"type": ["string", "number", "boolean"]})
-class CellValue(Text):
+class CellValue(serializers.Field[Any, Any, Any, Any]):
     def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, int | float):
-            return data
-        return super().to_internal_value(data)
+        return data if isinstance(data, int | float) else Text().run_validation(data)
 
     def to_representation(self, value: Any) -> Any:
         return value

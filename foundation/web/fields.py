@@ -13,6 +13,8 @@ from foundation.tables.options import parse_instant
 
 # The largest whole number that JSON carries exactly.
 LARGEST_SEED = 2**53 - 1
+# PostgreSQL gives a large float back as a whole number, which must stay below that one.
+LARGEST_NUMBER = 1e15
 
 
 class Text(serializers.CharField):
@@ -57,6 +59,15 @@ class Seed(Whole):
 
 
 class Number(serializers.FloatField):
+    def __init__(
+        self,
+        *,
+        min_value: float = -LARGEST_NUMBER,
+        max_value: float = LARGEST_NUMBER,
+        **options: Any,
+    ) -> None:
+        super().__init__(min_value=min_value, max_value=max_value, **options)
+
     def to_internal_value(self, data: Any) -> float:
         if isinstance(data, str | bool):
             self.fail("invalid")

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any, ClassVar, cast
 
 import msgspec
+from django.db import transaction
 from django.db.models import QuerySet
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -77,6 +78,7 @@ def writes(
             view.actor.require(Role.ANALYST)
             fields = validated(body, request.data)
 
+            @transaction.atomic
             def act() -> dict[str, Any]:
                 return view.show(method(view, **path, **fields).id, view.shape)
 

@@ -1,0 +1,259 @@
+"""What holds on every route: keys, roles, scopes, errors, paging and idempotency."""
+
+import random
+from copy import deepcopy
+from datetime import timedelta
+
+import jsonschema
+import pytest
+from django.apps import apps
+from django.utils import timezone
+
+from foundation.projects.models import ApiKey, AuditEntry
+from tessera_site.urls import router
+from tests.client import EVERYONE, SCORE_MAPPING, invalid, label_body, protocol_body, refusal
+from tests.shop import MARCH, csv
+
+COLLECTIONS = [prefix for prefix, _, _ in router.registry]
+UPLOAD = {"file_name": "a.csv", "format": "csv"}
+
+
+def id_field(collection):
+    return "report_id" if collection == "evaluations" else f"{collection[:-1]}_id"
+
+
+def row_counts():
+    return {model: model.objects.count() for model in apps.get_models()}
+
+
+@pytest.fixture
+def requests(api, shop):
+    """A good request for every POST route, each using the ids of a finished evaluation."""
+    body = shop.prepare(api, shop.scores(1), model=shop.scores(2))
+    api.evaluate(**body)
+    protocol = api.get(f"protocols/{body['protocol_id']}")
+    labels, source_id = protocol["labels"], api.get("sources")["items"][0]["source_id"]
+    upload_id = api.upload(csv(shop.scores(1)))
+    scores = {
+        "name": "n",
+        "upload_id": upload_id,
+        "column_mapping": SCORE_MAPPING,
+        "options": {"timezone": "UTC", "as_of_until": MARCH, "score_map": {"high": 1}},
+    }
+    policy = {"bands": [{"band": "a", "min_score": 0.5}], "list_size": 5}
+    window = {"max_events_per_entity": 5, "time_range": {"end": MARCH}}
+    dataset = {"entity_type": "customer", "labels": labels, "window": window}
+    source = {"name": "s", "entity_type": "customer", "kind": "table"}
+    mapping = {"entity_id": "customer_id", "as_of": "scored_at", "scores": {labels[0]: "score"}}
+    return [
+        ("uploads", UPLOAD | {"source_id": source_id}),
+        (f"uploads/{api.upload(csv(shop.outcomes()))}:complete", {"source_id": source_id}),
+        ("sources", source | {"column_mapping": {"entity_id": "id"}}),
+        ("labels", label_body(source_id) | {"positive_value": 1, "maturation_days": 1}),
+        ("comparators", scores),
+        ("models", scores | {"dataset_id": body["dataset_id"], "column_mapping": mapping}),
+        (
+            "protocols",
+            protocol_body(labels, protocol["comparator_ids"])
+            | {"margins": {"auc": 0.1}, "banding_policy": policy, "min_coverage": 0.5},
+        ),
+        ("datasets", dataset | {"split": EVERYONE | {"seed": 1}}),
+        ("datasets", dataset | {"split": {"method": "temporal", "test_from": MARCH}}),
+        (
+            "datasets",
+            dataset
+            | {"split": {"method": "listed", "upload_id": upload_id, "entity_id_column": "a"}},
+        ),
+        ("evaluations", body | {"seed": 1, "comparator_ids": protocol["comparator_ids"]}),
+        ("evaluations:baseline", {key: body[key] for key in ("dataset_id", "protocol_id")}),
+    ]
+
+
+def test_requests_and_answers_follow_the_openapi_schema(api, requests):
+    openapi = api.get("openapi.json")
+
+    def check(value, content):
+        schema = content["content"]["application/json"]["schema"]
+        jsonschema.Draft202012Validator(schema | {"components": openapi["components"]}).validate(
+            value
+        )
+
+    posted = set()
+    for path, body in requests:
+        route = "/v1/uploads/{id}:complete" if path.endswith(":complete") else f"/v1/{path}"
+        operation = openapi["paths"][route]["post"]
+        response = api.post(path, body)
+        check(body, operation["requestBody"])
+        check(response.json(), operation["responses"][str(response.status_code)])
+        check(api.post(path, {"nonsense": 1}).json(), operation["responses"]["4XX"])
+        posted.add(route)
+    assert posted == {route for route, methods in openapi["paths"].items() if "post" in methods}
+
+    api.run_jobs()
+    for collection in COLLECTIONS:
+        page = api.get(collection)
+        check(page, openapi["paths"][f"/v1/{collection}"]["get"]["responses"]["200"])
+        for item in page["items"]:
+            detail = api.get(f"{collection}/{item[id_field(collection)]}")
+            check(detail, openapi["paths"][f"/v1/{collection}/{{id}}"]["get"]["responses"]["200"])
+
+
+@pytest.mark.parametrize("outsider", [{"project": "rival"}, {"environment": "test"}])
+def test_another_scope_sees_nothing_and_can_use_nothing(api, connect, requests, outsider):
+    other = connect(**outsider)
+    for collection in COLLECTIONS:
+        theirs = api.get(collection)["items"][0][id_field(collection)]
+        assert other.get(collection) == {"items": [], "next_page_token": None}
+        assert refusal(other.request("GET", f"{collection}/{theirs}"))[:2] == (404, "not_found")
+        response = other.request("GET", f"{collection}?page_token={theirs}")
+        assert refusal(response) == invalid("invalid_page_token")
+    before = row_counts()
+    for path, body in requests:
+        assert path == "sources" or refusal(other.post(path, body))[:2] == (404, "not_found")
+    assert row_counts() == before
+
+
+def test_one_foreign_id_among_a_callers_own_is_not_found(connect, requests, shop):
+    other = connect(project="rival")
+    own = shop.prepare(other, shop.scores(1), model=shop.scores(2))
+    protocol = other.get(f"protocols/{own['protocol_id']}")
+    theirs = dict(requests)
+    scores = {"name": "n", "upload_id": other.upload(b"x"), "column_mapping": SCORE_MAPPING}
+    mixed = [
+        *(("evaluations", own | {key: theirs["evaluations"][key]}) for key in own),
+        ("protocols", theirs["protocols"] | {"labels": protocol["labels"]}),
+        ("datasets", theirs["datasets"] | {"labels": protocol["labels"]}),
+        ("models", scores | {"dataset_id": theirs["models"]["dataset_id"]}),
+        ("models", scores | {"column_mapping": theirs["models"]["column_mapping"]}),
+        (f"uploads/{scores['upload_id']}:complete", {"source_id": theirs["uploads"]["source_id"]}),
+    ]
+    for path, body in mixed:
+        assert refusal(other.post(path, body))[:2] == (404, "not_found"), (path, body)
+
+
+def test_a_viewer_reads_and_an_analyst_creates(connect, requests):
+    viewer, analyst = connect(role="viewer"), connect(role="analyst")
+    assert all(viewer.get(collection)["items"] for collection in COLLECTIONS)
+    for path, body in requests:
+        assert refusal(viewer.post(path, body)) == (403, "permission_denied", "role_required")
+        assert analyst.post(path, body).status_code in (201, 202)
+    entries = AuditEntry.objects.filter(actor=f"key:{analyst.key[:8]}")
+    assert entries.count() == len(requests)
+
+
+def test_no_route_answers_without_a_good_key(api, requests):
+    wrong = [f"Bearer {api.key}x", f"Bearer {api.key[:8]}", "Bearer \0", "Bearer", api.key, ""]
+    routes = [*(("GET", path) for path in COLLECTIONS), *(("POST", path) for path, _ in requests)]
+    for method, path in routes:
+        for header in wrong:
+            response = api.request(method, path, headers={"Authorization": header})
+            assert refusal(response)[:2] == (401, "unauthenticated")
+    ApiKey.objects.update(revoked=True)
+    assert refusal(api.request("GET", "uploads")) == (401, "unauthenticated", "api_key_invalid")
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+def test_no_value_in_any_field_causes_a_500_and_a_refusal_changes_nothing(api, requests):
+    odd = [None, True, -1, 0.5, 1e308, 10**30, "", " ", "\0", "é" * 300, "x", [], [[]], [None]]
+    odd += [{}, {"\0": 1}, {"a": {"b": []}}, "9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00Z"]
+    choose = random.Random(0)
+    for path, body in requests:
+        for *parents, last in filter(None, places(body)):
+            before = row_counts()
+            for value in choose.sample(odd, 8):
+                changed = holder = deepcopy(body)
+                for key in parents:
+                    holder = holder[key]
+                holder[last] = value
+                response = api.post(path, changed)
+                if response.is_success:
+                    before = row_counts()
+                else:
+                    assert refusal(response)[0] in (400, 404), (path, changed, response.text)
+            assert row_counts() == before
+    api.run_jobs()
+    for collection in COLLECTIONS:
+        items = api.get(f"{collection}?page_size=200")["items"]
+        assert "internal_error" not in [item.get("reason") for item in items]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"{",
+        b"[]",
+        b"null",
+        b'{"a": NaN}',
+        b'{"a": 1e999}',
+        b'{"a": "\\ud800"}',
+        b'{"a": "\xff"}',
+        b'{"a":' + b"[" * 100_000,
+    ],
+    ids=lambda body: repr(body[:16]),
+)
+def test_what_is_not_a_json_object_is_refused(api, body):
+    headers = {"Content-Type": "application/json"}
+    assert refusal(api.request("POST", "uploads", headers, content=body)) == invalid("invalid_json")
+
+
+def test_other_faults_of_a_request_are_in_the_envelope(api):
+    def refused(method, path, **options):
+        status, _, reason = refusal(api.request(method, path, **options))
+        return status, reason
+
+    assert refused("POST", "uploads", json={"file_name": "x" * 2**20}) == (413, "body_too_large")
+    assert refused("POST", "uploads", data=UPLOAD) == (415, "unsupported_media_type")
+    assert refused("POST", "uploads") == (400, "missing_field")
+    assert refused("GET", "uploads/") == refused("GET", "uploads/a%00") == (404, "unknown_route")
+    assert refused("GET", "evaluations?protocol=x") == (400, "unknown_field")
+    assert refused("GET", "evaluations?protocol_id=%00") == (400, "invalid_value")
+    assert refused("GET", "uploads", headers={"Host": "elsewhere"}) == (400, "host_not_allowed")
+
+
+def test_an_error_names_the_field_however_deep(api):
+    bands = [{"band": "a", "min_score": 1}, {"band": "b", "min_score": "low"}]
+    body = protocol_body(["lbl"], []) | {"banding_policy": {"bands": bands}}
+    [detail] = api.post("protocols", body).json()["error"]["details"]
+    assert detail["field"] == "banding_policy.bands[1].min_score"
+
+
+def test_pages_run_newest_first_and_lose_nothing_to_ties_or_new_rows(api, time_machine):
+    time_machine.move_to(timezone.now(), tick=False)
+    made = [api.create("uploads", UPLOAD)["upload_id"] for _ in range(5)]
+    seen, token = [], ""
+    while token is not None:
+        page = api.get(f"uploads?page_size=2&page_token={token}")
+        seen += [item["upload_id"] for item in page["items"]]
+        token = page["next_page_token"]
+        time_machine.shift(timedelta(seconds=1))
+        api.create("uploads", UPLOAD)
+    assert seen == sorted(made, reverse=True)
+
+
+def test_a_key_makes_every_post_happen_once(api, requests):
+    for number, (path, body) in enumerate(requests):
+        headers = {"Idempotency-Key": f"key-{number}"}
+        first = api.post(path, body, headers=headers)
+        before = row_counts()
+        again = api.post(path, dict(reversed(body.items())), headers=headers)
+        assert (again.status_code, again.json()) == (first.status_code, first.json())
+        assert again.headers["Idempotent-Replayed"] == "true"
+        assert row_counts() == before
+
+
+def test_a_key_belongs_to_one_request_in_one_environment_for_a_day(api, connect, time_machine):
+    def post(client, **fields):
+        return client.post("uploads", UPLOAD | fields, headers={"Idempotency-Key": "k"})
+
+    assert post(api, source_id="src_none").status_code == 404
+    first = post(api).json()["upload_id"]
+    assert refusal(post(api, format="parquet")) == invalid("idempotency_key_reused")
+    assert post(connect(environment="test")).json()["upload_id"] != first
+    time_machine.move_to(timezone.now() + timedelta(hours=25))
+    assert post(api).json()["upload_id"] != first

@@ -1,0 +1,46 @@
+import httpx
+import pytest
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
+
+from foundation.jobs import runner
+from foundation.jobs.models import Job
+from foundation.projects.models import Role
+from foundation.projects.services import create_key, ensure_project
+from tessera_site.cli.local import operator
+from tests.client import Api
+from tests.shop import Shop
+
+
+def run_jobs():
+    while job := Job.objects.filter(state=Job.State.QUEUED).order_by("pk").first():
+        runner.run(job.pk)
+
+
+@pytest.fixture(scope="session")
+def application():
+    return get_wsgi_application()
+
+
+@pytest.fixture
+def connect(db, application, monkeypatch):
+    """Makes a client with a new key. Jobs run only while a client waits for one."""
+    # A request must not close the connection that holds the test's transaction.
+    monkeypatch.setattr(connection, "close_if_unusable_or_obsolete", lambda: None)
+
+    def connect(project="shop", environment="live", role="admin"):
+        actor = operator(ensure_project(project, by="tests"), environment)
+        http = httpx.Client(transport=httpx.WSGITransport(application), base_url="http://localhost")
+        return Api(http, create_key(actor, role=Role(role), name="tests"), run_jobs)
+
+    return connect
+
+
+@pytest.fixture
+def api(connect):
+    return connect()
+
+
+@pytest.fixture
+def shop():
+    return Shop()

@@ -1,0 +1,89 @@
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+from django.contrib.auth import authenticate
+from django.contrib.auth.models import User
+
+from foundation.projects.models import ApiKey, Project
+from tessera_site.cli import main
+
+PASSWORD = "correct horse battery"
+
+
+@pytest.fixture
+def tessera(db, monkeypatch):
+    monkeypatch.setattr("tessera_site.startup.set_up_django", lambda: None)
+    return lambda line, **options: CliRunner().invoke(main, line, **options)
+
+
+def test_a_key_is_printed_alone_works_and_can_be_revoked(tessera, api):
+    result = tessera("keys create --project shop --environment test --role viewer --name nightly")
+    [api.key] = result.stdout.splitlines()
+    prefix, _, secret = api.key.partition(".")
+    assert api.request("GET", "uploads").status_code == 200
+    assert secret not in str(ApiKey.objects.values())
+    assert f"{prefix}\ttest\tviewer\tactive\tnightly" in tessera("keys list --project shop").stdout
+
+    assert tessera(f"keys revoke {prefix}").exit_code == 0
+    assert api.request("GET", "uploads").status_code == 401
+    log = [line.split("\t")[1:] for line in tessera("audit --project shop").stdout.splitlines()]
+    assert log[:2] == [
+        ["test", "command line", f"key.{did}", prefix] for did in ("revoked", "created")
+    ]
+
+
+def test_a_user_is_created_given_roles_and_removed(tessera, rf):
+    tessera("users create ana --project shop", env={"TESSERA_PASSWORD": PASSWORD})
+    tessera("users create root --project shop --superuser", input=f"{PASSWORD}\n{PASSWORD}\n")
+    assert authenticate(rf.get("/"), username="root", password=PASSWORD).is_superuser
+    tessera("users grant ana --project shop --role admin")
+    assert tessera("users list --project shop").stdout == "ana\tadmin\nroot\tanalyst\n"
+    tessera("users remove ana --project shop")
+    assert tessera("users list --project shop").stdout == "root\tanalyst\n"
+    assert tessera("projects").stdout.endswith("\tshop\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("users create ana --project shop", "too short"),
+        ("keys create --project ''", "printable characters"),
+        ("keys create --project shop --name ''", "printable characters"),
+        ("keys list --project nowhere", "no project named"),
+        ("keys revoke nothing", "No key"),
+        ("users grant nobody --project shop --role admin", "no user named"),
+        ("worker", "CELERY_BROKER_URL"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause_and_changes_nothing(tessera, line, complaint):
+    result = tessera(line, env={"TESSERA_PASSWORD": "short"})
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert complaint in result.stderr
+    assert Project.objects.count() == User.objects.count() == 0
+
+
+@pytest.mark.parametrize("setting", ["TESSERA_MAX_COLUMNS", "TESSERA_STORAGE_URL"])
+def test_a_bad_setting_is_named(installation, setting):
+    result = installation.run("projects", **{setting: "s3://x"})
+    assert result.returncode == 2
+    assert setting in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import tessera_site.cli", {"django", "numpy", "rich"}),
+        (
+            "from tessera_site.startup import *; set_up_django(); import tessera_site.urls",
+            {"celery", "numba", "numpy", "polars", "pyarrow"},
+        ),
+    ],
+)
+def test_commands_and_the_web_process_start_without_heavy_libraries(code, unwanted):
+    script = f"{code}; import sys; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert not unwanted & set(loaded.stdout.split())

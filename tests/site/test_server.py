@@ -1,0 +1,93 @@
+"""`tessera serve` in embedded mode."""
+
+import os
+import signal
+import socket
+import sqlite3
+import stat
+from contextlib import closing
+
+import psutil
+
+from tests.site.conftest import eventually
+
+
+def worker_of(server):
+    return eventually(psutil.Process(server.pid).children)[0]
+
+
+def job_of(installation, report_id):
+    with closing(sqlite3.connect(installation.folder / "tessera.sqlite3")) as database:
+        query = "select state, attempts from jobs_job where subject_id = ?"
+        return database.execute(query, [report_id]).fetchone()
+
+
+def test_a_job_outlives_its_worker_and_its_server(installation, shop):
+    with installation.api() as (server, api):
+        body = shop.prepare(api, shop.scores(1), model=shop.scores(3))
+        # A pipe that nobody writes to, in place of the targets, holds each attempt mid-run.
+        [targets] = installation.folder.glob("files/*/datasets/*/*")
+        original = targets.rename(installation.folder / "original")
+        os.mkfifo(targets)
+        report_id = api.create("evaluations", body)["report_id"]
+        eventually(lambda: job_of(installation, report_id) == ("running", 1))
+        worker_of(server).kill()
+        eventually(lambda: api.http.get("/healthz").status_code == 503)
+        assert api.get(f"evaluations/{report_id}")["status"] == "running"
+
+        eventually(lambda: job_of(installation, report_id) == ("running", 2))
+        worker = worker_of(server)
+        server.kill()
+        eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+    original.replace(targets)
+    with installation.api() as (_, api):
+        assert api.wait(f"evaluations/{report_id}")["overall"] == "pass"
+    assert job_of(installation, report_id) == ("succeeded", 3)
+
+
+def test_one_server_holds_a_private_folder_and_stops_cleanly(installation):
+    with installation.api() as (server, api):
+        assert api.http.base_url.host == "127.0.0.1"
+        second = installation.run("serve", "--port", "0")
+        assert second.returncode == 2
+        assert "Another server" in second.stderr
+        worker = worker_of(server)
+        os.kill(server.pid, signal.SIGTERM)
+        assert server.wait(timeout=30) == 0
+        assert server.stderr.read() == ""
+        assert not worker.is_running()
+
+    modes = {
+        name: stat.S_IMODE((installation.folder / name).stat().st_mode)
+        for name in (".", "secret.key", "pseudonym.key")
+    }
+    assert modes == {".": 0o700, "secret.key": 0o600, "pseudonym.key": 0o600}
+    assert (installation.folder / ".gitignore").read_text() == "*\n"
+
+
+def test_a_taken_port_is_named(installation):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = installation.run("serve", "--port", str(taken.getsockname()[1]))
+    assert result.returncode == 2
+    assert "--port" in result.stderr
+
+
+def test_a_body_past_every_limit_is_refused_before_it_is_sent(served):
+    url = served.http.base_url
+    with socket.create_connection((url.host, url.port), timeout=30) as connection:
+        connection.sendall(
+            b"PUT /v1/x HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n"
+        )
+        answer = connection.makefile("rb").read().decode()
+    assert answer.startswith("HTTP/1.1 413")
+    assert '"reason": "file_too_large"' in answer
+
+
+def test_swagger_ui_and_its_assets_are_served_locally(served):
+    page = served.http.get("/docs")
+    assert page.status_code == 200
+    assert "https://" not in page.text
+    script = "/static/drf_spectacular_sidecar/swagger-ui-dist/swagger-ui-bundle.js"
+    assert script in page.text
+    assert served.http.get(script).status_code == 200

@@ -1,0 +1,135 @@
+import threading
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from foundation.jobs import queue, relay, runner
+from foundation.jobs.failures import JobFailure
+from foundation.jobs.models import Job
+from foundation.projects.services import ensure_project
+from foundation.uploads.services import open_upload
+from tessera_site.cli.local import operator
+
+
+def handler(subject, attempt):
+    """Each test puts its own in this one's place."""
+
+
+@pytest.fixture
+def job_doing(db, monkeypatch):
+    def job_doing(work):
+        monkeypatch.setattr("tests.test_jobs.handler", work)
+        actor = operator(ensure_project("shop", by="tests"))
+        subject = open_upload(actor, file_name="a", format="csv")
+        queue.enqueue(subject, "tests.test_jobs.handler")
+        return subject
+
+    return job_doing
+
+
+def succeed(subject, attempt):
+    attempt.succeed(status="synced", size_bytes=attempt.job.attempts)
+
+
+def test_a_repeated_message_runs_nothing(job_doing):
+    subject = job_doing(succeed)
+    runner.run(subject.job_id)
+    runner.run(subject.job_id)
+    subject.refresh_from_db()
+    assert (subject.status, subject.job.state, subject.job.attempts) == ("synced", "succeeded", 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason", "attempts"),
+    [
+        (JobFailure("bad_input", "It is bad."), "bad_input", 1),
+        (KeyError("c-1"), "internal_error", 3),
+    ],
+)
+def test_only_an_unexpected_error_is_tried_again(job_doing, error, reason, attempts):
+    def fail(subject, attempt):
+        raise error
+
+    subject = job_doing(fail)
+    runner.finish(subject)
+    assert (subject.status, subject.failure["reason"]) == ("failed", reason)
+    assert subject.job.attempts == attempts
+    assert "c-1" not in subject.failure["message"]
+
+
+def test_a_job_that_keeps_killing_its_worker_ends(job_doing, time_machine):
+    subject = job_doing(succeed)
+    time_machine.move_to(timezone.now())
+    for _ in range(queue.MAX_ATTEMPTS):
+        assert queue.claim(subject.job_id)
+        queue.recover_abandoned()
+        assert queue.claim(subject.job_id) is None
+        time_machine.shift(queue.PRESUMED_DEAD_AFTER)
+        queue.recover_abandoned()
+    subject.refresh_from_db()
+    assert subject.failure["reason"] == "worker_lost"
+
+
+def test_only_the_attempt_that_holds_the_row_records(job_doing):
+    subject = job_doing(succeed)
+    presumed_dead = queue.claim(subject.job_id)
+    relay.start_afresh()
+    successor = queue.claim(subject.job_id)
+    with pytest.raises(runner.Superseded):
+        succeed(subject, runner.Attempt(presumed_dead))
+    queue.fail(presumed_dead, JobFailure("late", "Too late."))
+    succeed(subject, runner.Attempt(successor))
+    subject.refresh_from_db()
+    assert (subject.status, subject.size_bytes, subject.failure) == ("synced", 2, None)
+
+
+def test_nothing_is_recorded_after_the_deadline(job_doing, time_machine):
+    def overrun(subject, attempt):
+        time_machine.move_to(timezone.now() + timedelta(hours=6))
+        succeed(subject, attempt)
+
+    subject = job_doing(overrun)
+    runner.finish(subject)
+    assert (subject.failure["reason"], subject.size_bytes) == ("timeout", None)
+
+
+def test_progress_shows_while_the_job_runs(job_doing):
+    seen = []
+
+    def halfway(subject, attempt):
+        attempt.report_progress(0.5)
+        subject.refresh_from_db()
+        seen.append(subject.progress)
+        succeed(subject, attempt)
+
+    subject = job_doing(halfway)
+    runner.finish(subject)
+    assert (seen, subject.progress) == ([0.5], None)
+
+
+def test_a_message_is_sent_once_and_again_if_it_seems_lost(job_doing, time_machine):
+    subject, sent = job_doing(succeed), []
+    relay.dispatch(sent.append)
+    relay.dispatch(sent.append)
+    assert sent == [subject.job_id]
+    time_machine.move_to(timezone.now() + 2 * queue.PRESUMED_LOST_AFTER)
+    relay.dispatch(sent.append)
+    assert sent == [subject.job_id] * 2
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_silent_job_keeps_its_heartbeat(job_doing, monkeypatch):
+    monkeypatch.setattr(runner, "HEARTBEAT_SECONDS", 0.01)
+
+    def wait_for_a_beat(subject, attempt):
+        beaten = Job.objects.filter(heartbeat_at__gt=attempt.job.heartbeat_at)
+        for _ in range(500):
+            if beaten.exists():
+                return succeed(subject, attempt)
+            threading.Event().wait(0.01)
+        raise JobFailure("no_heartbeat", "The row was never touched.")
+
+    subject = job_doing(wait_for_a_beat)
+    runner.finish(subject)
+    assert subject.status == "synced"
