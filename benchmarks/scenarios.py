@@ -22,6 +22,7 @@ class Scenario:
     tolerance: float = 0.0  # a non-inferiority margin; without one the rule is superiority
     list_size: int | None = None
     mishap: Callable[[Population], Population] | None = None  # befalls each test set
+    known_miss: bool = False  # shows where the guards run out; marked, but does not fail the run
 
     @property
     def kind(self) -> Kind:
@@ -119,7 +120,7 @@ SCENARIOS = (
     _list("List of 10", _PURE_TOP, 500, 10, 0.05),
     _list("List of 10", _PURE_TOP, 500, 10, 0.38),
     _list("List of 100", _PURE_TOP, 2500, 100, 0.036),
-    Scenario("List of 20", _alike(), 2000, "lift@1pct", 0.7),
+    Scenario("List of 20", _alike(separation=0.7), 2000, "lift@1pct", 1.5),
     Scenario("List of 200", _alike(), 2000, "capture@10pct", 0.06),
     # Regression
     Scenario("Heavy tail, capped forecasts", worlds.capped_spend, 100, "r2", 0.3),
@@ -146,4 +147,9 @@ SCENARIOS = (
     Scenario("Ten targets per entity", _repeated(0), 100, "auc", 0.1),
     Scenario("Ten targets per entity", _repeated(0), 100, "auc_within_time", 0.1),
     Scenario("A few entities hold most targets", _repeated(1.5), 150, "auc", 0.14),
+    # Tails too heavy for the guards
+    Scenario("Extreme tail", _shrunken(1.3, 50), 1000, "rmse", 20, known_miss=True),
+    Scenario(
+        "Extreme errors", partial(worlds.wild_errors, freedom=3), 300, "rmse", 0.2, known_miss=True
+    ),
 )

@@ -160,10 +160,10 @@ def shrunken_spend(rng: Generator, skill: float, *, spread: float, error: float)
     return _one_target_each(y, skill * y, y + error * _noise(rng))
 
 
-def wild_errors(rng: Generator, skill: float) -> Population:
-    """The outcome has light tails, but the errors of `new` do not."""
+def wild_errors(rng: Generator, skill: float, *, freedom: int = 4) -> Population:
+    """The outcome has light tails, but the errors of `new` follow Student's t."""
     y = _noise(rng)
-    new = y + (1 - skill) * rng.standard_t(4, ENTITIES)
+    new = y + (1 - skill) * rng.standard_t(freedom, ENTITIES)
     return _one_target_each(y, new, y + 0.7 * _noise(rng))
 
 
