@@ -16,8 +16,8 @@ from metrics_core.arrays import (
     encode_names,
     read_column,
     read_numbers,
-    run_ends,
 )
+from metrics_core.ranking import descending_order
 from metrics_core.results import ClassName
 from metrics_core.targets import Targets
 
@@ -31,14 +31,7 @@ class Scores:
     @cached_property
     def order(self) -> Integers:
         """Rows from the highest score down. Ties stay in row order, which is entity id order."""
-        # Two SIMD sorts are several times faster than one stable sort. A NaN would turn SIMD off.
-        keys = np.fmin(-self.values, np.inf)
-        order = np.argsort(keys)
-        ends_tie = run_ends(keys[order])
-        if ends_tie.all():
-            return order
-        tie_number: Integers = np.cumsum(ends_tie) - ends_tie
-        return np.sort(tie_number << 32 | order) & 0xFFFFFFFF
+        return descending_order(self.values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import pairwise
 from numbers import Integral, Real
 
-from metrics_core.registry import TopList
+from metrics_core.registry import ListSize
 
 UNBANDED = "unbanded"
 DEFAULT_LIST_SHARE = Fraction(10, 100)
@@ -61,6 +61,10 @@ class BandingPolicy:
                 raise ValueError(f"{name} must be a whole number of at least 1.")
 
     @property
+    def band_names(self) -> list[str]:
+        return [*(band.name for band in self.bands), UNBANDED]
+
+    @property
     def min_scores(self) -> list[float]:
         return [band.min_score for band in self.bands if band.min_score is not None]
 
@@ -70,15 +74,15 @@ class BandingPolicy:
         shares = (band.top_fraction for band in self.bands)
         return [Fraction(str(share)) for share in shares if share is not None]
 
-    def n_top(self, top: TopList, *, n_covered: int, n_entities: int) -> int:
-        """The length of a metric's list, when `n_covered` of the `n_entities` are ranked."""
-        if top.size == "list":
-            size = self.list_size or top_count(DEFAULT_LIST_SHARE, n_entities)
-        elif top.size == "budget":
-            size = self.alert_budget or top_count(DEFAULT_ALERT_SHARE, n_entities)
+    def n_top(self, size: ListSize, *, n_covered: int, n_entities: int) -> int:
+        """The length of a list, when `n_covered` of the `n_entities` are ranked."""
+        if size == "list":
+            length = self.list_size or top_count(DEFAULT_LIST_SHARE, n_entities)
+        elif size == "budget":
+            length = self.alert_budget or top_count(DEFAULT_ALERT_SHARE, n_entities)
         else:
-            size = top_count(top.size, n_covered)
-        return min(int(size), n_covered)
+            length = top_count(size, n_covered)
+        return min(int(length), n_covered)
 
 
 def top_count(share: Fraction, n_entities: int) -> int:

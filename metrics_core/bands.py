@@ -1,20 +1,21 @@
-"""Assigning entities to the bands of a policy, and counting them."""
+"""Counting entities and positives by band."""
 
 import numpy as np
 
-from metrics_core.arrays import Flags, Integers, count
-from metrics_core.banding import UNBANDED, BandingPolicy, top_count
+from metrics_core.arrays import Flags, Integers
+from metrics_core.banding import BandingPolicy
+from metrics_core.ranking import band_at_each_place
 from metrics_core.results import BandCount, BandMatrix
-from metrics_core.scopes import Ranking, View
+from metrics_core.scopes import View
 
 
 def band_matrix(rows: View, columns: View, policy: BandingPolicy) -> BandMatrix:
     """Two views of one scope, entity by entity."""
     first, second = rows.ranked_entities, columns.ranked_entities
-    names = [*(band.name for band in policy.bands), UNBANDED]
+    names = policy.band_names
     column_of_entity = np.empty(rows.scope.targets.n_entities, dtype=np.int64)
-    column_of_entity[second.entity] = _bands(second, policy)
-    cell = _bands(first, policy) * len(names) + column_of_entity[first.entity]
+    column_of_entity[second.entity] = band_at_each_place(second.scores, policy)
+    cell = band_at_each_place(first.scores, policy) * len(names) + column_of_entity[first.entity]
 
     def table(entities: Flags | slice) -> Integers:
         return np.bincount(cell[entities], minlength=len(names) ** 2).reshape(len(names), -1)
@@ -30,11 +31,3 @@ def band_counts(view: View, policy: BandingPolicy) -> list[BandCount]:
         BandCount(band, matrix.counts[position][position], matrix.positives[position][position])
         for position, band in enumerate(matrix.bands)
     ]
-
-
-def _bands(ranking: Ranking, policy: BandingPolicy) -> Integers:
-    """The band at each place of the ranking; one past the last band is unbanded."""
-    ends = [count(ranking.scores >= float(min_score)) for min_score in policy.min_scores]
-    ends += [top_count(share, len(ranking)) for share in policy.top_fractions]
-    sizes = np.diff([0, *ends, len(ranking)])
-    return np.repeat(np.arange(len(sizes)), sizes)

@@ -8,6 +8,8 @@ from typing import Literal, get_args
 Task = Literal["binary", "multiclass", "regression"]
 TASKS: tuple[Task, ...] = get_args(Task)
 
+ListSize = Fraction | Literal["list", "budget"]  # a share of the entities, or the policy's count
+
 MAX_PREDICTION_TIMES = 60
 
 
@@ -20,7 +22,7 @@ class TopList:
     """What a decision metric reads: a rate of the list cut from the top of the ranking."""
 
     rate: Literal["lift", "capture", "precision"]
-    size: Fraction | Literal["list", "budget"]  # a share of the entities, or the policy's count
+    size: ListSize
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def measures(
 
 def list_length(scope: Scope, top: TopList, policy: BandingPolicy) -> int:
     n_covered = scope.support.n_entities
-    return policy.n_top(top, n_covered=n_covered, n_entities=scope.targets.n_entities)
+    return policy.n_top(top.size, n_covered=n_covered, n_entities=scope.targets.n_entities)
 
 
 def describe_cut(view: View, top: TopList, policy: BandingPolicy) -> Cut:
