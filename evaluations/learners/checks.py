@@ -1,0 +1,78 @@
+"""Fits a reference check by name, and scores with it."""
+
+import json
+from dataclasses import asdict, dataclass
+from importlib import import_module
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import polars as pl
+
+from evaluations.learners.columns import Column, Numeric, encode_columns, learn_columns
+from evaluations.learners.examples import Examples, Skip
+from evaluations.learners.outcomes import Coding, Scores, learn_coding
+from evaluations.learners.samples import Problem
+from foundation.datasets.feature_view import recency_and_frequency
+from metrics_core.arrays import Floats
+
+CheckName = Literal["recency", "linear", "gbdt"]
+
+_CELLS_SCORED_AT_ONCE = 4_000_000
+
+
+class Model(Protocol):
+    def predict(self, features: Floats) -> Floats:
+        """[row, output], each row from its own features alone."""
+
+    def describe(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class FittedCheck:
+    name: CheckName
+    task: str
+    columns: list[Column]
+    coding: Coding
+    model: Model
+
+    def score(self, features: pl.DataFrame) -> Scores:
+        """Probabilities of a 1, predicted values, or each train class's probabilities."""
+        step = _CELLS_SCORED_AT_ONCE // len(self.columns)
+        outputs = [
+            self.model.predict(encode_columns(self.columns, features.slice(start, step)))
+            for start in range(0, max(features.height, 1), step)
+        ]
+        return self.coding.decode(np.concatenate(outputs))
+
+    def artifact(self) -> bytes:
+        """The fitted check as JSON. It can hold the levels of text columns."""
+        description = {
+            "check": self.name,
+            "task": self.task,
+            "columns": [asdict(column) for column in self.columns],
+            "outcomes": asdict(self.coding),
+            "model": self.model.describe(),
+        }
+        return json.dumps(description, allow_nan=False, default=np.ndarray.tolist).encode()
+
+
+def fit_check(
+    name: CheckName, *, task: str, train: Examples, validation: Examples, seed: int
+) -> FittedCheck:
+    """Fit on `train` and tune on `validation`, on one thread. Raises `Skip`."""
+    coding = learn_coding(task, train.outcomes)
+    columns = learn_columns(train.features)
+    if name == "recency":
+        columns = _single_feature_candidates(columns)
+    if not columns:
+        raise Skip("no_features")
+    learner = import_module(f"evaluations.learners.{name}")  # SciPy and LightGBM load slowly
+    model = learner.fit(Problem(columns, coding, train, validation, seed))
+    return FittedCheck(name, task, columns, coding, model)
+
+
+def _single_feature_candidates(columns: list[Column]) -> list[Column]:
+    numeric: dict[str, Column] = {
+        column.name: column for column in columns if isinstance(column, Numeric)
+    }
+    return [numeric[name] for name in recency_and_frequency(list(numeric)) or numeric]

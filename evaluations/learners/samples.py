@@ -1,0 +1,125 @@
+"""The rows that a learner fits, bounded in number, and the held-out rows that tune it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluations.learners.columns import Column, encode_columns
+from evaluations.learners.examples import Examples
+from evaluations.learners.outcomes import MIN_PER_OUTCOME, Coding
+from metrics_core.arrays import Floats, Integers
+
+_MOST_CELLS = 20_000_000
+_MOST_ROWS = 250_000
+_MOST_VALIDATION_ROWS = 30_000
+_MIN_VALIDATION_ROWS = 1000
+_FOLDS = 5
+_MOST_ROWS_FOR_EVERY_FOLD = 10_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: Floats  # [row, column]
+    outputs: Floats  # [row, output]
+    weights: Floats  # in proportion to the rows that each stands for
+    strata: Integers
+    entities: Integers
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: NDArray[Any]) -> "Sample":
+        features = np.asfortranarray(self.features[rows])
+        return Sample(
+            features, self.outputs[rows], self.weights[rows], self.strata[rows], self.entities[rows]
+        )
+
+    def at_most(self, limit: int, seed: int) -> "Sample":
+        if len(self) <= limit:
+            return self
+        rows, weights = _thin(self.strata, self.weights, limit, seed)
+        kept = self.take(rows)
+        return Sample(kept.features, kept.outputs, weights, kept.strata, kept.entities)
+
+
+@dataclass(frozen=True)
+class Fold:
+    fitted: Sample
+    held_out: Sample
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Everything that a learner may see."""
+
+    columns: list[Column]
+    coding: Coding
+    train: Examples
+    validation: Examples
+    seed: int
+
+    def train_sample(self) -> Sample:
+        return self._sample(self.train, _MOST_ROWS)
+
+    def folds(self) -> list[Fold]:
+        """Train against validation, or against parts of itself where validation is too small."""
+        train = self.train_sample()
+        validation = self._sample(self.validation, _MOST_VALIDATION_ROWS)
+        if _can_tune(validation):
+            return [Fold(train, validation)]
+        parts = _deal(train, self.seed)
+        n_folds = _FOLDS if len(train) <= _MOST_ROWS_FOR_EVERY_FOLD else 1
+        return [Fold(train.take(parts != n), train.take(parts == n)) for n in range(n_folds)]
+
+    def _sample(self, examples: Examples, limit: int) -> Sample:
+        strata = self.coding.strata(examples.outcomes)
+        known = np.flatnonzero(strata >= 0)
+        limit = min(limit, _MOST_CELLS // len(self.columns))
+        kept, weights = _thin(strata[known], np.ones(len(known)), limit, self.seed)
+        rows = known[kept]
+        if not len(rows):
+            features = np.empty((0, len(self.columns)))
+        elif len(rows) == len(strata):
+            features = encode_columns(self.columns, examples.features)
+        else:
+            features = encode_columns(self.columns, examples.features[rows])
+        outputs = self.coding.encode(examples.outcomes[rows])
+        return Sample(features, outputs, weights, strata[rows], examples.entities[rows])
+
+
+def _can_tune(validation: Sample) -> bool:
+    if len(validation) < _MIN_VALIDATION_ROWS:
+        return False
+    commonest = np.unique(validation.outputs, axis=0, return_counts=True)[1].max()
+    return bool(len(validation) - commonest >= MIN_PER_OUTCOME)
+
+
+def _thin(strata: Integers, weights: Floats, limit: int, seed: int) -> tuple[Integers, Floats]:
+    """At most `limit` rows and their new weights. Only the largest strata lose rows."""
+    if len(strata) <= limit:
+        return np.arange(len(strata)), weights
+    generator = np.random.default_rng(seed)
+    sizes = np.bincount(strata)
+    kept = np.zeros(len(strata))
+    for done, stratum in enumerate(np.argsort(sizes, kind="stable")):
+        quota = min(sizes[stratum], limit // (len(sizes) - done))
+        if quota:
+            members = np.flatnonzero(strata == stratum)
+            kept[generator.choice(members, quota, replace=False)] = sizes[stratum] / quota
+            limit -= quota
+    rows = np.flatnonzero(kept)
+    new_weights = weights[rows] * kept[rows]
+    return rows, new_weights / new_weights.mean()
+
+
+def _deal(sample: Sample, seed: int) -> Integers:
+    """Each row's fold. An entity stays whole, and every stratum is spread over the folds."""
+    _, groups = np.unique(sample.entities, return_inverse=True)
+    if groups.max() < 2 * _FOLDS:
+        groups = np.arange(len(sample))
+    rarity = np.full(groups.max() + 1, len(sample))
+    np.minimum.at(rarity, groups, np.bincount(sample.strata)[sample.strata])
+    order = np.lexsort((np.random.default_rng(seed).random(len(rarity)), rarity))
+    return np.argsort(order)[groups] % _FOLDS

@@ -1,0 +1,94 @@
+"""The standardised terms of a linear model: each column as it is, compressed, and as flags."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluations.learners.columns import Category, Column
+from evaluations.learners.samples import Sample
+from metrics_core.arrays import Floats
+
+_MOST_TERMS = 300
+_MOST_FLAGS_PER_CATEGORY = 200
+
+
+@dataclass(frozen=True)
+class Term:
+    position: int
+    form: Literal["plain", "asinh", "is_missing", "is_level"]
+    level: int = 0
+    lowest: float = -np.inf
+    highest: float = np.inf
+    mean: float = 0.0
+    spread: float = 1.0
+
+    def raw(self, features: Floats) -> Floats:
+        cells = features[:, self.position]
+        match self.form:
+            case "plain":
+                return cells
+            case "asinh":
+                return np.arcsinh(cells)
+            case "is_missing":
+                return np.isnan(cells).astype(np.float64)
+            case "is_level":
+                return (cells == self.level).astype(np.float64)
+
+    def standardise(self, raw: Floats) -> Floats:
+        """Kept within the range that was fitted, and zero where missing."""
+        values = np.clip(raw, self.lowest, self.highest)
+        values -= self.mean
+        values /= self.spread
+        values[np.isnan(values)] = 0
+        return values
+
+    def of(self, features: Floats) -> Floats:
+        return self.standardise(self.raw(features))
+
+
+def learn_terms(columns: Sequence[Column], sample: Sample) -> list[Term]:
+    """The terms that vary, or of too many, those most correlated with the outcome."""
+    centred = sample.outputs - np.average(sample.outputs, axis=0, weights=sample.weights)
+    weighted = centred * sample.weights[:, None]
+    relevance: dict[Term, float] = {}
+    for term in _candidates(columns):
+        raw = term.raw(sample.features)
+        present = raw[~np.isnan(raw)]
+        if not len(present) or present.min() == present.max():
+            continue
+        # A flag is not scaled up by its rarity, so the penalty holds a rare level back.
+        spread = 0.5 if term.form in ("is_missing", "is_level") else float(present.std())
+        if spread == 0:
+            continue
+        term = replace(
+            term,
+            lowest=float(present.min()),
+            highest=float(present.max()),
+            mean=float(present.mean()),
+            spread=spread,
+        )
+        values = term.standardise(raw)
+        relevance[term] = float(np.sum((values @ weighted) ** 2) / (values @ values))
+    return sorted(relevance, key=relevance.__getitem__, reverse=True)[:_MOST_TERMS]
+
+
+def design_matrix(terms: Sequence[Term], features: Floats) -> NDArray[np.float32]:
+    """A column of ones, then the terms."""
+    design = np.ones((len(features), 1 + len(terms)), dtype=np.float32, order="F")
+    for position, term in enumerate(terms, start=1):
+        design[:, position] = term.of(features)
+    return design
+
+
+def _candidates(columns: Sequence[Column]) -> Iterator[Term]:
+    for position, column in enumerate(columns):
+        if isinstance(column, Category):
+            for level in range(min(len(column.levels), _MOST_FLAGS_PER_CATEGORY)):
+                yield Term(position, "is_level", level)
+        else:
+            yield Term(position, "plain")
+            yield Term(position, "asinh")
+            yield Term(position, "is_missing")
