@@ -50,16 +50,6 @@ def read_numbers(values: ArrayLike, what: str, length: int | None = None) -> Flo
     return numbers
 
 
-def read_times(values: ArrayLike, length: int) -> Integers:
-    column = read_column(values, "times", length)
-    if column.dtype.kind == "M":
-        if np.isnat(column).any():
-            raise ValueError("times holds a missing value.")
-    elif column.dtype.kind not in "iu" or column.max() > np.iinfo(np.int64).max:
-        raise ValueError("times must hold 64-bit integers or datetime64 values.")
-    return column.astype(np.int64)
-
-
 def encode_names(column: NDArray[Any], what: str) -> tuple[list[ClassName], Integers]:
     """The distinct names in order, and each cell's position among them, or MISSING.
 

@@ -15,11 +15,11 @@ from metrics_core.arrays import (
     encode_names,
     read_column,
     read_numbers,
-    read_times,
     run_ends,
 )
 from metrics_core.registry import MAX_PREDICTION_TIMES, Task
 from metrics_core.results import ClassName
+from metrics_core.times import read_times
 from metrics_core.weights import MAX_WEIGHT
 
 MAX_TARGETS = np.iinfo(np.int32).max // MAX_WEIGHT  # the kernels add weights in 32 bits

@@ -37,7 +37,7 @@ MULTICLASS = {"task": "multiclass", "y": list("abab")}
         ({"entities": ["a", NAN, "b", "c"]}, "entities holds a missing value"),
         ({"entities": ["a", 1, "b", "c"]}, "only text or only whole numbers"),
         ({"entities": [0.5, 1, 2, 3]}, "only text or only whole numbers"),
-        ({"times": [0.5, 1, 2, 3]}, "integers or datetime64"),
+        ({"times": [0.5, 1, 2, 3]}, "integers, dates, datetimes"),
         ({"times": np.array(["NaT"] * 4, "datetime64[s]")}, "times holds a missing value"),
         ({"task": "ranking"}, "Unknown task"),
         ({"metrics": "auc"}, "collection of names"),
