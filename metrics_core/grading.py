@@ -11,7 +11,8 @@ from metrics_core import bands
 from metrics_core.arms import Arm, ArmInput, read_arm
 from metrics_core.banding import BandingPolicy, is_whole_number
 from metrics_core.evidence import Evidence, weigh_evidence
-from metrics_core.guards import Comparison, looks_inverted
+from metrics_core.guards import Comparison
+from metrics_core.inversion import aucs_that_show_direction, is_below_chance
 from metrics_core.measures import curves, lists, plan
 from metrics_core.measures.measure import ListMeasure, Measure, Undefined
 from metrics_core.registry import TASKS, Metric, Task, find_metric, standard_metrics
@@ -25,6 +26,7 @@ from metrics_core.results import (
     Estimate,
     Support,
 )
+from metrics_core.scale import looks_misscaled
 from metrics_core.scopes import Scope, View
 from metrics_core.targets import Targets
 
@@ -50,7 +52,7 @@ def grade(
 
     An arm holds a score for each target, or NaN where it has none. For a multiclass task it is a
     mapping from class to scores, or the predicted classes. Without `entities`, each row is its own.
-    `declared_direction` names the arms that are known not to run backwards.
+    `declared_direction` names the arms that are known to run forwards, in the units of `y`.
     """
     if task not in TASKS:
         raise ValueError(f"Unknown task {task!r}. Use one of {', '.join(TASKS)}.")
@@ -129,7 +131,8 @@ class Grading:
         self._views: dict[tuple[str, Scope], View] = {}
         self._measures: dict[View, dict[str, Measure | Undefined]] = {}
         self._evidence: dict[tuple[Scope, str], Evidence] = {}
-        self._inverted: dict[View, bool] = {}
+        self._inverted: dict[tuple[View, str], bool] = {}
+        self._misscaled: dict[View, bool] = {}
         views = [self._view(arm, None) for arm in arms]
         if any(metric.is_decision for metric in metrics):
             views += [
@@ -178,8 +181,8 @@ class Grading:
         comparison = compare(first, second)
         widened = comparison.widened()
         withheld = widened.reason or comparison.reason_to_withhold(self._min_coverage)
-        if not withheld and b not in self._declared_direction and self._is_inverted(views[1]):
-            withheld = "comparator_looks_inverted"
+        if not withheld and b not in self._declared_direction:
+            withheld = self._doubt_about_comparator(views[1], metric)
         shared = _with_ties_shared(first), _with_ties_shared(second)
         return result(
             **vars(widened),
@@ -273,11 +276,21 @@ class Grading:
             return Estimate(reason=measure.reason)
         return measure.spread(self._resampler).estimate
 
-    def _is_inverted(self, view: View) -> bool:
-        if view.scope.is_binary and view not in self._inverted:
-            auc = self._measures[view].get("auc") or curves.auc(view)
-            self._inverted[view] = isinstance(auc, Measure) and looks_inverted(auc, self._resampler)
-        return self._inverted.get(view, False)
+    def _doubt_about_comparator(self, view: View, metric: Metric) -> str | None:
+        for name, auc in aucs_that_show_direction(view.scope, metric).items():
+            if (view, name) not in self._inverted:
+                measure = self._measures[view].get(name) or auc(view)
+                self._inverted[view, name] = is_below_chance(measure, self._resampler)
+            if self._inverted[view, name]:
+                return "comparator_looks_inverted"
+        if self._targets.task == "regression" and self._is_misscaled(view):
+            return "comparator_looks_misscaled"
+        return None
+
+    def _is_misscaled(self, view: View) -> bool:
+        if view not in self._misscaled:
+            self._misscaled[view] = looks_misscaled(view, self._resampler)
+        return self._misscaled[view]
 
 
 def _with_ties_shared(measure: Measure) -> Measure:

@@ -12,12 +12,13 @@ import numpy as np
 
 from metrics_core.evidence import Evidence
 from metrics_core.intervals import TAIL, Spread, finite_estimate
-from metrics_core.measures.curves import CHANCE_AUC
 from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
 
 MIN_ENTITIES = 30
+# A bound read from B resamples leaves out 2.5% + 0.95 / (B + 1) on average: 3% at this floor.
+MIN_RESAMPLES = 200
 
 _SKEW = 1.5  # times the third moment over the second; a BCa interval comes to about 1.3
 _UNSEEN_MISSES = 3.4  # a sample shows none of this many expected misses 3.3% of the time
@@ -59,6 +60,8 @@ class Comparison:
             return "low_coverage"
         if isinstance(self.first, ListMeasure) and self.first.holds_everyone:
             return "list_covers_everyone"
+        if self.resampler.resamples < MIN_RESAMPLES:
+            return "too_few_resamples"
         if self.evidence.smallest_class < MIN_ENTITIES or self.spread.undefined_share > TAIL:
             return "insufficient_support"
         return None
@@ -88,9 +91,3 @@ class Comparison:
         with np.errstate(over="ignore", invalid="ignore"):
             cost = first.formula(loss + entities * largest, *others) - first.formula(loss, *others)
         return abs(float(cost[0]))
-
-
-def looks_inverted(auc: Measure, resampler: Resampler) -> bool:
-    """Whether an AUC and its whole interval are below chance."""
-    # The value comes first, since it spares most arms a bootstrap that nobody asked for.
-    return auc.observed(resampler) < CHANCE_AUC and auc.spread(resampler).upper < CHANCE_AUC

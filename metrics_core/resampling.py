@@ -36,6 +36,7 @@ Tally = Callable[[Block], NDArray[Any]]
 
 class Resampler:
     def __init__(self, n_entities: int, *, resamples: int, seed: int, threads: int | None) -> None:
+        self.resamples = resamples
         self._n_entities = n_entities
         self._columns = 1 + resamples
         self._seed = seed

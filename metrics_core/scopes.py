@@ -125,12 +125,14 @@ class View:
     def _output(self) -> Floats | Integers:
         return self.scores.values if self.arm.predicted is None else self.arm.predicted
 
-    def rank(self, rows: Flags) -> Ranking:
+    def rank(self, rows: Flags, *, positive: Flags | None = None) -> Ranking:
+        if positive is None:
+            positive = self.scope.positive
         order = self.scores.order
         if not rows.all():
             order = order[rows[order]]
         entity = self.scope.targets.entity[order]
-        return Ranking(entity, self.scope.positive[order], self.scores.values[order])
+        return Ranking(entity, positive[order], self.scores.values[order])
 
     @cached_property
     def ranked_targets(self) -> Ranking:

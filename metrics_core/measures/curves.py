@@ -13,13 +13,13 @@ CHANCE_AUC = 0.5
 
 def auc(view: View) -> Measure | Undefined:
     """The area under the ROC curve. A resample that lacks a class takes 0.5."""
-    return _auc_of(view.ranked_targets)
+    return auc_of(view.ranked_targets)
 
 
 def auc_at_each_time(view: View) -> dict[int, Measure | Undefined]:
     scope, targets = view.scope, view.scope.targets
     return {
-        time: _auc_of(view.rank(scope.covered & (targets.time == time)))
+        time: auc_of(view.rank(scope.covered & (targets.time == time)))
         for time in targets.prediction_times or ()
     }
 
@@ -42,7 +42,7 @@ def average_precision(view: View) -> Measure | Undefined:
     return Measure((_curve(ranking, with_precision=True),), _mean_precision)
 
 
-def _auc_of(ranking: Ranking) -> Measure | Undefined:
+def auc_of(ranking: Ranking) -> Measure | Undefined:
     return _missing_class(ranking) or Measure((_curve(ranking, with_precision=False),), _mean_area)
 
 

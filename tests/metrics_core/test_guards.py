@@ -125,6 +125,30 @@ def test_a_backwards_comparator_is_not_judged_until_its_direction_is_declared(na
     assert compare(y, new, -old, name, declared_direction=["old"]).beats()
 
 
+@pytest.mark.parametrize("name", ["lift@10pct", "auc_within_time"])
+def test_a_comparator_that_is_backwards_only_within_each_time_is_not_judged(name):
+    rng = np.random.default_rng(0)
+    entities, period = np.divmod(np.arange(4000), 2)
+    signal, chance, noise = rng.normal(size=(3, 4000))
+    y, old = signal + chance + 2.5 * period > 2.5, 10 * period - signal
+    rows = {"entities": entities, "times": period}
+    pooled = compare(y, noise, old, **rows)
+    assert pooled.second.lower > 0.6
+    assert pooled.decide().outcome == "FAIL"
+    assert compare(y, noise, old, name, **rows).decide() == undecided("comparator_looks_inverted")
+    assert compare(y, noise, old, name, **rows, declared_direction=["old"]).beats()
+    assert compare(y, noise, 10 * period + signal, name, **rows).withheld is None
+
+
+@pytest.mark.parametrize(
+    ("resamples", "withheld"), [(2, "too_few_resamples"), (199, "too_few_resamples"), (200, None)]
+)
+def test_a_difference_needs_200_resamples(resamples, withheld):
+    difference = compare(*sample(), resamples=resamples)
+    assert difference.withheld == withheld
+    assert difference.value is not None
+
+
 def test_a_backwards_candidate_simply_fails():
     y, new, old = sample()
     assert compare(y, -new, old).decide().outcome == "FAIL"
