@@ -1,9 +1,11 @@
 """What the file formats hand to the cell rules, and what the rules hand back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import polars as pl
+import pyarrow.compute as pc
 
 from foundation.tables.layout import Layout
 
@@ -14,6 +16,11 @@ _NULL_SPELLINGS = [*map(str.lower, NULL_MARKERS), "na", "n/a", "none", "nat", "-
 # How exports write the whole numbers of a column that has passed through floating point.
 _WHOLE_NUMBER_AS_FLOAT = r"^(?:-?(0)|(-?[1-9][0-9]*))\.0+$"
 
+_UTF8 = (
+    r"\A(?:[\x00-\x7f]|(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|(?:[\xe1-\xec\xee\xef]"
+    r"|\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf])*\z"
+)
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -22,14 +29,21 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class RawTable:
-    """The mapped columns by their keys, as the file holds them, and its unreadable rows."""
+class RawRows:
+    """A run of rows: their columns by key, as the file holds them, and the unreadable rows."""
 
-    layout: Layout
-    column_names: list[str]
     row_count: int
     cells: dict[str, pl.Series]
     row_faults: dict[Fault, pl.Series] = field(default_factory=dict)
+
+
+class TableFile(Protocol):
+    """A file in which the mapped columns have been found. It can be read any number of times."""
+
+    layout: Layout
+    column_names: list[str]
+
+    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]: ...
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,17 @@ class Reading:
 
     values: pl.Series
     faults: dict[Fault, pl.Series] = field(default_factory=dict)
+
+
+def decoded(cells: pl.Series) -> pl.Series:
+    """Bytes become text, or null where they are not UTF-8. Other cells stay as they are."""
+    if cells.dtype != pl.Binary:
+        return cells
+    try:
+        return cells.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        is_text = pl.Series(pc.match_substring_regex(cells.to_arrow(), _UTF8))
+        return cells.set(~is_text, None).cast(pl.String)
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -1,110 +1,81 @@
 """Reads the mapped columns of a CSV file as text, a block of records at a time."""
 
-import codecs
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-import charset_normalizer
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from foundation.tables.cells import Fault, RawTable
+from foundation.tables.cells import Fault, RawRows
 from foundation.tables.columns import locate_columns
-from foundation.tables.csv_header import Row, check_header_is_whole, find_header, header_at
+from foundation.tables.csv_header import (
+    SEARCHED_BYTES,
+    Row,
+    check_header_is_whole,
+    find_header,
+    header_at,
+)
 from foundation.tables.csv_records import count_cells, split_records, well_formed_length
+from foundation.tables.csv_text import Utf8Text, settle_encoding
 from foundation.tables.layout import Layout, Limits
+from foundation.tables.parts import regroup
 from foundation.tables.violations import UnusableFile, Violation
 
 BLOCK_BYTES = 8 << 20
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _REPEATED_HEADER = Fault(
     "repeated_header", "This row repeats the header, as when files are joined. Remove it."
 )
 
 
-def read_csv(
-    data: bytes, columns: Sequence[str], limits: Limits, layout: Layout | None
-) -> RawTable:
-    encoding = layout.encoding if layout and layout.encoding else _detect_encoding(data)
-    text = _as_utf8(data, encoding)
-    if layout and layout.delimiter and layout.header_row:
-        header = header_at(text, layout.delimiter, layout.header_row)
-    else:
-        header = find_header(text, columns)
-    limits.check_columns(len(header.cells))
-    check_header_is_whole(text, header)
-    positions = locate_columns(header.cells, columns)
-    rows = _read_rows(text, header, list(positions.values()) or [0], limits)
-    return RawTable(
-        layout=Layout(encoding, header.delimiter, header.line),
-        column_names=[name.strip() for name in header.cells],
-        row_count=rows.height,
-        cells={key: rows[str(position)] for key, position in positions.items()},
-        row_faults=_row_faults(rows, header),
-    )
+class CsvFile:
+    def __init__(
+        self, data: bytes, columns: Sequence[str], limits: Limits, layout: Layout | None
+    ) -> None:
+        self._data = data
+        self._limits = limits
+        self._encoding = settle_encoding(data, layout.encoding if layout else None)
+        head = Utf8Text(data, self._encoding).peek(SEARCHED_BYTES)
+        if layout and layout.delimiter and layout.header_row:
+            self._header = header_at(head, layout.delimiter, layout.header_row)
+        else:
+            self._header = find_header(head, columns)
+        limits.check_columns(len(self._header.cells))
+        check_header_is_whole(head, self._header)
+        self._positions = locate_columns(self._header.cells, columns)
+        self.layout = Layout(self._encoding, self._header.delimiter, self._header.line)
+        self.column_names = [name.strip() for name in self._header.cells]
+
+    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
+        pieces = self._pieces([self._positions[key] for key in keys] or [0])
+        for rows in regroup([pieces], rows_per_part, self._limits):
+            cells = {key: rows[str(self._positions[key])] for key in keys}
+            yield RawRows(rows.height, cells, _row_faults(rows, self._header))
+
+    def _pieces(self, positions: list[int]) -> Iterator[pl.DataFrame]:
+        """The rows below the header, with columns named by position. A ragged row is all null."""
+        row_count = 0
+        for block in _blocks(Utf8Text(self._data, self._encoding), self._header):
+            if not block:
+                raise _unclosed_quote(row_count + 1)
+            rows = _read_block(block, self._header, positions)
+            row_count += rows.height
+            self._limits.check_rows(row_count)
+            yield rows
 
 
-def _detect_encoding(data: bytes) -> str:
-    # Tables are not prose, so no encoding is ruled out for giving untidy text.
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    possible = {encoding for match in matches for encoding in match.could_be_from_charset}
-    for encoding in _ENCODINGS:
-        if encoding in possible:
-            return encoding
-    raise _not_text()
-
-
-def _as_utf8(data: bytes, encoding: str) -> bytes:
-    # The mark says that this is UTF-8, whichever other encoding its damaged bytes would fit.
-    if data.startswith(codecs.BOM_UTF8) and encoding != "utf_8":
-        raise _not_text()
-    try:
-        text = data if encoding == "utf_8" else data.decode(encoding).encode()
-    except UnicodeError:
-        raise _not_text() from None
-    if b"\0" in text:
-        raise _not_text()
-    return text.removeprefix(codecs.BOM_UTF8)
-
-
-def _not_text() -> UnusableFile:
-    return UnusableFile(
-        "unparseable_file",
-        "The file is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
-        "Export it again as CSV in UTF-8.",
-    )
-
-
-def _read_rows(text: bytes, header: Row, positions: list[int], limits: Limits) -> pl.DataFrame:
-    """The rows below the header, with columns named by position. A ragged row is all null."""
-    frames = [pl.DataFrame(schema=dict.fromkeys(map(str, positions), pl.String))]
-    row_count = decoded_bytes = 0
-    for block in _blocks(text, header):
-        if not block:
-            raise _unclosed_quote(row_count + 1)
-        frames.append(_read_block(block, header, positions))
-        row_count += frames[-1].height
-        decoded_bytes += int(frames[-1].estimated_size())
-        limits.check_rows(row_count)
-        limits.check_decoded_bytes(decoded_bytes)
-    return pl.concat(frames, rechunk=True)
-
-
-def _blocks(text: bytes, header: Row) -> Iterator[bytes]:
+def _blocks(text: Utf8Text, header: Row) -> Iterator[bytes]:
     """Runs of whole records. An empty one means that the next record never ends."""
-    start = header.end
-    while start < len(text):
-        lines = text[start : start + BLOCK_BYTES]
-        if start + BLOCK_BYTES >= len(text):
+    text.skip(header.end)
+    while lines := text.peek(BLOCK_BYTES):
+        if len(lines) < BLOCK_BYTES:
             lines += b"\n"
-        lines = lines[: max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1]
+        last_line_feed = lines.rfind(b"\n")
+        lines = lines[: max(last_line_feed, lines.rfind(b"\r", last_line_feed + 1)) + 1]
         length = well_formed_length(lines, header.delimiter)
         yield lines[:length]
-        start += length
+        text.skip(length)
 
 
 def _unclosed_quote(row: int) -> UnusableFile:

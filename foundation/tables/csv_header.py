@@ -11,7 +11,7 @@ from foundation.tables.signatures import empty_file
 from foundation.tables.violations import UnusableFile
 
 _DELIMITERS = ",;\t|"
-_SEARCHED_BYTES = 1 << 20
+SEARCHED_BYTES = 1 << 20
 _SEARCHED_LINES = 1000
 
 
@@ -51,12 +51,12 @@ def header_at(text: bytes, delimiter: str, line: int) -> Row:
 
 def check_header_is_whole(text: bytes, header: Row) -> None:
     record = text[header.start : header.end] + b"\n"
-    if header.end >= _SEARCHED_BYTES or well_formed_length(record, header.delimiter) < len(record):
+    if header.end >= SEARCHED_BYTES or well_formed_length(record, header.delimiter) < len(record):
         raise _no_header(text)
 
 
 def _first_rows(text: bytes, delimiter: str) -> Iterator[Row]:
-    lines = text[:_SEARCHED_BYTES].splitlines(keepends=True)[:_SEARCHED_LINES]
+    lines = text[:SEARCHED_BYTES].splitlines(keepends=True)[:_SEARCHED_LINES]
     reader = csv.reader((line.decode(errors="replace") for line in lines), delimiter=delimiter)
     lines_read = start = 0
     with suppress(csv.Error):  # A cell too long to be a name ends the search.

@@ -2,9 +2,18 @@
 
 import polars as pl
 
-from foundation.tables.cells import Fault, Reading, as_text, null_where, without_zero_fraction
+from foundation.tables.cells import (
+    NULL_MARKERS,
+    Fault,
+    Reading,
+    as_text,
+    null_where,
+    without_zero_fraction,
+)
 
-_EMPTY = Fault("empty_entity_id", "The entity id is empty. Fill it in or remove the row.")
+_EMPTY = Fault(
+    "empty_entity_id", "The entity id is empty or spells a null. Fill it in or remove the row."
+)
 _NOT_WHOLE = Fault(
     "invalid_entity_id", "A numeric entity id must be a whole number. Export the column as text."
 )
@@ -30,14 +39,14 @@ def _from_text(cells: pl.Series) -> Reading:
     text = as_text(cells)
     if text.str.starts_with('="').any():
         text = text.str.replace(_FORMULA_WRAPPER, "$1")
-    ids = null_where(text == "", without_zero_fraction(text))
+    ids = null_where(text.is_in(NULL_MARKERS), without_zero_fraction(text))
     if cells.dtype.is_decimal():
         return Reading(ids, {_NOT_WHOLE: ids.str.contains(".", literal=True)})
     return Reading(ids, {_ROUNDED: ids.str.contains(_SCIENTIFIC_NOTATION)})
 
 
 def _from_floats(cells: pl.Series) -> Reading:
-    numbers = cells.cast(pl.Float64)
+    numbers = cells.cast(pl.Float64).fill_nan(None)
     exact_below = 2.0 ** _SIGNIFICAND_BITS[cells.dtype.base_type()]
     return Reading(
         numbers.cast(pl.Int64, strict=False).cast(pl.String),

@@ -11,18 +11,20 @@ class Layout:
 
     `encoding`, `delimiter` and `header_row` (the line on which the header starts, from 1) are
     None for Parquet. `decimal_marks` has "." or "," for each text column read so far, or None
-    where the column's cells did not settle it.
+    where the column's cells did not settle it. `feature_kinds` has "numbers" or "categories" for
+    each text column read as a feature.
     """
 
     encoding: str | None = None
     delimiter: str | None = None
     header_row: int | None = None
     decimal_marks: dict[str, str | None] = field(default_factory=dict, hash=False)
+    feature_kinds: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class Limits:
-    """`max_decoded_bytes` bounds the memory that the mapped columns take once decoded."""
+    """`max_decoded_bytes` bounds the mapped columns once decoded: those of a file, or of a part."""
 
     max_rows: int
     max_columns: int

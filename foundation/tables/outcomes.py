@@ -15,7 +15,7 @@ from foundation.tables.cells import (
     spells_null,
     without_zero_fraction,
 )
-from foundation.tables.violations import column_fault, storable
+from foundation.tables.violations import storable
 
 _INVALID = Fault(
     "invalid_outcome",
@@ -44,11 +44,16 @@ def comparable_words(words: Iterable[str]) -> pl.Series:
     return comparable(as_text(pl.Series([storable(word) for word in words])))
 
 
-def read_binary_outcomes(cells: pl.Series, *, column: str, positive_value: str | None) -> Reading:
-    if positive_value is None:
+def outcome_names(cells: pl.Series) -> pl.Series:
+    """The distinct outcomes among the cells, spelled as `comparable` does."""
+    return _outcome_name(as_text(cells.unique())).drop_nulls().unique()
+
+
+def read_binary_outcomes(cells: pl.Series, *, positive: str | None) -> Reading:
+    """`positive` is spelled as `comparable` does."""
+    if positive is None:
         return read_distinct(cells, _from_yes_or_no)
-    positive = comparable_words([positive_value]).item()
-    return read_distinct(cells, partial(_from_positive_value, column=column, positive=positive))
+    return read_distinct(cells, partial(_from_positive_value, positive=positive))
 
 
 def read_classes(cells: pl.Series) -> Reading:
@@ -60,15 +65,13 @@ def _from_yes_or_no(text: pl.Series) -> Reading:
     return Reading(outcomes, {_INVALID: outcomes.is_null() & ~spells_null(text)})
 
 
-def _from_positive_value(text: pl.Series, *, column: str, positive: str) -> Reading:
-    names = null_where(text.is_in(NULL_MARKERS), comparable(text))
+def _outcome_name(text: pl.Series) -> pl.Series:
+    return null_where(text.is_in(NULL_MARKERS), comparable(text))
+
+
+def _from_positive_value(text: pl.Series, *, positive: str) -> Reading:
+    names = _outcome_name(text)
     is_positive = names == positive
-    if not is_positive.any() and names.drop_nulls().n_unique() > 1:
-        raise column_fault(
-            column,
-            "positive_value_not_found",
-            "never holds the label's positive_value. Give it as the file spells it.",
-        )
     return Reading(
         is_positive.cast(pl.Float64), {_AMBIGUOUS: names.is_in(["na", "n/a"]) & ~is_positive}
     )

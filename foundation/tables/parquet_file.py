@@ -1,16 +1,18 @@
-"""Reads the mapped columns of a Parquet file, once sure that they expand within the limit."""
+"""Reads the mapped columns of a Parquet file, in batches too small to expand far."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foundation.tables.cells import RawTable
+from foundation.tables.cells import RawRows
 from foundation.tables.columns import locate_columns
 from foundation.tables.layout import Layout, Limits
-from foundation.tables.violations import UnusableFile, column_fault
+from foundation.tables.parts import regroup
+from foundation.tables.violations import UnusableFile, unsupported_type
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 16
@@ -18,9 +20,10 @@ _FEWEST_DELTA_ROWS = 256
 _MAX_DECIMAL_DIGITS = 38
 
 
-def read_parquet(data: bytes, columns: Sequence[str], limits: Limits) -> RawTable:
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
     try:
-        return _ParquetReader(data, limits).read(columns)
+        yield
     except (pa.ArrowException, OSError, ValueError):
         # The library's text can quote cells.
         raise _damaged() from None
@@ -33,27 +36,31 @@ def _damaged() -> UnusableFile:
     )
 
 
-class _ParquetReader:
-    def __init__(self, data: bytes, limits: Limits) -> None:
+class ParquetFile:
+    def __init__(self, data: bytes, columns: Sequence[str], limits: Limits) -> None:
         self._data = data
         self._limits = limits
-        self._metadata = pq.read_metadata(pa.BufferReader(data))
-        # INT96 times outside 1677 to 2262 wrap around when read as nanoseconds.
-        self._file = self._open(coerce_int96_timestamp_unit="us")
+        with _refusing_damage():
+            self._metadata = pq.read_metadata(pa.BufferReader(data))
+            fields = list(self._open(coerce_int96_timestamp_unit="us").schema_arrow)
+            limits.check_rows(self._metadata.num_rows)
+            limits.check_columns(len(fields))
+            groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+            self._group_rows = [group.num_rows for group in groups]
+            names = [field.name for field in fields]
+        positions = locate_columns(names, columns)
+        if sum(self._group_rows) != self._metadata.num_rows:
+            raise _damaged()
+        self._fields = {key: fields[position] for key, position in positions.items()}
+        self.layout = Layout()
+        self.column_names = [name.strip() for name in names]
 
-    def read(self, columns: Sequence[str]) -> RawTable:
-        fields = list(self._file.schema_arrow)
-        self._limits.check_rows(self._metadata.num_rows)
-        self._limits.check_columns(len(fields))
-        positions = locate_columns([field.name for field in fields], columns)
-        mapped = {key: fields[position] for key, position in positions.items()}
-        self._check_decoded_size(mapped.values())
-        return RawTable(
-            layout=Layout(),
-            column_names=[field.name.strip() for field in fields],
-            row_count=self._metadata.num_rows,
-            cells={key: self._read_column(field) for key, field in mapped.items()},
-        )
+    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
+        streams = [self._pieces(key, rows_per_part) for key in keys]
+        rows_alone = (pl.DataFrame({"": pl.repeat(None, n, eager=True)}) for n in self._group_rows)
+        with _refusing_damage():
+            for rows in regroup(streams or [rows_alone], rows_per_part, self._limits):
+                yield RawRows(rows.height, {key: rows[key] for key in keys})
 
     def _open(self, **options: object) -> pq.ParquetFile:
         return pq.ParquetFile(
@@ -64,48 +71,47 @@ class _ParquetReader:
             **options,
         )
 
-    def _check_decoded_size(self, fields: Iterable[pa.Field]) -> None:
-        """Decodes without keeping anything, as the footer does not tell how far values expand."""
-        decoded_bytes = 0
-        for field in fields:
-            plain_type = _plain_type(field)
-            for batch in self._batches(self._file, self._leaf(field)):
-                decoded_bytes += batch.cast(plain_type).nbytes
-                self._limits.check_decoded_bytes(decoded_bytes)
-
-    def _leaf(self, field: pa.Field) -> int:
-        return int(self._file.reader.column_paths.index([field.name]))
-
-    def _read_column(self, field: pa.Field) -> pl.Series:
-        plain_type, leaf = _plain_type(field), self._leaf(field)
-        cells = self._read_leaf(self._file, leaf, plain_type)
+    def _pieces(self, key: str, rows_per_part: int) -> Iterator[pl.DataFrame]:
+        field = self._fields[key]
+        plain_type = _plain_type(field)
+        # INT96 times outside 1677 to 2262 wrap around when read as nanoseconds.
+        file = self._open(coerce_int96_timestamp_unit="us")
+        leaf = int(file.reader.column_paths.index([field.name]))
+        pieces = self._read_leaf(file, leaf, plain_type, rows_per_part)
         if self._metadata.schema.column(leaf).physical_type == "INT96":
-            in_nanoseconds = self._open(coerce_int96_timestamp_unit="ns")
-            return _int96_instants(cells, self._read_leaf(in_nanoseconds, leaf, pa.timestamp("ns")))
-        if isinstance(field.type, pa.UuidType):
-            groups = "(.{8})(.{4})(.{4})(.{4})(.{12})"
-            return cells.bin.encode("hex").str.replace(groups, "$1-$2-$3-$4-$5")
-        return _decoded(cells, field.name) if cells.dtype == pl.Binary else cells
+            file = self._open(coerce_int96_timestamp_unit="ns")
+            nanoseconds = self._read_leaf(file, leaf, pa.timestamp("ns"), rows_per_part)
+            pieces = map(_int96_instants, pieces, nanoseconds)
+        elif isinstance(field.type, pa.UuidType):
+            pieces = map(_uuid_text, pieces)
+        return (cells.to_frame(key) for cells in pieces)
 
-    def _read_leaf(self, file: pq.ParquetFile, leaf: int, plain_type: pa.DataType) -> pl.Series:
-        pieces = [pl.Series(pa.nulls(0, plain_type))]
-        for batch in self._batches(file, leaf):
-            plain = batch.cast(plain_type)
-            plain.validate(full=True)
-            pieces.append(pl.Series(plain))
-        if sum(map(len, pieces)) != self._metadata.num_rows:
-            raise _damaged()
-        return pl.concat(pieces, rechunk=True)
+    def _read_leaf(
+        self, file: pq.ParquetFile, leaf: int, plain_type: pa.DataType, rows_per_part: int
+    ) -> Iterator[pl.Series]:
+        for group, rows_left in enumerate(self._group_rows):
+            for batch in self._batches(file, group, leaf, rows_per_part):
+                rows_left -= len(batch)
+                if rows_left < 0:
+                    break
+                plain = batch.cast(plain_type)
+                plain.validate(full=True)
+                yield pl.Series(plain)
+            # A column that is short or long would pair its cells with those of other rows.
+            if rows_left:
+                raise _damaged()
 
-    def _batches(self, file: pq.ParquetFile, leaf: int) -> Iterator[pa.Array]:
-        for group in range(self._metadata.num_row_groups):
-            # On damaged chunk metadata a read raises, whereas `column` aborts the process.
-            next(_leaf_batches(file, group, leaf, rows=0), None)
-            chunk = self._metadata.row_group(group).column(leaf)
-            self._limits.check_decoded_bytes(chunk.total_uncompressed_size)
-            longest = self._longest_repeatable_value(chunk, group, leaf)
-            batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(1, longest)))
-            yield from _leaf_batches(file, group, leaf, batch_rows)
+    def _batches(
+        self, file: pq.ParquetFile, group: int, leaf: int, rows_per_part: int
+    ) -> Iterator[pa.Array]:
+        # On damaged chunk metadata a read raises, whereas `column` aborts the process.
+        next(_leaf_batches(file, group, leaf, rows=0), None)
+        chunk = self._metadata.row_group(group).column(leaf)
+        parts_in_group = max(1, self._group_rows[group] / rows_per_part)
+        self._limits.check_decoded_bytes(int(chunk.total_uncompressed_size / parts_in_group))
+        longest = self._longest_repeatable_value(chunk, group, leaf)
+        batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(1, longest)))
+        return _leaf_batches(file, group, leaf, batch_rows)
 
     def _longest_repeatable_value(
         self, chunk: pq.ColumnChunkMetaData, group: int, leaf: int
@@ -135,7 +141,7 @@ def _plain_type(field: pa.Field) -> pa.DataType:
     """The type that the cell rules take a column in."""
     kind, types = field.type, pa.types
     if isinstance(kind, pa.BaseExtensionType) and not isinstance(kind, pa.UuidType):
-        raise _unsupported_type(field.name)
+        raise unsupported_type(field.name)
     if types.is_dictionary(kind):
         kind = kind.value_type
     if types.is_timestamp(kind):
@@ -149,16 +155,13 @@ def _plain_type(field: pa.Field) -> pa.DataType:
     if types.is_decimal(kind) or types.is_null(kind):
         return pa.large_string()
     if kind.num_fields or types.is_temporal(kind):
-        raise _unsupported_type(field.name)
+        raise unsupported_type(field.name)
     # Text and bytes alike, since many writers store text without saying so.
     return pa.large_binary()
 
 
-def _decoded(cells: pl.Series, name: str) -> pl.Series:
-    try:
-        return cells.cast(pl.String)
-    except pl.exceptions.PolarsError:
-        raise _unsupported_type(name) from None
+def _uuid_text(cells: pl.Series) -> pl.Series:
+    return cells.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})(.{12})", "$1-$2-$3-$4-$5")
 
 
 def _int96_instants(microseconds: pl.Series, nanoseconds: pl.Series) -> pl.Series:
@@ -166,12 +169,3 @@ def _int96_instants(microseconds: pl.Series, nanoseconds: pl.Series) -> pl.Serie
     whole = microseconds.to_physical()
     has_remainder = nanoseconds.to_physical() != whole * 1000
     return (whole + has_remainder.cast(pl.Int64)).cast(pl.Datetime("us", "UTC"))
-
-
-def _unsupported_type(name: str) -> UnusableFile:
-    return column_fault(
-        name,
-        "unsupported_column_type",
-        "does not hold plain text, numbers, booleans, dates or timestamps. "
-        "Flatten it or convert it to one of those before exporting.",
-    )

@@ -1,15 +1,27 @@
-"""From a file's bytes to a Table."""
+"""From a file's bytes to a Table, or to one for each part of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from foundation.tables.csv_file import read_csv
+import polars as pl
+
+from foundation.tables.cells import TableFile
+from foundation.tables.columns import column_key
+from foundation.tables.csv_file import CsvFile
 from foundation.tables.layout import Layout, Limits
-from foundation.tables.parquet_file import read_parquet
+from foundation.tables.parquet_file import ParquetFile
 from foundation.tables.signatures import check_signature
 from foundation.tables.table import Table
-from foundation.tables.violations import UnusableFile
+from foundation.tables.violations import (
+    MAX_LISTED_VIOLATIONS,
+    UnusableFile,
+    Violation,
+    invalid_rows,
+)
+from foundation.tables.whole_columns import WholeColumns
 
-__all__ = ["Table", "read_table"]
+__all__ = ["Table", "read_in_parts", "read_table"]
+
+ROWS_PER_PART = 1 << 21
 
 
 def read_table(
@@ -24,13 +36,68 @@ def read_table(
 
     With the `layout` of an earlier reading, nothing that it records is detected again.
     """
+    file = _open(data, file_format, columns, limits, layout)
+    # Asking for a row too many reads to the end, where a file can still prove damaged.
+    rows = next(file.parts(_keys(columns), limits.max_rows + 1), None)
+    if rows is None:
+        raise _no_rows()
+    whole = WholeColumns(file.layout, layout, lambda key: [rows.cells[key]])
+    return Table(rows, file.column_names, whole)
+
+
+def read_in_parts(
+    data: bytes,
+    *,
+    file_format: str,
+    columns: Sequence[str],
+    limits: Limits,
+    consume: Callable[[Table], None],
+    layout: Layout | None = None,
+    rows_per_part: int = ROWS_PER_PART,
+) -> Layout:
+    """Hands `consume` each run of rows in order, with the values that `read_table` would give.
+
+    The violations of all the parts are raised together at the end, so whatever `consume` keeps is
+    good only once this returns. The layout has the marks of the columns that were read as numbers.
+    """
+    if rows_per_part < 1:
+        raise ValueError("A part has at least one row.")
+    file = _open(data, file_format, columns, limits, layout)
+
+    def reread(key: str) -> Iterator[pl.Series]:
+        return (rows.cells[key] for rows in file.parts([key], rows_per_part))
+
+    whole = WholeColumns(file.layout, layout, reread)
+    violations: list[Violation] = []
+    row_count = violation_count = 0
+    for rows in file.parts(_keys(columns), rows_per_part):
+        table = Table(rows, file.column_names, whole, first_row=row_count + 1)
+        consume(table)
+        row_count += rows.row_count
+        violation_count += table.violation_count()
+        violations += table.first_violations(MAX_LISTED_VIOLATIONS - len(violations))
+    if not row_count:
+        raise _no_rows()
+    if violations:
+        raise invalid_rows(violations, violation_count)
+    whole.settle_noted_marks(row_count)
+    return whole.layout()
+
+
+def _open(
+    data: bytes, file_format: str, columns: Sequence[str], limits: Limits, layout: Layout | None
+) -> TableFile:
     check_signature(data, file_format)
     if file_format == "parquet":
-        raw = read_parquet(data, columns, limits)
-    else:
-        raw = read_csv(data, columns, limits, layout)
-    if raw.row_count <= 0:
-        raise UnusableFile(
-            "no_rows", "The file has column names but no rows. Check the export's filters."
-        )
-    return Table(raw, layout.decimal_marks if layout else {})
+        return ParquetFile(data, columns, limits)
+    return CsvFile(data, columns, limits, layout)
+
+
+def _keys(columns: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(column_key, columns)))
+
+
+def _no_rows() -> UnusableFile:
+    return UnusableFile(
+        "no_rows", "The file has column names but no rows. Check the export's filters."
+    )

@@ -1,24 +1,28 @@
 """A file's mapped columns, read by the cell rules, and the violations found on the way."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
-from foundation.tables.cells import RawTable, Reading, null_where
+from foundation.tables.cells import RawRows, Reading, decoded, null_where
 from foundation.tables.columns import column_key
+from foundation.tables.decimal_marks import MarkFinder
+from foundation.tables.features import CATEGORIES, holds_times, read_numeric_feature
 from foundation.tables.ids import read_entity_ids
-from foundation.tables.numbers import find_decimal_mark, read_numbers
-from foundation.tables.outcomes import read_binary_outcomes, read_classes
+from foundation.tables.layout import Layout
+from foundation.tables.numbers import read_numbers
+from foundation.tables.outcomes import comparable_words, read_binary_outcomes, read_classes
 from foundation.tables.times import read_times
 from foundation.tables.violations import (
     MAX_LISTED_VIOLATIONS,
-    UnusableFile,
     Violation,
     column_fault,
-    quoted,
+    invalid_rows,
     storable,
+    unsupported_type,
 )
+from foundation.tables.whole_columns import WholeColumns
 
 Message = str | Callable[[int], str]
 
@@ -27,25 +31,34 @@ class Table:
     """Each reading method returns `row_count` values, null where a cell is faulty or empty.
 
     Read every column that is needed and then call `raise_violations`, so that one refusal tells
-    all that is wrong. The value at index i belongs to row i + 1.
+    all that is wrong. The value at index i belongs to row `first_row` + i of the file.
     """
 
-    def __init__(self, raw: RawTable, decimal_marks: Mapping[str, str | None]) -> None:
-        found_marks = {
-            key: find_decimal_mark(cells)
-            for key, cells in raw.cells.items()
-            if cells.dtype == pl.String and key not in decimal_marks
-        }
-        self.layout = replace(raw.layout, decimal_marks={**decimal_marks, **found_marks})
-        self.column_names = raw.column_names
-        self.row_count = raw.row_count
-        self._cells = raw.cells
+    def __init__(
+        self, rows: RawRows, column_names: list[str], whole: WholeColumns, first_row: int = 1
+    ) -> None:
+        self.column_names = column_names
+        self.first_row = first_row
+        self.row_count = rows.row_count
+        self._cells = rows.cells
+        self._whole = whole
         self._flagged: dict[tuple[str | None, str], pl.Series] = {}
         self._first_violations: list[tuple[int, str | None, str, Message]] = []
-        self._unreadable_rows = pl.repeat(False, raw.row_count, eager=True)
-        for fault, rows in raw.row_faults.items():
-            self.flag(rows, column=None, reason=fault.reason, message=fault.message)
-            self._unreadable_rows |= rows
+        self._unreadable_rows = self._ignored_rows = pl.repeat(False, rows.row_count, eager=True)
+        for fault, faulty in rows.row_faults.items():
+            self.flag(faulty, column=None, reason=fault.reason, message=fault.message)
+            self._unreadable_rows = self._unreadable_rows | faulty
+
+    @property
+    def layout(self) -> Layout:
+        for key, cells in self._cells.items():
+            if cells.dtype in (pl.String, pl.Binary):
+                self._whole.decimal_mark(key)
+        return self._whole.layout()
+
+    def ignore(self, rows: pl.Series) -> None:
+        """From now on, cells of the rows where this is true raise no violations."""
+        self._ignored_rows = self._ignored_rows | rows.fill_null(False)
 
     def entity_ids(self, column: str, *, allow_empty: bool = False) -> pl.Series:
         return self._accept(column, read_entity_ids(self._plain(column), allow_empty=allow_empty))
@@ -53,45 +66,74 @@ class Table:
     def times(
         self, column: str, *, timezone: str | None = None, time_format: str | None = None
     ) -> pl.Series:
-        cells = self._cells[column_key(column)]
+        cells = self._decoded(column)
         return self._accept(column, read_times(cells, timezone=timezone, time_format=time_format))
 
     def numbers(
         self, column: str, *, allow_empty: bool = False, words: Mapping[str, float] | None = None
     ) -> pl.Series:
-        reading = read_numbers(
-            self._plain(column),
-            decimal_mark=self.layout.decimal_marks.get(column_key(column), "."),
-            allow_empty=allow_empty,
-            words=words,
-        )
+        cells = self._plain(column)
+        mark = self._mark_finder(column, cells)
+        reading = read_numbers(cells, decimal_mark=mark, allow_empty=allow_empty, words=words)
         return self._accept(column, reading)
 
     def binary_outcomes(self, column: str, *, positive_value: str | None = None) -> pl.Series:
         cells = self._plain(column)
-        reading = read_binary_outcomes(cells, column=column, positive_value=positive_value)
-        return self._accept(column, reading)
+        positive = None if positive_value is None else comparable_words([positive_value]).item()
+        if positive is not None and self._whole.lacks_outcome(
+            column_key(column), positive, self._heeded(cells)
+        ):
+            raise column_fault(
+                column,
+                "positive_value_not_found",
+                "never holds the label's positive_value. Give it as the file spells it.",
+            )
+        return self._accept(column, read_binary_outcomes(cells, positive=positive))
 
     def classes(self, column: str) -> pl.Series:
         return self._accept(column, read_classes(self._plain(column)))
 
-    def flag(self, faulty: pl.Series, *, column: str | None, reason: str, message: Message) -> None:
-        """Adds a violation for each readable row that is `faulty`, once per column and reason.
+    def feature(self, column: str) -> pl.Series:
+        """Float64 where most of the file's non-empty cells are numbers, else String categories."""
+        cells = self._decoded(column)
+        are_categories = (
+            cells.dtype == pl.String and self._whole.feature_kind(column_key(column)) == CATEGORIES
+        )
+        if (are_categories or cells.dtype.is_temporal()) and holds_times(self._heeded(cells)):
+            raise column_fault(
+                column,
+                "unsupported_column_type",
+                "holds dates or times, which cannot be features. Leave it out, or turn it into "
+                "a number, such as the days before the row's time.",
+            )
+        if are_categories:
+            return self._accept(column, read_classes(cells))
+        if cells.dtype.is_temporal():
+            cells = pl.repeat(None, self.row_count, dtype=pl.Float64, eager=True)
+        mark = self._mark_finder(column, cells)
+        return self._accept(column, read_numeric_feature(cells, decimal_mark=mark))
 
-        A callable message gets the row number, and is called only for the rows that are listed.
+    def flag(self, faulty: pl.Series, *, column: str | None, reason: str, message: Message) -> None:
+        """Adds a violation for each `faulty` row that is heeded, once per column and reason.
+
+        A callable message gets the row number, and is called only for rows that may be listed.
         """
         already_flagged = self._flagged.get((column, reason), False)
-        fresh = faulty.fill_null(False) & ~(self._unreadable_rows | already_flagged)
+        passed_over = self._unreadable_rows | self._ignored_rows | already_flagged
+        fresh = faulty.fill_null(False) & ~passed_over
         if fresh.any():
             self._flagged[column, reason] = fresh | already_flagged
-            indexes = fresh.arg_true().head(MAX_LISTED_VIOLATIONS)
-            self._first_violations += [(index + 1, column, reason, message) for index in indexes]
+            self._first_violations += [
+                (self.first_row + index, column, reason, message)
+                for index in fresh.arg_true().head(MAX_LISTED_VIOLATIONS)
+            ]
 
-    def raise_violations(self) -> None:
-        if not self._first_violations:
-            return
-        listed = sorted(self._first_violations, key=lambda entry: entry[0])[:MAX_LISTED_VIOLATIONS]
-        violations = [
+    def violation_count(self) -> int:
+        return sum(int(rows.sum()) for rows in self._flagged.values())
+
+    def first_violations(self, count: int = MAX_LISTED_VIOLATIONS) -> list[Violation]:
+        listed = sorted(self._first_violations, key=lambda entry: entry[0])[:count]
+        return [
             Violation(
                 row,
                 column and storable(column),
@@ -100,17 +142,37 @@ class Table:
             )
             for row, column, reason, message in listed
         ]
-        count = sum(int(rows.sum()) for rows in self._flagged.values())
-        raise UnusableFile("invalid_rows", _summary(violations[0], count), violations, count)
+
+    def raise_violations(self) -> None:
+        if self._first_violations:
+            raise invalid_rows(self.first_violations(), self.violation_count())
+
+    def _decoded(self, column: str) -> pl.Series:
+        stored = self._cells[column_key(column)]
+        cells = decoded(stored)
+        if cells.null_count() > stored.null_count() and (
+            self._heeded(cells).null_count() > self._heeded(stored).null_count()
+        ):
+            raise unsupported_type(column)
+        return cells
 
     def _plain(self, column: str) -> pl.Series:
         """The cells of a column that is not to be read as times."""
-        cells = self._cells[column_key(column)]
+        cells = self._decoded(column)
         if cells.dtype.is_temporal():
             raise column_fault(
                 column, "unsupported_column_type", "holds dates or times. Map another column."
             )
         return cells
+
+    def _heeded(self, cells: pl.Series) -> pl.Series:
+        return cells.filter(~self._ignored_rows)
+
+    def _mark_finder(self, column: str, cells: pl.Series) -> MarkFinder:
+        if cells.dtype != pl.String:
+            return lambda: "."
+        self._whole.note_numbers(column_key(column), cells, self.first_row - 1)
+        return partial(self._whole.decimal_mark, column_key(column))
 
     def _accept(self, column: str, reading: Reading) -> pl.Series:
         faulty = self._unreadable_rows
@@ -118,10 +180,3 @@ class Table:
             self.flag(cells & ~faulty, column=column, reason=fault.reason, message=fault.message)
             faulty = faulty | cells.fill_null(False)
         return null_where(faulty, reading.values).alias(storable(column))
-
-
-def _summary(first: Violation, count: int) -> str:
-    place = f"row {first.row:,}" + (f", column {quoted(first.column)}" if first.column else "")
-    if count == 1:
-        return f"The file has a fault in {place}. {first.message}"
-    return f"The file has {count:,} faults, the first in {place}. {first.message}"

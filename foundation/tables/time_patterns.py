@@ -33,6 +33,23 @@ MONTH_NAMES = (
     *("july", "august", "september", "october", "november", "december"),
 )
 
+_DAY = "(?:0?[1-9]|[12][0-9]|3[01])"
+_YEAR = "(?:19|20)[0-9]{2}"
+_MONTH = f"(?:{'|'.join(f'{name}|{name[:3]}' for name in MONTH_NAMES)})"
+_CLOCK = "[0-9]{1,2}:[0-5][0-9]"
+_COMMON_DATES = (
+    f"{_YEAR}[-/.]{_DAY}[-/.]{_DAY}",
+    f"{_DAY}[-/.]{_DAY}[-/.]{_YEAR}",
+    f"{_DAY}/{_DAY}/[0-9]{{2}}",
+    f"{_DAY}[- ]{_MONTH}[- ](?:{_YEAR}|[0-9]{{2}})",
+    f"{_MONTH} {_DAY},? {_YEAR}",
+)
+# Enough to tell a time from a category, though not to read it.
+LOOKS_LIKE_A_TIME = (
+    f"(?i)^(?:{STANDARD_TIME}|{_CLOCK}:[0-5][0-9](?:[.][0-9]+)?"
+    f"|(?:[a-z]{{3,9}}, )?(?:{'|'.join(_COMMON_DATES)})(?:[T, @]+{_CLOCK}.*)?)$"
+)
+
 _MAX_FORMAT_LENGTH = 100
 _TOKEN = re.compile(r"[.,]%f|%\.[369]?f|%[-:#]?.?| +|.")
 _SYNONYMS = {

@@ -50,3 +50,21 @@ def column_fault(column: str, reason: str, complaint: str) -> UnusableFile:
     """The refusal of a whole column. The complaint continues the sentence 'Column "x" ...'."""
     message = f"Column {quoted(column)} {complaint}"
     return UnusableFile(reason, message, [Violation(None, storable(column), reason, message)])
+
+
+def unsupported_type(column: str) -> UnusableFile:
+    return column_fault(
+        column,
+        "unsupported_column_type",
+        "does not hold plain text, numbers, booleans, dates or timestamps. "
+        "Flatten it or convert it to one of those before exporting.",
+    )
+
+
+def invalid_rows(violations: Sequence[Violation], count: int) -> UnusableFile:
+    """The refusal of a file for faults in its rows, of which these are the first."""
+    first = violations[0]
+    place = f"row {first.row:,}" + (f", column {quoted(first.column)}" if first.column else "")
+    faults = "a fault" if count == 1 else f"{count:,} faults, the first"
+    message = f"The file has {faults} in {place}. {first.message}"
+    return UnusableFile("invalid_rows", message, violations, count)

@@ -8,6 +8,7 @@ import random
 import pytest
 
 from foundation.tables import csv_file
+from foundation.tables.columns import column_key
 from foundation.tables.layout import Layout
 from foundation.tables.violations import UnusableFile
 from tests.reference_data import reference_file
@@ -20,8 +21,8 @@ SPECTRUM = [
 
 
 def raw_rows(data, columns):
-    cells = csv_file.read_csv(data, columns, LIMITS, None).cells
-    return [list(row) for row in zip(*cells.values(), strict=True)]
+    parts = csv_file.CsvFile(data, columns, LIMITS, None).parts([*map(column_key, columns)], 7)
+    return [list(row) for part in parts for row in zip(*part.cells.values(), strict=True)]
 
 
 @pytest.mark.parametrize("name", SPECTRUM)

@@ -8,7 +8,7 @@ from tests.tables.support import column_of, verdicts
 
 THEMSELVES = [
     *("007", "07", "7", "1234567890.1700000001", "1234567890.1700000002", "583920174.1772373900"),
-    *("12.50", "007.0", "12.", "1e5", "12E+3", "Ann", "ann", "NA", "null", "9007199254740993"),
+    *("12.50", "007.0", "12.", "1e5", "12E+3", "Ann", "ann", "NA", "none", "0", "9007199254740993"),
 ]
 REWRITTEN = {
     " a b\t": "a b",
@@ -19,6 +19,7 @@ REWRITTEN = {
     '="00042"': "00042",
     "": "empty_entity_id",
     "  ": "empty_entity_id",
+    **dict.fromkeys(["\\N", "NULL", " null ", "NaN", "nan", "<NA>", "#N/A"], "empty_entity_id"),
     "5.8392E+17": "rounded_entity_id",
     "5,8392E+17": "rounded_entity_id",
     "1e+16": "rounded_entity_id",
@@ -42,7 +43,8 @@ def test_an_id_reads_alone_as_it_does_among_others():
         (pa.array([12, -1, None]), ["12", "-1", "empty_entity_id"]),
         (pa.array([2**64 - 1], pa.uint64()), [str(2**64 - 1)]),
         (pa.array([12.0, -0.0, 2.0**53 - 1]), ["12", "0", str(2**53 - 1)]),
-        (pa.array([12.5, float("nan"), float("inf")]), ["invalid_entity_id"] * 3),
+        (pa.array([12.5, float("inf")]), ["invalid_entity_id"] * 2),
+        (pa.array([float("nan")]), ["empty_entity_id"]),
         (pa.array([2.0**53, -1e300, None]), ["rounded_entity_id"] * 2 + ["empty_entity_id"]),
         (pa.array([7, 2**24], pa.float32()), ["7", "rounded_entity_id"]),
         (pa.array([Decimal("12.00"), Decimal("12.50")]), ["12", "invalid_entity_id"]),
@@ -59,4 +61,5 @@ def test_typed_parquet_columns_follow_the_id_rule(cells, expected):
 
 
 def test_a_caller_can_allow_empty_ids():
-    assert verdicts(column_of(["", "a"]), "entity_ids", allow_empty=True) == [None, "a"]
+    for cells in (["", "\\N", "NULL", "7"], pa.array([None, float("nan"), None, 7.0])):
+        assert verdicts(column_of(cells), "entity_ids", allow_empty=True) == [None] * 3 + ["7"]
