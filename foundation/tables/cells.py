@@ -91,9 +91,12 @@ def read_distinct(cells: pl.Series, rule: Callable[[pl.Series], Reading]) -> Rea
     if (text.approx_n_unique() or 0) * 2 > len(text):  # type: ignore[operator]
         return rule(as_text(text))
     distinct = text.unique()
-    positions = text.cast(pl.Enum(distinct)).to_physical()
     reading = rule(as_text(distinct))
+    faults = {fault: mask for fault, mask in reading.faults.items() if mask.any()}
+    if not faults and reading.values.equals(distinct, check_dtypes=True):
+        return Reading(text)
+    positions = text.cast(pl.Enum(distinct)).to_physical()
     return Reading(
         reading.values.gather(positions),
-        {fault: mask.gather(positions) for fault, mask in reading.faults.items() if mask.any()},
+        {fault: mask.gather(positions) for fault, mask in faults.items()},
     )

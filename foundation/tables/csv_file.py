@@ -103,6 +103,8 @@ def _read_block(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame
 
 def _has_blank_row(rows: pl.DataFrame) -> bool:
     for name in rows.columns:
+        # No white space sorts among the visible ASCII characters, and comparing beats trimming.
+        rows = rows.filter((rows[name] < "!") | (rows[name] > "~"))
         rows = rows.filter(rows[name].str.strip_chars() == "")
     return not rows.is_empty()
 

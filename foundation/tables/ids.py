@@ -36,13 +36,22 @@ def read_entity_ids(cells: pl.Series, *, allow_empty: bool = False) -> Reading:
 
 
 def _from_text(cells: pl.Series) -> Reading:
+    if cells.dtype.is_integer():
+        return Reading(cells.cast(pl.String))
     text = as_text(cells)
+    # Only these characters call for more than trimming, and most ids have none.
+    if not text.str.contains("[.=+]").any():
+        return Reading(_unless_null(text))
     if text.str.starts_with('="').any():
         text = text.str.replace(_FORMULA_WRAPPER, "$1")
-    ids = null_where(text.is_in(NULL_MARKERS), without_zero_fraction(text))
+    ids = _unless_null(without_zero_fraction(text))
     if cells.dtype.is_decimal():
         return Reading(ids, {_NOT_WHOLE: ids.str.contains(".", literal=True)})
     return Reading(ids, {_ROUNDED: ids.str.contains(_SCIENTIFIC_NOTATION)})
+
+
+def _unless_null(text: pl.Series) -> pl.Series:
+    return null_where(text.is_in(NULL_MARKERS), text)
 
 
 def _from_floats(cells: pl.Series) -> Reading:

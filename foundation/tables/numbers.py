@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from foundation.tables.cells import Fault, Reading, read_distinct, spells_null
+from foundation.tables.cells import NULL_MARKERS, Fault, Reading, read_distinct, spells_null
 from foundation.tables.decimal_marks import MarkFinder, parse_with_mark
 from foundation.tables.outcomes import comparable, comparable_words
 from foundation.tables.violations import UnusableFile
@@ -45,7 +45,10 @@ def read_numbers(
         reading = Reading(cells.cast(pl.Float64).fill_nan(None))
     else:
         # Narrow floats and decimals go by their digits too, so that 0.1 is 0.1 in every format.
-        reading = read_distinct(cells, partial(_from_text, decimal_mark=decimal_mark))
+        text = cells.cast(pl.String)
+        reading = _from_plain_text(text, decimal_mark) or read_distinct(
+            text, partial(_from_text, decimal_mark=decimal_mark)
+        )
     numbers = reading.values
     faults = reading.faults | {_INFINITE: ~numbers.is_finite()}
     if not allow_empty:
@@ -54,11 +57,20 @@ def read_numbers(
     return Reading(numbers.set(numbers == 0, 0.0), faults)
 
 
+def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading | None:
+    """The quick reading of a column whose every cell is empty or a number as programs write it."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if not text.filter(numbers.is_null()).is_in(NULL_MARKERS).all():
+        return None
+    if text.str.contains(_POINT_OR_THOUSANDS).any() and decimal_mark() != ".":
+        return None
+    # Signed NaNs cast too, but are not spellings of a null.
+    if not spells_null(text.filter(numbers.is_nan())).all():
+        return None
+    return Reading(numbers.fill_nan(None))
+
+
 def _from_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading:
-    numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
-    is_plain = not (numbers.is_null() & (text != "")).any()
-    if is_plain and (not text.str.contains(_POINT_OR_THOUSANDS).any() or decimal_mark() == "."):
-        return Reading(numbers)
     with_point, with_comma = parse_with_mark(text, "."), parse_with_mark(text, ",")
     ambiguous = with_point != with_comma
     mark = decimal_mark() if ambiguous.any() else None

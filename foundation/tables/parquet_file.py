@@ -49,7 +49,7 @@ class ParquetFile:
             self._group_rows = [group.num_rows for group in groups]
             names = [field.name for field in fields]
         positions = locate_columns(names, columns)
-        if sum(self._group_rows) != self._metadata.num_rows:
+        if sum(self._group_rows) != self._metadata.num_rows or min(self._group_rows, default=0) < 0:
             raise _damaged()
         self._fields = {key: fields[position] for key, position in positions.items()}
         self.layout = Layout()

@@ -19,6 +19,12 @@ STANDARD_TIME = (
     rf"(?::(?P<second>[0-9]{{2}}){_FRACTION})?(?: ?{_ZONE})?)?"
 )
 
+# The commonest standard times, which a plain ISO 8601 parser reads alike if their day exists.
+PLAIN_LOCAL_TIME = (
+    r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
+)
+PLAIN_ZONED_TIME = PLAIN_LOCAL_TIME + r"(?:Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)"
+
 EPOCH_UNIT_NANOSECONDS = {
     "epoch_seconds": 10**9,
     "%s": 10**9,

@@ -6,12 +6,15 @@ Finer digits round up, so that a time just after a cut-off never becomes equal t
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 
 from foundation.tables.cells import Fault, Reading, null_where, read_distinct, spells_null
 from foundation.tables.time_patterns import (
     EPOCH_UNIT_NANOSECONDS,
     EXCEL_SERIAL,
     MONTH_NAMES,
+    PLAIN_LOCAL_TIME,
+    PLAIN_ZONED_TIME,
     STANDARD_TIME,
     translate_time_format,
 )
@@ -72,7 +75,7 @@ def _from_timestamps(cells: pl.Series, timezone: str | None) -> Reading:
         unit, is_local = _UNIT_NANOSECONDS[cells.dtype.time_unit], cells.dtype.time_zone is None
     else:
         unit, is_local = _DAY * 1000, True
-    clock = _scale_up(cells.to_physical(), unit, 1000)
+    clock = cells.to_physical() if unit == 1000 else _scale_up(cells.to_physical(), unit, 1000)
     return _as_instants(clock, is_local, timezone, {_EMPTY: cells.is_null()})
 
 
@@ -83,12 +86,13 @@ def _from_text(text: pl.Series, *, timezone: str | None, time_format: str | None
         clock, wrong_unit = _counted_clock(text, time_format)
         faults = {_WRONG_UNIT: wrong_unit}
     else:
-        pattern = translate_time_format(time_format) if time_format else STANDARD_TIME
-        clock, is_local = _spelled_clock(text, pattern)
+        pattern = time_format and translate_time_format(time_format)
+        clock, is_local = _spelled_clock(text, pattern) if pattern else _standard_clock(text)
         faults = {}
     if clock.has_nulls():
         unreadable = _NOT_IN_FORMAT if time_format else _NOT_STANDARD
-        faults |= {_EMPTY: spells_null(text), unreadable: clock.is_null()}
+        is_empty = spells_null(null_where(clock.is_not_null(), text))
+        faults |= {_EMPTY: is_empty, unreadable: clock.is_null()}
     return _as_instants(clock, is_local, timezone, faults)
 
 
@@ -105,6 +109,31 @@ def _counted_clock(text: pl.Series, time_format: str) -> tuple[pl.Series, pl.Ser
         billionths = text.cast(pl.Decimal(38, 9), strict=False).to_physical()
         clock = _scale_up(billionths, 1, 10**12 // unit)
     return clock, ~estimate.is_between(float(_YEAR_1971), float(_YEAR_10000))
+
+
+def _standard_clock(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """What `_spelled_clock` gives for standard times, but several times faster for plain ones."""
+    clock = _plain_clock(text, PLAIN_ZONED_TIME, "UTC")
+    is_local = clock.is_null()
+    if clock.has_nulls():
+        unzoned = null_where(~is_local, text).str.strip_suffix(" UTC")
+        clock = clock.fill_null(_plain_clock(unzoned, PLAIN_LOCAL_TIME, None))
+        is_local &= ~text.str.ends_with(" UTC")
+    if clock.has_nulls():
+        others = clock.is_null().arg_true()
+        other_clock, other_is_local = _spelled_clock(text.gather(others), STANDARD_TIME)
+        clock.scatter(others, other_clock)
+        is_local.scatter(others, other_is_local)
+    return clock, is_local
+
+
+def _plain_clock(text: pl.Series, pattern: str, zone: str | None) -> pl.Series:
+    """Null for the cells that do not match, and for all if one names a day that does not exist."""
+    plain = null_where(~text.str.contains(f"^{pattern}$"), text)
+    try:
+        return pl.Series(plain.to_arrow().cast(pa.timestamp("us", zone))).to_physical()
+    except pa.ArrowInvalid:
+        return pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
 
 
 def _spelled_clock(text: pl.Series, pattern: str) -> tuple[pl.Series, pl.Series]:

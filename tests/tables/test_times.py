@@ -217,3 +217,23 @@ def test_any_accepted_format_can_be_applied():
         assert times(["?"], time_format=time_format) == ["invalid_time"]
         applied += 1
     assert applied > 30
+
+
+def test_plain_spellings_read_as_request_times_do():
+    generator = random.Random(0)
+    zones = ["Z", "+00", "-08", "+0530", "-0030", "-00:30", "+23:59", " UTC", "", "+24:00"]
+    texts = []
+    for _ in range(3000):
+        instant = utc(1000, 1, 1) + timedelta(seconds=generator.randrange(7 * 10**10))
+        fraction = f".{generator.randrange(10**7):07}"[: generator.choice([0, 2, 4, 7, 8])]
+        texts.append(f"{instant:%F{generator.choice('T ')}%T}{fraction}{generator.choice(zones)}")
+    assert column_of(texts).times("x").to_list() == [parsed_or_none(text) for text in texts]
+
+
+@pytest.mark.parametrize("zone", ["", "Z"])
+@pytest.mark.parametrize(
+    "day", ["1900-02-29", "2026-04-31", "2026-13-01", "2026-00-10", "2026-01-00"]
+)
+def test_a_day_that_does_not_exist_spoils_only_its_own_cell(day, zone):
+    cells = [f"{day}T00:00:00{zone}", f"2000-02-29T00:00:00{zone}"]
+    assert times(cells, timezone="UTC") == ["invalid_time", utc(2000, 2, 29)]
