@@ -119,7 +119,7 @@ def main() -> int:
         results = pool.map(partial(simulate, n=options.trials, seed=options.seed), chosen)
         for scenario, (null, real) in zip(chosen, results, strict=True):
             missed = null.guarded > MOST_FALSE_PASSES
-            misses += missed and not scenario.known_miss
+            misses += missed
             within = f" within {scenario.tolerance}" if scenario.tolerance else ""
             print(
                 f"| {scenario.name} | {scenario.n_entities:,} | `{scenario.metric}`{within} "

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import worlds
+from benchmarks import cdnow, worlds
 from benchmarks.worlds import Population, World
 from metrics_core.decisions import Kind
 from metrics_core.registry import Task, find_metric
@@ -22,7 +22,6 @@ class Scenario:
     tolerance: float = 0.0  # a non-inferiority margin; without one the rule is superiority
     list_size: int | None = None
     mishap: Callable[[Population], Population] | None = None  # befalls each test set
-    known_miss: bool = False  # shows where the guards run out; marked, but does not fail the run
 
     @property
     def kind(self) -> Kind:
@@ -35,6 +34,21 @@ class Scenario:
 
 def _backwards(sample: Population) -> Population:
     return replace(sample, old=-sample.old)
+
+
+def _backwards_at_each_time(sample: Population) -> Population:
+    """`old` still rises from one season to the next, so its pooled AUC stays above chance."""
+    return replace(sample, old=2 * worlds.SEASON_STEP * sample.times - sample.old)
+
+
+def _in_cents(sample: Population) -> Population:
+    return replace(sample, old=100 * sample.old)
+
+
+def _as_grades(sample: Population) -> Population:
+    """`old` gives only its fifth of the ranking, from 1 to 5."""
+    fifths = np.quantile(sample.old, [0.2, 0.4, 0.6, 0.8])
+    return replace(sample, old=1 + np.digitize(sample.old, fifths))
 
 
 def _picked(sample: Population) -> Population:
@@ -82,6 +96,22 @@ def _list(name: str, world: World, n_entities: int, size: int, tolerance: float)
     return Scenario(
         name, world, n_entities, "precision@list", tolerance, tolerance=tolerance, list_size=size
     )
+
+
+def _gate(name: str, world: World) -> Scenario:
+    """The promotion gate's rule, whose power is measured on forecasts that are equally good."""
+    return Scenario(name, world, 2400, "r2", 0.03, tolerance=0.03)
+
+
+def _seasons(metric: str, real_gain: float) -> Scenario:
+    name = "The comparator runs backwards at each time"
+    return Scenario(
+        name, worlds.two_seasons, 1000, metric, real_gain, mishap=_backwards_at_each_time
+    )
+
+
+def _no_forecast(name: str, mishap: Callable[[Population], Population]) -> Scenario:
+    return Scenario(name, _shrunken(0.4, 10), 300, "rmse", 4, mishap=mishap)
 
 
 _PURE_TOP = partial(worlds.pure_top, rate=0.2)
@@ -134,9 +164,22 @@ SCENARIOS = (
     Scenario("Light tails, wild errors", worlds.wild_errors, 300, "rmse", 0.2),
     Scenario("Light tails", worlds.bell_curve, 100, "r2", 0.25),
     Scenario("Light tails", worlds.bell_curve, 1000, "r2", 0.1),
+    Scenario("Extreme tail", _shrunken(1.3, 50), 1000, "rmse", 20),
+    Scenario("Extreme errors", partial(worlds.wild_errors, freedom=3), 300, "rmse", 0.2),
+    Scenario("CDNOW spend, real forecasts", cdnow.real_forecasts, 100, "r2", 0.3),
+    Scenario("CDNOW spend, real forecasts", cdnow.real_forecasts, 10_000, "r2", 0.15),
+    Scenario("CDNOW spend, capped forecasts", cdnow.capped, 100, "r2", 0.3),
+    Scenario("CDNOW spend, capped forecasts", cdnow.capped, 10_000, "r2", 0.3),
+    _gate("CDNOW spend, similar forecasts", cdnow.similar_forecasts),
+    _gate("CDNOW spend, twin forecasts", cdnow.twin_forecasts),
     # Comparisons that mean nothing
     _list("The list holds everyone", _alike(), 1500, 2000, 0.02),
     Scenario("The comparator runs backwards", _alike(), 500, "auc", 0.07, mishap=_backwards),
+    _seasons("lift@10pct", 0.3),
+    _seasons("auc_within_time", 0.07),
+    _no_forecast("The comparator is a negated forecast", _backwards),
+    _no_forecast("The comparator is in cents", _in_cents),
+    _no_forecast("The comparator is a grade from 1 to 5", _as_grades),
     Scenario("The comparator covers a picked 30%", _alike(), 1000, "auc", 0.06, mishap=_picked),
     Scenario("The comparator covers a random 60%", _alike(), 1000, "auc", 0.06, mishap=_patchy),
     # Ties
@@ -147,9 +190,4 @@ SCENARIOS = (
     Scenario("Ten targets per entity", _repeated(0), 100, "auc", 0.1),
     Scenario("Ten targets per entity", _repeated(0), 100, "auc_within_time", 0.1),
     Scenario("A few entities hold most targets", _repeated(1.5), 150, "auc", 0.14),
-    # Tails too heavy for the guards
-    Scenario("Extreme tail", _shrunken(1.3, 50), 1000, "rmse", 20, known_miss=True),
-    Scenario(
-        "Extreme errors", partial(worlds.wild_errors, freedom=3), 300, "rmse", 0.2, known_miss=True
-    ),
 )

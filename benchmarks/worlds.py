@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from metrics_core.arrays import Flags, Floats, Integers
 
 ENTITIES = 200_000
+SEASON_STEP = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Population:
 World = Callable[[Generator, float], Population]
 
 
-def _one_target_each(y: NDArray[Any], new: NDArray[Any], old: NDArray[Any]) -> Population:
+def one_target_each(y: NDArray[Any], new: NDArray[Any], old: NDArray[Any]) -> Population:
     return Population(y, new, old, np.ones(len(y), dtype=np.int64))
 
 
@@ -74,27 +75,35 @@ def alike(
     """Two ordinary scorers, with the share `shared` of their noise in common."""
     y, common = _outcomes(rng, rate), shared**0.5 * _noise(rng)
     new, old = (common + (1 - shared) ** 0.5 * _noise(rng) for _ in range(2))
-    return _one_target_each(y, 4 * skill * y + new, separation * y + old)
+    return one_target_each(y, 4 * skill * y + new, separation * y + old)
 
 
 def erratic(rng: Generator, skill: float, *, rate: float, separation: float) -> Population:
     """`new` puts most positives at the very top and the rest at the very bottom."""
     y = _outcomes(rng, rate)
     placed = np.where(rng.random(ENTITIES) < skill, 6, -6)
-    return _one_target_each(y, y * placed + _noise(rng), y * separation + _noise(rng))
+    return one_target_each(y, y * placed + _noise(rng), y * separation + _noise(rng))
 
 
 def pure_top(rng: Generator, skill: float, *, rate: float) -> Population:
     """The top of `old` is nearly all positive; `new` lets some negatives in at random."""
     y = _outcomes(rng, rate)
     mistaken = rng.random(ENTITIES) > skill
-    return _one_target_each(y, 6 * (y | mistaken) + _noise(rng), 3 * y + _noise(rng))
+    return one_target_each(y, 6 * (y | mistaken) + _noise(rng), 3 * y + _noise(rng))
 
 
 def many_times(rng: Generator, skill: float) -> Population:
     """Every entity is scored at 40 times, and few are positive at any one of them."""
     unrelated = alike(rng, skill, rate=0.02)
     return replace(unrelated, n_targets=np.full(ENTITIES // 40, 40))
+
+
+def two_seasons(rng: Generator, skill: float) -> Population:
+    """Every entity is scored at two times. Positives are commoner at the second, as `old` knows."""
+    season = np.arange(ENTITIES) % 2
+    y = rng.random(ENTITIES) < 0.05 + 0.35 * season
+    new, old = 4 * skill * y + _noise(rng), 1.2 * y + _noise(rng) + SEASON_STEP * season
+    return Population(y, new, old, np.full(ENTITIES // 2, 2))
 
 
 def five_levels(rng: Generator, skill: float) -> Population:
@@ -107,7 +116,7 @@ def telling_ids(rng: Generator, skill: float) -> Population:
     """As `five_levels`, but positives tend to have later ids, so `old` loses by its ties."""
     tied = five_levels(rng, skill)
     order = np.argsort(0.5 * tied.y + _noise(rng))
-    return _one_target_each(tied.y[order], tied.new[order], tied.old[order])
+    return one_target_each(tied.y[order], tied.new[order], tied.old[order])
 
 
 def repeated(rng: Generator, skill: float, *, skew: float) -> Population:
@@ -128,7 +137,7 @@ def overconfident(rng: Generator, skill: float) -> Population:
     def log_odds(separation: float) -> Floats:
         return separation * (separation * (y - 0.5) + _noise(rng)) + float(np.log(0.3 / 0.7))
 
-    return _one_target_each(y, _chance(3 * log_odds(1 + 4 * skill)), _chance(log_odds(1.5)))
+    return one_target_each(y, _chance(3 * log_odds(1 + 4 * skill)), _chance(log_odds(1.5)))
 
 
 def rare_class(rng: Generator, skill: float, *, rate: float, ignored: bool) -> Population:
@@ -139,7 +148,7 @@ def rare_class(rng: Generator, skill: float, *, rate: float, ignored: bool) -> P
         rng.random(ENTITIES) < np.where(y == 2, 0.15 if ignored else 0.8, 0.75), y, other
     )
     recall = np.where(y == 2, 0.0 if ignored else 0.55, skill)
-    return _one_target_each(y, np.where(rng.random(ENTITIES) < recall, y, other), old)
+    return one_target_each(y, np.where(rng.random(ENTITIES) < recall, y, other), old)
 
 
 def _spend(rng: Generator, spread: float) -> Floats:
@@ -148,26 +157,29 @@ def _spend(rng: Generator, spread: float) -> Floats:
 
 
 def capped_spend(rng: Generator, skill: float) -> Population:
+    return capped_forecasts(rng, skill, _spend(rng, 1.0))
+
+
+def capped_forecasts(rng: Generator, skill: float, y: Floats) -> Population:
     """`new` is sharp on ordinary customers but caps its forecasts. `old` is noisy, with no cap."""
-    y = _spend(rng, 1.0)
-    old = y * rng.lognormal(-0.3, 0.4, ENTITIES) + 25 * _noise(rng)
-    return _one_target_each(y, np.minimum(y, 10 ** (4 * skill)) + 5 * _noise(rng), old)
+    old = y * rng.lognormal(-0.3, 0.4, len(y)) + rng.normal(0, 25, len(y))
+    return one_target_each(y, np.minimum(y, 10 ** (4 * skill)) + rng.normal(0, 5, len(y)), old)
 
 
 def shrunken_spend(rng: Generator, skill: float, *, spread: float, error: float) -> Population:
     """`new` forecasts a fixed share of each outcome, and `old` errs by a fixed amount."""
     y = _spend(rng, spread)
-    return _one_target_each(y, skill * y, y + error * _noise(rng))
+    return one_target_each(y, skill * y, y + error * _noise(rng))
 
 
 def wild_errors(rng: Generator, skill: float, *, freedom: int = 4) -> Population:
     """The outcome has light tails, but the errors of `new` follow Student's t."""
     y = _noise(rng)
     new = y + (1 - skill) * rng.standard_t(freedom, ENTITIES)
-    return _one_target_each(y, new, y + 0.7 * _noise(rng))
+    return one_target_each(y, new, y + 0.7 * _noise(rng))
 
 
 def bell_curve(rng: Generator, skill: float) -> Population:
     """A regression with light tails."""
     y = _noise(rng)
-    return _one_target_each(y, y + 2 * (1 - skill) * _noise(rng), 0.5 * y + 0.5 * _noise(rng))
+    return one_target_each(y, y + 2 * (1 - skill) * _noise(rng), 0.5 * y + 0.5 * _noise(rng))

@@ -176,6 +176,7 @@ class Grading:
             Comparison,
             evidence=self._evidence[scope, name],
             resampler=self._resampler,
+            higher_is_better=metric.higher_is_better,
             same_scores=not metric.is_decision and views[0].agrees_with(views[1]),
         )
         comparison = compare(first, second)

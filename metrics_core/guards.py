@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from metrics_core.arrays import Floats
 from metrics_core.evidence import Evidence
 from metrics_core.intervals import TAIL, Spread, finite_estimate
 from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
@@ -22,8 +23,10 @@ MIN_RESAMPLES = 200
 
 _SKEW = 1.5  # times the third moment over the second; a BCa interval comes to about 1.3
 _UNSEEN_MISSES = 3.4  # a sample shows none of this many expected misses 3.3% of the time
-_STRETCH, _HEAVY_STRETCH = 7, 10  # divided by the effective entities
-_LARGEST_LOSSES, _HEAVY_LARGEST_LOSSES = 1, 2
+_STRETCH, _HEAVY_STRETCH = 7, 23  # divided by the effective entities
+_BELL_KURTOSIS, _WILD_KURTOSIS = 3, 5  # a lucky sample of very wild errors can show as little as 5
+_WORST_ENTITIES = 10
+_SHARED_ERROR = 0.4  # how much of the allowance is left when the other arm errs just as far
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Comparison:
     second: Measure
     evidence: Evidence
     resampler: Resampler
+    higher_is_better: bool
     same_scores: bool
 
     @cached_property
@@ -43,15 +47,17 @@ class Comparison:
     def widened(self) -> Estimate:
         spread, evidence, span = self.spread, self.evidence, self.first.span
         stretch = 1 + (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
-        unseen_losses = self._unseen_losses()
+        # The arm whose bad luck would move the difference down, and the one that would move it up.
+        down, up = (self.first, self.second) if self.higher_is_better else (self.second, self.first)
 
-        def reach(seen: float, skew: float, at_risk: Measure) -> float:
+        def reach(seen: float, skew: float, at_risk: Measure, other: Measure) -> float:
             unseen_misses = max(self._unseen_misses(at_risk, seen), 0.0)
             skewed = seen + _SKEW * min(max(skew, 0.0), seen)
+            unseen_losses = self._unseen_losses(at_risk, other)
             return stretch * (math.hypot(skewed, unseen_misses) + unseen_losses)
 
-        lower = spread.median - reach(spread.median - spread.lower, -spread.skew, self.first)
-        upper = spread.median + reach(spread.upper - spread.median, spread.skew, self.second)
+        lower = spread.median - reach(spread.median - spread.lower, -spread.skew, down, up)
+        upper = spread.median + reach(spread.upper - spread.median, spread.skew, up, down)
         return finite_estimate(spread.value, max(lower, -span), min(upper, span))
 
     def reason_to_withhold(self, min_coverage: float) -> str | None:
@@ -79,15 +85,29 @@ class Comparison:
         one_miss = own.value / (arm.averaged_classes * max(self.evidence.smallest_class, 1))
         return _UNSEEN_MISSES * one_miss - 2 * (own.median - own.lower)
 
-    def _unseen_losses(self) -> float:
-        """What a few more entities like the one on which the arms differ most would cost."""
-        first, second = self.first, self.second
-        if not (isinstance(first, LossMeasure) and isinstance(second, LossMeasure)):
+    def _unseen_losses(self, arm: Measure, other: Measure) -> float:
+        """What it would cost the arm to meet the large losses that the sample may lack."""
+        if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
             return 0.0
-        largest = np.abs(first.loss_by_entity - second.loss_by_entity).max()
-        entities = _LARGEST_LOSSES + _HEAVY_LARGEST_LOSSES * self.evidence.heaviness
-        loss, *others = map(self.resampler.observed, first.tallies)
-        loss = np.maximum(loss, self.resampler.observed(second.tallies[0]))
+        excess = arm.loss_by_entity - other.loss_by_entity
+        loss, *others = map(self.resampler.observed, arm.tallies)
+        loss = np.maximum(loss, self.resampler.observed(other.tallies[0]))
         with np.errstate(over="ignore", invalid="ignore"):
-            cost = first.formula(loss + entities * largest, *others) - first.formula(loss, *others)
+            unseen = np.abs(excess).max() + _loss_in_wild_tail(arm, excess)
+            cost = arm.formula(loss + unseen, *others) - arm.formula(loss, *others)
         return abs(float(cost[0]))
+
+
+def _loss_in_wild_tail(arm: LossMeasure, excess: Floats) -> float:
+    """For an arm with heavy-tailed errors, its worst excesses over the other arm, once more.
+
+    Several of them tell the size of the tail more steadily than the largest alone.
+    """
+    wildness = (arm.error_kurtosis - _BELL_KURTOSIS) / (_WILD_KURTOSIS - _BELL_KURTOSIS)
+    if wildness <= 0:
+        return 0.0
+    first_of_worst = max(len(excess) - _WORST_ENTITIES, 0)
+    worst = np.sort(np.partition(excess, first_of_worst)[first_of_worst:]).clip(min=0)
+    unshared = worst[-1] / arm.loss_by_entity.max()
+    weight = min(wildness, 1) * (_SHARED_ERROR + (1 - _SHARED_ERROR) * unshared)
+    return float(weight * worst.sum())

@@ -11,6 +11,7 @@ from metrics_core.resampling import Resampler
 from metrics_core.scopes import View
 
 _FACTOR = 3  # an honest forecast can be off by two, after a season or a price changes
+_LOW_LEVEL = 2 / 3  # of the outcome's mean; a timid forecast in the right units is above it
 _GROSS_LOSS = 2  # times a constant forecast's squared error, which is an R² of −1
 
 
@@ -29,13 +30,30 @@ def looks_misscaled(view: View, resampler: Resampler) -> bool:
         by_target[scope.covered] = amounts
         return Spread.of(resampler.totals(scope.total_of(by_target))).lower > 0
 
-    too_large = np.where(outcome < 0, -1, 1) * (forecast - _FACTOR * outcome)
-    too_small = forecast * (outcome - _FACTOR * forecast)  # by the least-squares multiplier
-    if clearly_positive(too_large) or clearly_positive(too_small):
-        return True
     errors, centred = forecast - outcome, outcome - outcome.mean()
-    grossly_worse = errors**2 - _GROSS_LOSS * centred**2
-    return _is_mostly_systematic(errors, centred) and clearly_positive(grossly_worse)
+    return (
+        clearly_positive(_too_large(forecast, outcome))
+        or clearly_positive(_too_small(forecast, outcome))
+        or (
+            abs(forecast.mean()) < _LOW_LEVEL * abs(outcome.mean())
+            and clearly_positive(_too_small(forecast - forecast.mean(), centred))
+        )
+        or (
+            _is_mostly_systematic(errors, centred)
+            and clearly_positive(errors**2 - _GROSS_LOSS * centred**2)
+        )
+    )
+
+
+def _too_large(forecast: Floats, outcome: Floats) -> Floats:
+    """Sums above zero when the forecasts add up to over _FACTOR times the outcomes."""
+    excess = forecast - _FACTOR * outcome
+    return np.where(outcome < 0, -excess, excess)
+
+
+def _too_small(forecast: Floats, outcome: Floats) -> Floats:
+    """Sums above zero when the multiple of the forecast that fits best is over _FACTOR."""
+    return forecast * (outcome - _FACTOR * forecast)
 
 
 def _is_mostly_systematic(errors: Floats, centred_outcome: Floats) -> bool:

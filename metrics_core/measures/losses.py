@@ -32,7 +32,7 @@ def mae(view: View) -> Measure | Undefined:
 
 
 def rmse(view: View) -> Measure | Undefined:
-    return _mean_loss(view, _errors(view) ** 2, lambda loss, n: np.sqrt(_mean(loss, n)))
+    return _squared_error(view, lambda loss, n: np.sqrt(_mean(loss, n)))
 
 
 def r2(view: View) -> Measure | Undefined:
@@ -48,7 +48,19 @@ def r2(view: View) -> Measure | Undefined:
         variation[variation <= _ROUNDING * squares] = 0
         return 1 - divide(loss, variation, otherwise=np.nan)
 
-    return _mean_loss(view, _errors(view) ** 2, formula, *scope.deviation_totals)
+    return _squared_error(view, formula, *scope.deviation_totals)
+
+
+def _squared_error(
+    view: View, formula: Callable[..., Floats], *more_tallies: Tally
+) -> Measure | Undefined:
+    scope, squares = view.scope, _errors(view) ** 2
+    measure = _mean_loss(view, squares, formula, *more_tallies)
+    if isinstance(measure, LossMeasure) and (total := measure.loss_by_entity.sum()):
+        # By target, since adding up an entity's targets would hide how wild each can be.
+        concentration = scope.by_entity((squares / total) ** 2).sum()
+        measure.error_kurtosis = float(scope.support.n_targets * concentration)
+    return measure
 
 
 def _mean_loss(

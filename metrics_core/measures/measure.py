@@ -54,4 +54,5 @@ class LossMeasure(Measure):
     """A function of a total loss, which is the first tally."""
 
     loss_by_entity: Floats
+    error_kurtosis: float = 0.0  # for a loss that squares unbounded errors
     span: float = math.inf

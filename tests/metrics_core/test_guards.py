@@ -117,6 +117,25 @@ def test_a_heavy_tail_widens_a_regression_more_than_a_light_one():
     assert widening(np.exp(1.5 * light)) > 3
 
 
+@pytest.mark.parametrize("targets_each", [1, 10])
+@pytest.mark.parametrize("name", ["r2", "rmse"])
+def test_wild_errors_widen_the_side_on_which_their_arm_is_worse(name, targets_each):
+    rng = np.random.default_rng(0)
+    y, tame, mild = rng.normal(size=(3, 2000))
+    rows = {"task": "regression", "entities": np.arange(2000) // targets_each}
+
+    def widening(errors):
+        """Towards the candidate's loss, then towards its win."""
+        difference = compare(y, y + 0.7 * errors / errors.std(), y + 0.7 * tame, name, **rows)
+        plain = difference.unguarded
+        down, up = plain.lower - difference.lower, difference.upper - plain.upper
+        return np.array([down, up] if name == "r2" else [up, down]) / width(plain)
+
+    to_loss, to_win = widening(rng.standard_t(4, 2000))
+    assert to_loss > 2 * to_win
+    assert to_loss > 2 * widening(mild).max()
+
+
 @pytest.mark.parametrize("name", ["auc", "lift@10pct"])
 def test_a_backwards_comparator_is_not_judged_until_its_direction_is_declared(name):
     y, new, old = sample()

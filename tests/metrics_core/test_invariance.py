@@ -87,7 +87,7 @@ def test_the_seed_moves_the_interval_but_not_the_value():
 
 
 def fixed_differences():
-    """One metric of each kernel, on data that no library's generator can change."""
+    """One metric of each kernel and a heavy tail, on data that no library's generator can change."""
     row = np.arange(600)
     noise = [(row * step % 1009) / 1009 for step in (389, 577, 733)]
     arms = {"new": (noise[0] + noise[1]) / 2, "old": np.round((noise[0] + 2 * noise[2]) / 3, 1)}
@@ -98,6 +98,7 @@ def fixed_differences():
         "capture@10pct": (noise[0] > 0.7, arms),
         "macro_f1": ((noise[0] * 3).astype(int), classes),
         "r2": (noise[0], arms),
+        "rmse": (noise[0] ** 20, {name: scores**6 for name, scores in arms.items()}),
     }
     found = {}
     for name, (y, scores) in questions.items():
@@ -115,7 +116,8 @@ def test_a_change_of_numbers_comes_with_a_new_engine_version():
         "average_precision": [0.147486450916, 0.306476479107],
         "capture@10pct": [-0.015834372511, 0.151126978866],
         "macro_f1": [0.082151798098, 0.186560565304],
-        "r2": [0.318539775097, 0.540753538169],
+        "r2": [0.319059554636, 0.540224605322],
+        "rmse": [-0.092169981013, 0.018478436744],
     }
     assert ENGINE_VERSION == "1"
     for name, bounds in fixed_differences().items():

@@ -30,6 +30,7 @@ MISSCALED = {
     "a logarithm": (SPEND, np.log1p(FORECAST)),
     "a probability": (SPEND, CHANCE),
     "a grade": (SPEND, GRADE),
+    "a grade, for small amounts": (SPEND / 2, GRADE),
     "refunds, in cents": (-SPEND, -100 * FORECAST),
     "a change, in percent": (BELL, 50 * (BELL + NOISE)),
     "pounds for kilograms": (70 + 12 * BELL, 2.2 * (70 + 12 * BELL + 5 * NOISE)),

@@ -7,7 +7,14 @@ from benchmarks.scenarios import SCENARIOS
 
 
 @pytest.mark.parametrize(
-    "name", ["Erratic against flawless", "List of 10", "Heavy tail, capped forecasts"]
+    "name",
+    [
+        "Erratic against flawless",
+        "List of 10",
+        "Heavy tail, capped forecasts",
+        "Extreme errors",
+        "CDNOW spend, real forecasts",
+    ],
 )
 def test_guards_stop_the_false_passes_of_a_plain_interval(name):
     scenario = next(scenario for scenario in SCENARIOS if scenario.name == name)
