@@ -56,7 +56,7 @@ def learn_columns(features: pl.DataFrame) -> list[Column]:
 
 def encode_columns(columns: Sequence[Column], features: pl.DataFrame) -> Floats:
     matrix = np.empty((features.height, len(columns)), order="F")
-    for position, column in enumerate(columns):
+    for position, column in enumerate(columns if features.height else ()):
         matrix[:, position] = column.encode(features.get_column(column.name))
     return matrix
 

@@ -21,6 +21,8 @@ class Curve:
 
     def at(self, numbers: Floats) -> Floats:
         means = np.column_stack([np.interp(numbers, self.knots, mean) for mean in self.means.T])
+        # Knots that all but coincide overflow the slope between them.
+        np.clip(means, self.means.min(), self.means.max(), out=means)
         means[np.isnan(numbers)] = self.when_missing
         return means
 
@@ -32,6 +34,8 @@ def fit_curve(numbers: Floats, outputs: Floats, weights: Floats) -> Curve:
     """
     monotone = outputs.shape[1] == 1
     missing = np.isnan(numbers)
+    if missing.all():
+        return fit_curve(np.zeros(len(numbers)), outputs, weights)
     present = np.sort(numbers[~missing])
     n_bins = min(_MOST_BINS, len(present) // _ROWS_PER_BIN) if monotone else len(present) ** (1 / 3)
     n_bins = max(int(n_bins), 2)

@@ -1,6 +1,7 @@
 """The `gbdt` check: LightGBM, boosted from the linear model and stopped early."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import lightgbm
@@ -8,26 +9,29 @@ import numpy as np
 
 from evaluations.learners.columns import Category
 from evaluations.learners.linear import Linear, fit_folds
-from evaluations.learners.losses import fit_noise, outputs_of, steadied
+from evaluations.learners.losses import outputs_of, steady_weights
 from evaluations.learners.outcomes import Binary, Multiclass, Regression
 from evaluations.learners.samples import Fold, Problem
 from metrics_core.arrays import Floats
 
-_ROUNDS = 300
-_PATIENCE = 20
+# Work is counted in cells of the feature matrix read, never by a clock, so that fits repeat.
+_WORK = 1_400_000_000
+_ROWS_WORTH_A_TREE = 6000  # what searching its histograms costs, however few the rows
+_FEWEST_TREES = 200
+_FEWEST_ROUNDS, _MOST_ROUNDS = 40, 600
 _OBJECTIVES = {Binary: "binary", Multiclass: "multiclass", Regression: "regression"}
 _SETTINGS = {
     # LightGBM's thread count is shared by the process, and it crawls when cores are busy.
     "num_threads": 1,
     "deterministic": True,
-    "force_col_wise": True,
+    "force_row_wise": True,
     "verbosity": -1,
     "max_bin": 127,
     "bin_construct_sample_cnt": 20_000,
-    "learning_rate": 0.08,
     "num_leaves": 31,
-    "lambda_l2": 10,
-    "feature_fraction": 0.6,
+    "min_data_in_leaf": 10,
+    "lambda_l2": 2,
+    "feature_fraction_bynode": 0.5,
 }
 
 
@@ -49,7 +53,7 @@ class Boosted:
     members: list[_Member]
 
     def predict(self, features: Floats) -> Floats:
-        total = np.add.reduce([member.margins(features) for member in self.members])
+        total = reduce(np.add, (member.margins(features) for member in self.members))
         return outputs_of(self.members[0].start.coding, total / len(self.members))
 
     def describe(self) -> dict[str, Any]:
@@ -63,36 +67,42 @@ class Boosted:
 
 def fit(problem: Problem) -> Boosted:
     folds = problem.folds()
-    starts = fit_folds(problem, folds)
-    return Boosted([_boost(problem, *pair) for pair in zip(folds, starts, strict=True)])
+    rounds = _affordable_rounds(folds)
+    starts = zip(folds, fit_folds(problem, folds), strict=True)
+    return Boosted([_Member(start, _boost(problem, fold, start, rounds)) for fold, start in starts])
 
 
-def _boost(problem: Problem, fold: Fold, start: Linear) -> _Member:
-    coding = problem.coding
+def _affordable_rounds(folds: list[Fold]) -> int:
+    n_rows, n_columns = folds[0].fitted.features.shape
+    trees = _WORK // (len(folds) * (n_rows + _ROWS_WORTH_A_TREE) * n_columns)
+    rounds = max(trees, _FEWEST_TREES) // folds[0].fitted.outputs.shape[1]
+    return int(np.clip(rounds, _FEWEST_ROUNDS, _MOST_ROUNDS))
+
+
+def _boost(problem: Problem, fold: Fold, start: Linear, rounds: int) -> lightgbm.Booster:
+    rate = float(np.clip(25 / rounds, 0.1, 0.3))  # fewer rounds take longer steps
     settings = _SETTINGS | {
-        "objective": _OBJECTIVES[type(coding)],
+        "objective": _OBJECTIVES[type(problem.coding)],
         "num_class": fold.fitted.outputs.shape[1],
+        "learning_rate": rate,
         "seed": problem.seed % 2**31,
     }
     categories = [n for n, column in enumerate(problem.columns) if isinstance(column, Category)]
-    datasets: list[lightgbm.Dataset] = []
-    for sample in (fold.fitted, fold.held_out):
-        margins, weights = start.margins(sample.features), sample.weights
-        if isinstance(coding, Regression):
-            if not datasets:
-                noise = fit_noise(margins, sample.outputs, weights)
-            weights = steadied(weights, noise, margins)
-        datasets.append(
-            lightgbm.Dataset(
-                sample.features,
-                label=sample.strata if isinstance(coding, Multiclass) else sample.outputs[:, 0],
-                weight=weights,
-                init_score=margins.ravel(order="F"),
-                reference=datasets[0] if datasets else None,
-                categorical_feature=categories,
-                params=settings,
-            )
+    samples = (fold.fitted, fold.held_out)
+    margins = [start.margins(sample.features) for sample in samples]
+    weights = [sample.weights for sample in samples]
+    if isinstance(problem.coding, Regression):
+        weights = steady_weights(fold.fitted.outputs, margins, weights)
+    fitted, held_out = (
+        lightgbm.Dataset(
+            sample.features,
+            label=sample.strata if isinstance(problem.coding, Multiclass) else sample.outputs[:, 0],
+            weight=weight,
+            init_score=margin.ravel(order="F"),
+            categorical_feature=categories,
+            params=settings,
         )
-    stop = lightgbm.early_stopping(_PATIENCE, verbose=False)
-    trees = lightgbm.train(settings, datasets[0], _ROUNDS, datasets[1:], callbacks=[stop])
-    return _Member(start, trees)
+        for sample, margin, weight in zip(samples, margins, weights, strict=True)
+    )
+    stop = lightgbm.early_stopping(round(2 / rate), verbose=False)
+    return lightgbm.train(settings, fitted, rounds, [held_out], callbacks=[stop])

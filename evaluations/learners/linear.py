@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
-from evaluations.learners.losses import fit_noise, outputs_of, steadied, total_loss
+from evaluations.learners.losses import outputs_of, steady_weights, total_loss
 from evaluations.learners.outcomes import Coding, Regression
 from evaluations.learners.samples import Fold, Problem
 from evaluations.learners.terms import Term, design_matrix, learn_terms
 from metrics_core.arrays import Floats
 
 _MOST_ROWS = 100_000
-_ROWS_TO_LEARN_TERMS = 100_000
-_PENALTIES = (1e4, 1e3, 1e2, 1e1, 1e0, 1e-1)
+_PENALTIES = (300.0, 30.0, 3.0, 0.3, 0.03)
 _MOST_STEPS = 30
 _TOLERANCE = 1e-5
+_ROWS_PER_BLOCK = 2048
+_BLAS = ThreadpoolController().select(user_api="blas")
+_BLAS_LOCK = Lock()
 
 
 @dataclass(frozen=True)
@@ -78,19 +80,22 @@ def fit_folds(problem: Problem, folds: Sequence[Fold]) -> list[Linear]:
     penalty, solutions = _tune(coding, fitted, held_out)
     if isinstance(coding, Regression):
         for own, other, solution in zip(fitted, held_out, solutions, strict=True):
-            noise = fit_noise(own.margins(solution), own.outputs, own.weights)
-            for rows in (own, other):
-                rows.weights = steadied(rows.weights, noise, rows.margins(solution))
+            predicted = [own.margins(solution), other.margins(solution)]
+            own.weights, other.weights = steady_weights(
+                own.outputs, predicted, [own.weights, other.weights]
+            )
         penalty, solutions = _tune(coding, fitted, held_out)
     return [Linear(coding, terms, solution, penalty) for solution in solutions]
 
 
 def _keep_blas_on_one_thread() -> None:
-    """BLAS rounds by its thread count. Never undone, since another fit may be running."""
-    _loaded_libraries().limit(limits=1, user_api="blas")
+    """BLAS rounds by its thread count, and crawls when cores are busy.
 
-
-_loaded_libraries = cache(ThreadpoolController)
+    The limit is process-wide, so it is never undone: another fit may be running. Only the first
+    thread to ask can set it, and the lock makes the others wait until it has.
+    """
+    with _BLAS_LOCK:
+        _BLAS.limit(limits=1)
 
 
 def _tune(coding: Coding, fitted: list[_Rows], held_out: list[_Rows]) -> tuple[float, list[Floats]]:
@@ -110,26 +115,29 @@ def _tune(coding: Coding, fitted: list[_Rows], held_out: list[_Rows]) -> tuple[f
 
 def _path(coding: Coding, rows: _Rows) -> Iterator[Floats]:
     """The coefficients for each penalty in turn."""
-    gram = _gram(rows)
+    gram, moments = _cross_products(rows)
     penalised = np.r_[0.0, np.ones(len(gram) - 1)]
     solution = np.zeros((len(gram), rows.outputs.shape[1]))
     for penalty in _PENALTIES:
         ridge = penalty * penalised
         if isinstance(coding, Regression):
-            moments = rows.design.T @ (rows.weights[:, None] * rows.outputs).astype(np.float32)
             solution = np.linalg.solve(gram + np.diag(ridge), moments)
         else:
             solution = _descend(coding, rows, gram, ridge, solution)
         yield solution
 
 
-def _gram(rows: _Rows) -> Floats:
-    gram = np.zeros((rows.design.shape[1],) * 2)
-    for start in range(0, len(rows.design), 2048):
-        part = slice(start, start + 2048)
-        block = rows.design[part] * np.sqrt(rows.weights[part, None])
+def _cross_products(rows: _Rows) -> tuple[Floats, Floats]:
+    """X'WX and X'WY, in double precision since terms can be exact copies of one another."""
+    n_rows, width = rows.design.shape
+    gram, moments = np.zeros((width, width)), np.zeros((width, rows.outputs.shape[1]))
+    for start in range(0, n_rows, _ROWS_PER_BLOCK):
+        part = slice(start, start + _ROWS_PER_BLOCK)
+        roots = np.sqrt(rows.weights[part, None])
+        block = rows.design[part] * roots
         gram += block.T @ block
-    return gram
+        moments += block.T @ (rows.outputs[part] * roots)
+    return gram, moments
 
 
 def _descend(coding: Coding, rows: _Rows, gram: Floats, ridge: Floats, start: Floats) -> Floats:

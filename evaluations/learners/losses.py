@@ -3,13 +3,12 @@
 import numpy as np
 from scipy.special import expit, softmax
 
-from evaluations.learners.curves import Curve, fit_curve
+from evaluations.learners.curves import fit_curve
 from evaluations.learners.outcomes import Binary, Coding, Regression
 from metrics_core.arrays import Floats
 
 _LEAST_PROBABILITY = 1e-15
-_LEAST_NOISE = 0.02
-NOISE_POWER = 0.5
+_LEAST_RELATIVE_VARIANCE = 0.02
 
 
 def outputs_of(coding: Coding, margins: Floats) -> Floats:
@@ -33,17 +32,19 @@ def total_loss(coding: Coding, predicted: Floats, outputs: Floats, weights: Floa
     return float(np.sum(weights * losses))
 
 
-def fit_noise(predicted: Floats, outputs: Floats, weights: Floats) -> Curve:
-    """A regression's squared error as a function of its prediction, relative to the average."""
-    errors = (predicted - outputs) ** 2 + np.finfo(np.float64).tiny
-    return fit_curve(predicted[:, 0], errors / np.average(errors[:, 0], weights=weights), weights)
+def steady_weights(outputs: Floats, predicted: list[Floats], weights: list[Floats]) -> list[Floats]:
+    """New weights for a regression's fitted rows and then its held-out rows.
 
-
-def steadied(weights: Floats, noise: Curve, predicted: Floats) -> Floats:
-    """Weights that count noisy rows for less, so that a heavy tail does not decide the fit.
-
-    They depend on features alone, so unlike a capped or logged outcome they still aim at the mean.
+    Each is divided by the root mean squared error of fitted rows with a like prediction, so that a
+    heavy tail does not decide the fit. That depends on features alone, so the fit still aims at the
+    mean, as one to a capped or logged outcome would not. Dividing by the variance is best for a
+    true model, but lets a false one neglect the large outcomes that R² is about.
     """
-    steady = weights / np.maximum(noise.at(predicted[:, 0])[:, 0], _LEAST_NOISE) ** NOISE_POWER
-    scaled: Floats = steady / steady.mean()
-    return scaled
+    errors = (predicted[0] - outputs) ** 2 + np.finfo(np.float64).tiny
+    errors /= np.average(errors[:, 0], weights=weights[0])
+    variance = fit_curve(predicted[0][:, 0], errors, weights[0])
+    steady = [
+        old / np.sqrt(np.maximum(variance.at(guesses[:, 0])[:, 0], _LEAST_RELATIVE_VARIANCE))
+        for guesses, old in zip(predicted, weights, strict=True)
+    ]
+    return [new / steady[0].mean() for new in steady]

@@ -1,6 +1,6 @@
 """The rows that a learner fits, bounded in number, and the held-out rows that tune it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from evaluations.learners.columns import Column, encode_columns
 from evaluations.learners.examples import Examples
-from evaluations.learners.outcomes import MIN_PER_OUTCOME, Coding
+from evaluations.learners.outcomes import Coding
 from metrics_core.arrays import Floats, Integers
 
 _MOST_CELLS = 20_000_000
 _MOST_ROWS = 250_000
+_MOST_ROWS_TIMES_OUTPUTS = 600_000
 _MOST_VALIDATION_ROWS = 30_000
 _MIN_VALIDATION_ROWS = 1000
+_MIN_UNUSUAL_VALIDATION_ROWS = 20
 _FOLDS = 5
 _MOST_ROWS_FOR_EVERY_FOLD = 10_000
 
@@ -40,8 +42,7 @@ class Sample:
         if len(self) <= limit:
             return self
         rows, weights = _thin(self.strata, self.weights, limit, seed)
-        kept = self.take(rows)
-        return Sample(kept.features, kept.outputs, weights, kept.strata, kept.entities)
+        return replace(self.take(rows), weights=weights)
 
 
 @dataclass(frozen=True)
@@ -76,15 +77,12 @@ class Problem:
     def _sample(self, examples: Examples, limit: int) -> Sample:
         strata = self.coding.strata(examples.outcomes)
         known = np.flatnonzero(strata >= 0)
-        limit = min(limit, _MOST_CELLS // len(self.columns))
+        n_outputs = self.coding.encode(examples.outcomes[:0]).shape[1]
+        limit = min(limit, _MOST_CELLS // len(self.columns), _MOST_ROWS_TIMES_OUTPUTS // n_outputs)
         kept, weights = _thin(strata[known], np.ones(len(known)), limit, self.seed)
         rows = known[kept]
-        if not len(rows):
-            features = np.empty((0, len(self.columns)))
-        elif len(rows) == len(strata):
-            features = encode_columns(self.columns, examples.features)
-        else:
-            features = encode_columns(self.columns, examples.features[rows])
+        chosen = examples.features if len(rows) == len(strata) else examples.features[rows]
+        features = encode_columns(self.columns, chosen)
         outputs = self.coding.encode(examples.outcomes[rows])
         return Sample(features, outputs, weights, strata[rows], examples.entities[rows])
 
@@ -92,8 +90,8 @@ class Problem:
 def _can_tune(validation: Sample) -> bool:
     if len(validation) < _MIN_VALIDATION_ROWS:
         return False
-    commonest = np.unique(validation.outputs, axis=0, return_counts=True)[1].max()
-    return bool(len(validation) - commonest >= MIN_PER_OUTCOME)
+    unusual = (validation.outputs != np.median(validation.outputs, axis=0)).any(axis=1)
+    return bool(unusual.sum() >= _MIN_UNUSUAL_VALIDATION_ROWS)
 
 
 def _thin(strata: Integers, weights: Floats, limit: int, seed: int) -> tuple[Integers, Floats]:
@@ -115,9 +113,9 @@ def _thin(strata: Integers, weights: Floats, limit: int, seed: int) -> tuple[Int
 
 
 def _deal(sample: Sample, seed: int) -> Integers:
-    """Each row's fold. An entity stays whole, and every stratum is spread over the folds."""
-    _, groups = np.unique(sample.entities, return_inverse=True)
-    if groups.max() < 2 * _FOLDS:
+    """Each row's fold. Strata are spread evenly, and entities stay whole unless one is huge."""
+    _, groups, sizes = np.unique(sample.entities, return_inverse=True, return_counts=True)
+    if sizes.max() > len(sample) / (2 * _FOLDS):
         groups = np.arange(len(sample))
     rarity = np.full(groups.max() + 1, len(sample))
     np.minimum.at(rarity, groups, np.bincount(sample.strata)[sample.strata])

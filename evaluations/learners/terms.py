@@ -38,7 +38,7 @@ class Term:
                 return (cells == self.level).astype(np.float64)
 
     def standardise(self, raw: Floats) -> Floats:
-        """Kept within the range that was fitted, and zero where missing."""
+        """Zero where missing, and never further from the fitted range than its own width."""
         values = np.clip(raw, self.lowest, self.highest)
         values -= self.mean
         values /= self.spread
@@ -63,10 +63,11 @@ def learn_terms(columns: Sequence[Column], sample: Sample) -> list[Term]:
         spread = 0.5 if term.form in ("is_missing", "is_level") else float(present.std())
         if spread == 0:
             continue
+        least, most = float(present.min()), float(present.max())
         term = replace(
             term,
-            lowest=float(present.min()),
-            highest=float(present.max()),
+            lowest=least - (most - least),
+            highest=most + (most - least),
             mean=float(present.mean()),
             spread=spread,
         )

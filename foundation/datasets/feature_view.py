@@ -211,6 +211,7 @@ def _total(sums: Integers, window: int, value: int, first_slot: int, end_slot: i
 
 @kernel
 def _write_timing(row: NDArray[np.float32], times: Integers, active_days: int, cutoff: int) -> None:
+    """The columns of `_TIMING_NAMES`, from the times of at least one event."""
     silence = (cutoff - times[-1]) / _DAY
     tenure = (cutoff - times[0]) / _DAY
     span = (times[-1] - times[0]) / _DAY
