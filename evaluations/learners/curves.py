@@ -46,7 +46,8 @@ def fit_curve(numbers: Floats, outputs: Floats, weights: Floats) -> Curve:
     bins = np.where(missing, len(cuts) + 1, np.searchsorted(cuts, numbers, "right"))
 
     columns = (np.ones(len(numbers)), np.where(missing, 0, numbers), *outputs.T)
-    totals = np.column_stack([np.bincount(bins, weights * c, len(cuts) + 2) for c in columns])
+    sums = [np.bincount(bins, weights * column, len(cuts) + 2) for column in columns]
+    totals = np.array(sums, dtype=np.float64).T  # [bin, weight and then each weighted sum]
     overall = totals[:, 2:].sum(axis=0) / totals[:, 0].sum()
     totals, of_missing = totals[:-1][totals[:-1, 0] > 0], totals[-1]
     if monotone:
@@ -54,7 +55,8 @@ def fit_curve(numbers: Floats, outputs: Floats, weights: Floats) -> Curve:
 
     def smoothed(totals: Floats) -> Floats:
         """One imagined row at the overall mean keeps a probability off 0 and 1."""
-        return (totals[..., 2:] + overall) / (totals[..., :1] + 1)
+        means: Floats = (totals[..., 2:] + overall) / (totals[..., :1] + 1)
+        return means
 
     return Curve(totals[:, 1] / totals[:, 0], smoothed(totals), smoothed(of_missing))
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from evaluations.learners.columns import Category
 from evaluations.learners.linear import Linear, fit_folds
-from evaluations.learners.losses import outputs_of, steady_weights
-from evaluations.learners.outcomes import Binary, Multiclass, Regression
-from evaluations.learners.samples import Fold, Problem
+from evaluations.learners.losses import margins_of, outputs_of, steady_weights, total_loss
+from evaluations.learners.outcomes import Binary, Coding, Multiclass, Regression
+from evaluations.learners.samples import Fold, Problem, Sample
 from metrics_core.arrays import Floats
 
 # Work is counted in cells of the feature matrix read, never by a clock, so that fits repeat.
@@ -68,8 +68,30 @@ class Boosted:
 def fit(problem: Problem) -> Boosted:
     folds = problem.folds()
     rounds = _affordable_rounds(folds)
-    starts = zip(folds, fit_folds(problem, folds), strict=True)
-    return Boosted([_Member(start, _boost(problem, fold, start, rounds)) for fold, start in starts])
+
+    def boosted_from(starts: list[Linear]) -> list[_Member]:
+        pairs = zip(folds, starts, strict=True)
+        return [_Member(start, _boost(problem, fold, start, rounds)) for fold, start in pairs]
+
+    members = boosted_from(fit_folds(problem, folds))
+    if len(folds) > 1:  # with so few rows, trees cannot undo a linear model that does not suit
+        plain = boosted_from([_intercept_only(problem.coding, fold.fitted) for fold in folds])
+        members = min(members, plain, key=lambda candidate: _held_out_loss(candidate, folds))
+    return Boosted(members)
+
+
+def _intercept_only(coding: Coding, sample: Sample) -> Linear:
+    means = np.average(sample.outputs, axis=0, weights=sample.weights)
+    return Linear(coding, [], margins_of(coding, means[None]), penalty=0.0)
+
+
+def _held_out_loss(members: list[_Member], folds: list[Fold]) -> float:
+    loss = 0.0
+    for member, fold in zip(members, folds, strict=True):
+        rows = fold.held_out
+        predicted = Boosted([member]).predict(rows.features)
+        loss += total_loss(member.start.coding, predicted, rows.outputs, rows.weights)
+    return loss
 
 
 def _affordable_rounds(folds: list[Fold]) -> int:

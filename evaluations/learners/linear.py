@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from evaluations.learners.losses import outputs_of, steady_weights, total_loss
 from evaluations.learners.outcomes import Coding, Regression
 from evaluations.learners.samples import Fold, Problem
-from evaluations.learners.terms import Term, design_matrix, learn_terms
+from evaluations.learners.terms import Term, design_matrix, learn_terms, penalty_shares
 from metrics_core.arrays import Floats
 
 _MOST_ROWS = 100_000
@@ -73,18 +73,19 @@ def fit_folds(problem: Problem, folds: Sequence[Fold]) -> list[Linear]:
     coding = problem.coding
     samples = [fold.fitted.at_most(_MOST_ROWS, problem.seed) for fold in folds]
     terms = learn_terms(problem.columns, samples[0] if len(folds) == 1 else problem.train_sample())
+    shares = penalty_shares(terms)
     fitted, held_out = (
         [_Rows(design_matrix(terms, s.features), s.outputs, s.weights) for s in group]
         for group in (samples, [fold.held_out for fold in folds])
     )
-    penalty, solutions = _tune(coding, fitted, held_out)
+    penalty, solutions = _tune(coding, shares, fitted, held_out)
     if isinstance(coding, Regression):
         for own, other, solution in zip(fitted, held_out, solutions, strict=True):
             predicted = [own.margins(solution), other.margins(solution)]
             own.weights, other.weights = steady_weights(
                 own.outputs, predicted, [own.weights, other.weights]
             )
-        penalty, solutions = _tune(coding, fitted, held_out)
+        penalty, solutions = _tune(coding, shares, fitted, held_out)
     return [Linear(coding, terms, solution, penalty) for solution in solutions]
 
 
@@ -98,9 +99,11 @@ def _keep_blas_on_one_thread() -> None:
         _BLAS.limit(limits=1)
 
 
-def _tune(coding: Coding, fitted: list[_Rows], held_out: list[_Rows]) -> tuple[float, list[Floats]]:
+def _tune(
+    coding: Coding, shares: Floats, fitted: list[_Rows], held_out: list[_Rows]
+) -> tuple[float, list[Floats]]:
     """Weakens the penalty until the held-out loss stops falling."""
-    paths = zip(*(_path(coding, rows) for rows in fitted), strict=True)
+    paths = zip(*(_path(coding, shares, rows) for rows in fitted), strict=True)
     least_loss = np.inf
     for penalty, solutions in zip(_PENALTIES, paths, strict=True):
         loss = sum(
@@ -113,15 +116,14 @@ def _tune(coding: Coding, fitted: list[_Rows], held_out: list[_Rows]) -> tuple[f
     return best
 
 
-def _path(coding: Coding, rows: _Rows) -> Iterator[Floats]:
+def _path(coding: Coding, shares: Floats, rows: _Rows) -> Iterator[Floats]:
     """The coefficients for each penalty in turn."""
     gram, moments = _cross_products(rows)
-    penalised = np.r_[0.0, np.ones(len(gram) - 1)]
-    solution = np.zeros((len(gram), rows.outputs.shape[1]))
+    solution: Floats = np.zeros((len(gram), rows.outputs.shape[1]))
     for penalty in _PENALTIES:
-        ridge = penalty * penalised
+        ridge = penalty * shares
         if isinstance(coding, Regression):
-            solution = np.linalg.solve(gram + np.diag(ridge), moments)
+            solution = np.linalg.solve(gram + np.diag(ridge), moments).astype(np.float64)
         else:
             solution = _descend(coding, rows, gram, ridge, solution)
         yield solution

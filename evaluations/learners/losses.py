@@ -1,7 +1,7 @@
 """How a model's margins become outputs, and what its errors cost."""
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from evaluations.learners.curves import fit_curve
 from evaluations.learners.outcomes import Binary, Coding, Regression
@@ -16,6 +16,14 @@ def outputs_of(coding: Coding, margins: Floats) -> Floats:
         return margins
     probabilities: Floats = expit(margins) if isinstance(coding, Binary) else softmax(margins, 1)
     return probabilities
+
+
+def margins_of(coding: Coding, outputs: Floats) -> Floats:
+    if isinstance(coding, Regression):
+        return outputs
+    probabilities = np.clip(outputs, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    margins: Floats = logit(probabilities) if isinstance(coding, Binary) else np.log(probabilities)
+    return margins
 
 
 def total_loss(coding: Coding, predicted: Floats, outputs: Floats, weights: Floats) -> float:

@@ -65,7 +65,7 @@ class Regression:
 
     def strata(self, outcomes: NDArray[Any]) -> Integers:
         """Sets apart the median, which is most of a target that is usually zero."""
-        return (self.encode(outcomes)[:, 0] != 0).astype(np.int64)
+        return np.not_equal(self.encode(outcomes)[:, 0], 0).astype(np.int64)
 
     def encode(self, outcomes: NDArray[Any]) -> Floats:
         in_units = np.clip(outcomes.astype(np.float64), self.lowest, self.highest) / self.unit

@@ -12,6 +12,7 @@ from evaluations.learners.samples import Sample
 from metrics_core.arrays import Floats
 
 _MOST_TERMS = 300
+_LEAST_RELEVANCE = 0.02
 _MOST_FLAGS_PER_CATEGORY = 200
 
 
@@ -24,6 +25,7 @@ class Term:
     highest: float = np.inf
     mean: float = 0.0
     spread: float = 1.0
+    relevance: float = 0.0  # how much of the outcome it explains alone
 
     def raw(self, features: Floats) -> Floats:
         cells = features[:, self.position]
@@ -35,7 +37,7 @@ class Term:
             case "is_missing":
                 return np.isnan(cells).astype(np.float64)
             case "is_level":
-                return (cells == self.level).astype(np.float64)
+                return np.where(cells == self.level, 1.0, 0.0)
 
     def standardise(self, raw: Floats) -> Floats:
         """Zero where missing, and never further from the fitted range than its own width."""
@@ -53,7 +55,7 @@ def learn_terms(columns: Sequence[Column], sample: Sample) -> list[Term]:
     """The terms that vary, or of too many, those most correlated with the outcome."""
     centred = sample.outputs - np.average(sample.outputs, axis=0, weights=sample.weights)
     weighted = centred * sample.weights[:, None]
-    relevance: dict[Term, float] = {}
+    terms = []
     for term in _candidates(columns):
         raw = term.raw(sample.features)
         present = raw[~np.isnan(raw)]
@@ -72,8 +74,19 @@ def learn_terms(columns: Sequence[Column], sample: Sample) -> list[Term]:
             spread=spread,
         )
         values = term.standardise(raw)
-        relevance[term] = float(np.sum((values @ weighted) ** 2) / (values @ values))
-    return sorted(relevance, key=relevance.__getitem__, reverse=True)[:_MOST_TERMS]
+        relevance = np.sum((values @ weighted) ** 2) / (values**2 @ sample.weights)
+        terms.append(replace(term, relevance=float(relevance)))
+    return sorted(terms, key=lambda term: -term.relevance)[:_MOST_TERMS]
+
+
+def penalty_shares(terms: Sequence[Term]) -> Floats:
+    """How much of the penalty the intercept and each term bears.
+
+    Terms that say little alone bear more, so that many idle columns do not drown a few good ones.
+    """
+    relevance = np.array([term.relevance for term in terms]) + np.finfo(np.float64).tiny
+    average = relevance.sum() / max(len(terms), 1)
+    return np.concatenate([[0.0], 1 / (relevance / average + _LEAST_RELEVANCE)])
 
 
 def design_matrix(terms: Sequence[Term], features: Floats) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from tests.checks.examples import CHECKS, TASKS, as_matrix, fit, mixed
 
 def fingerprint(name, task):
     validation = mixed(task, 1200, seed=1)
-    check = fit(name, task, mixed(task, 6000), validation, seed=2**53 - 1)
+    check = fit(name, task, mixed(task, 4000), validation, seed=2**53 - 1)
     scores = as_matrix(check.score(validation.features))
     return hashlib.sha256(scores.tobytes() + check.artifact()).hexdigest()
 
