@@ -17,7 +17,7 @@ from foundation.tables.csv_header import (
     header_at,
 )
 from foundation.tables.csv_records import count_cells, split_records, well_formed_length
-from foundation.tables.csv_text import Utf8Text, settle_encoding
+from foundation.tables.csv_text import Utf8Text, detect_encoding, require_text
 from foundation.tables.layout import Layout, Limits
 from foundation.tables.parts import regroup
 from foundation.tables.violations import UnusableFile, Violation
@@ -35,7 +35,8 @@ class CsvFile:
     ) -> None:
         self._data = data
         self._limits = limits
-        self._encoding = settle_encoding(data, layout.encoding if layout else None)
+        self._encoding = layout.encoding if layout and layout.encoding else detect_encoding(data)
+        require_text(data, self._encoding)
         head = Utf8Text(data, self._encoding).peek(SEARCHED_BYTES)
         if layout and layout.delimiter and layout.header_row:
             self._header = header_at(head, layout.delimiter, layout.header_row)

@@ -13,6 +13,7 @@ from foundation.tables.violations import UnusableFile
 _DELIMITERS = ",;\t|"
 SEARCHED_BYTES = 1 << 20
 _SEARCHED_LINES = 1000
+_MOST_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -72,18 +73,26 @@ def _refuse_data_above(header: Row, rows: Sequence[Row], wanted: set[str]) -> No
     mapped = [index for index, name in enumerate(header.cells) if column_key(name) in wanted]
 
     def shape(row: Row) -> tuple[bool, ...]:
-        return tuple(looks_like_data(row.cells[index]) for index in mapped)
+        return tuple(map(looks_like_data, row.cells))
 
     full_rows = [row for row in rows if len(row.cells) == len(header.cells)]
     data_shapes = {shape(row) for row in full_rows if row.line > header.line}
-    for row in full_rows:
-        is_filled = all(row.cells[index].strip() for index in mapped)
-        if row.line < header.line and is_filled and any(shape(row)) and shape(row) in data_shapes:
-            raise UnusableFile(
-                "rows_above_header",
-                f"Line {row.line} looks like data, but the header is on line {header.line}. "
-                "Move the header to the top, or remove the lines above it.",
-            )
+
+    def is_data(row: Row) -> bool:
+        filled = [bool(cell.strip()) for cell in row.cells]
+        # A spreadsheet pads a title with empty cells, to the width of the table.
+        is_padded_title = len(filled) > sum(filled) == 1 and not any(shape(row))
+        has_mapped = all(filled[index] for index in mapped)
+        return has_mapped and shape(row) in data_shapes and not is_padded_title
+
+    above = [row for row in rows if row.line < header.line]
+    suspects = [row for row in full_rows if row.line < header.line and is_data(row)]
+    if suspect := next(iter(suspects + above[_MOST_TITLE_ROWS:]), None):
+        raise UnusableFile(
+            "rows_above_header",
+            f"Line {suspect.line} could be data, but the header is on line {header.line}. "
+            "Move the header to the top, or remove the lines above it.",
+        )
 
 
 def _no_header(text: bytes) -> UnusableFile:

@@ -3,25 +3,33 @@
 import codecs
 from collections.abc import Iterator
 
+import charset_normalizer
+
 from foundation.tables.violations import UnusableFile
 
 CHUNK_BYTES = 1 << 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
-def settle_encoding(data: bytes, recorded: str | None) -> str:
-    """The encoding in which all of the file is text."""
-    if recorded:
-        candidates = [recorded]
-    elif data.startswith(codecs.BOM_UTF8):
-        candidates = ["utf_8"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        candidates = ["utf_16"]
-    else:
-        candidates = ["utf_8", "cp1252"]
-    for encoding in candidates:
-        if _is_text(data, encoding):
+def detect_encoding(data: bytes) -> str:
+    # Tables are not prose, so no encoding is ruled out for giving untidy text.
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    possible = {encoding for match in matches for encoding in match.could_be_from_charset}
+    for encoding in _ENCODINGS:
+        if encoding in possible:
             return encoding
-    raise UnusableFile(
+    raise _not_text()
+
+
+def require_text(data: bytes, encoding: str) -> None:
+    if not _is_text(data, encoding):
+        raise _not_text()
+
+
+def _not_text() -> UnusableFile:
+    return UnusableFile(
         "unparseable_file",
         "The file is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
         "Export it again as CSV in UTF-8.",

@@ -9,6 +9,9 @@ from foundation.tables.cells import as_text, null_where
 # Finding a column's mark can take a pass over the file, so a rule asks only if it matters.
 MarkFinder = Callable[[], str | None]
 
+# The only plain numbers that a decimal comma reads otherwise.
+POINT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING_SPACES = " \u00a0\u202f'’"
 

@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from foundation.tables.cells import NULL_MARKERS, Fault, Reading, read_distinct, spells_null
-from foundation.tables.decimal_marks import MarkFinder, parse_with_mark
+from foundation.tables.decimal_marks import POINT_OR_THOUSANDS, MarkFinder, parse_with_mark
 from foundation.tables.outcomes import comparable, comparable_words
 from foundation.tables.violations import UnusableFile
 
@@ -27,9 +27,6 @@ _AMBIGUOUS = Fault(
     "The separator in this number could mark either decimals or thousands. "
     "Export numbers with a decimal point and no thousands separators.",
 )
-
-# The only plain numbers that a decimal comma reads otherwise.
-_POINT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def read_numbers(
@@ -62,7 +59,7 @@ def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading | Non
     numbers = text.cast(pl.Float64, strict=False)
     if not text.filter(numbers.is_null()).is_in(NULL_MARKERS).all():
         return None
-    if text.str.contains(_POINT_OR_THOUSANDS).any() and decimal_mark() != ".":
+    if text.str.contains(POINT_OR_THOUSANDS).any() and decimal_mark() != ".":
         return None
     # Signed NaNs cast too, but are not spellings of a null.
     if not spells_null(text.filter(numbers.is_nan())).all():

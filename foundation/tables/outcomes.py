@@ -28,6 +28,7 @@ _AMBIGUOUS = Fault(
     "Leave unknown outcomes empty, and give negative ones another name.",
 )
 
+_SPREADSHEET_ERROR = r"^#[A-Z/0]+[!?]$"
 _OUTCOMES = {
     **dict.fromkeys(["1", "t", "yes", "y"], 1.0),
     **dict.fromkeys(["0", "f", "no", "n"], 0.0),
@@ -42,11 +43,6 @@ def comparable(text: pl.Series) -> pl.Series:
 
 def comparable_words(words: Iterable[str]) -> pl.Series:
     return comparable(as_text(pl.Series([storable(word) for word in words])))
-
-
-def outcome_names(cells: pl.Series) -> pl.Series:
-    """The distinct outcomes among the cells, spelled as `comparable` does."""
-    return _outcome_name(as_text(cells.unique())).drop_nulls().unique()
 
 
 def read_binary_outcomes(cells: pl.Series, *, positive: str | None) -> Reading:
@@ -65,16 +61,13 @@ def _from_yes_or_no(text: pl.Series) -> Reading:
     return Reading(outcomes, {_INVALID: outcomes.is_null() & ~spells_null(text)})
 
 
-def _outcome_name(text: pl.Series) -> pl.Series:
-    return null_where(text.is_in(NULL_MARKERS), comparable(text))
-
-
 def _from_positive_value(text: pl.Series, *, positive: str) -> Reading:
-    names = _outcome_name(text)
+    names = null_where(text.is_in(NULL_MARKERS), comparable(text))
     is_positive = names == positive
-    return Reading(
-        is_positive.cast(pl.Float64), {_AMBIGUOUS: names.is_in(["na", "n/a"]) & ~is_positive}
-    )
+    unknown = spells_null(text) | text.str.contains(_SPREADSHEET_ERROR)
+    if positive not in _OUTCOMES:
+        unknown &= names != "none"  # Among named outcomes, it is usually one of them.
+    return Reading(is_positive.cast(pl.Float64), {_AMBIGUOUS: unknown & ~is_positive})
 
 
 def _from_class_names(text: pl.Series) -> Reading:

@@ -80,14 +80,6 @@ class Table:
     def binary_outcomes(self, column: str, *, positive_value: str | None = None) -> pl.Series:
         cells = self._plain(column)
         positive = None if positive_value is None else comparable_words([positive_value]).item()
-        if positive is not None and self._whole.lacks_outcome(
-            column_key(column), positive, self._heeded(cells)
-        ):
-            raise column_fault(
-                column,
-                "positive_value_not_found",
-                "never holds the label's positive_value. Give it as the file spells it.",
-            )
         return self._accept(column, read_binary_outcomes(cells, positive=positive))
 
     def classes(self, column: str) -> pl.Series:

@@ -6,10 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from foundation.tables.cells import decoded
-from foundation.tables.decimal_marks import casts_doubt_on_point, weigh_decimal_marks
+from foundation.tables.decimal_marks import (
+    POINT_OR_THOUSANDS,
+    casts_doubt_on_point,
+    weigh_decimal_marks,
+)
 from foundation.tables.features import find_feature_kind
 from foundation.tables.layout import Layout
-from foundation.tables.outcomes import outcome_names
 
 
 class WholeColumns:
@@ -26,8 +29,6 @@ class WholeColumns:
         self._decimal_marks = dict(recorded.decimal_marks) if recorded else {}
         self._feature_kinds = dict(recorded.feature_kinds) if recorded else {}
         self._rows_without_doubt: dict[str, int] = {}
-        self._outcomes_seen: dict[str, set[str]] = {}
-        self._outcomes_found: set[tuple[str, str]] = set()
 
     def layout(self) -> Layout:
         """The layout, with all that has been settled so far."""
@@ -39,14 +40,14 @@ class WholeColumns:
 
     def decimal_mark(self, key: str) -> str | None:
         if key not in self._decimal_marks:
-            in_doubt = any(map(casts_doubt_on_point, self._text(key)))
+            in_doubt = any(map(self._casts_doubt, self._text(key)))
             self._decimal_marks[key] = weigh_decimal_marks(self._text(key)) if in_doubt else "."
         return self._decimal_marks[key]
 
     def note_numbers(self, key: str, cells: pl.Series, rows_before: int) -> None:
         """Counts a column's first rows that leave its mark a point, while they are at hand."""
         follows_on = self._rows_without_doubt.setdefault(key, 0) == rows_before
-        if follows_on and key not in self._decimal_marks and not casts_doubt_on_point(cells):
+        if follows_on and key not in self._decimal_marks and not self._casts_doubt(cells):
             self._rows_without_doubt[key] += len(cells)
 
     def settle_noted_marks(self, row_count: int) -> None:
@@ -61,20 +62,11 @@ class WholeColumns:
             self._feature_kinds[key] = find_feature_kind(self._text(key))
         return self._feature_kinds[key]
 
-    def lacks_outcome(self, key: str, name: str, cells: pl.Series) -> bool:
-        """Whether these cells and earlier ones have several outcomes, and no row has this one."""
-        if (key, name) in self._outcomes_found:
-            return False
-        names = outcome_names(cells)
-        seen = self._outcomes_seen.setdefault(key, set())
-        seen.update(names.head(2))
-        if name not in names:
-            if len(seen) < 2:
-                return False
-            if not any(name in outcome_names(part) for part in self._text(key)):
-                return True
-        self._outcomes_found.add((key, name))
-        return False
+    def _casts_doubt(self, cells: pl.Series) -> bool:
+        # Where semicolons part the cells, a point usually groups thousands.
+        if self._layout.delimiter == ";" and cells.str.contains(POINT_OR_THOUSANDS).any():
+            return True
+        return casts_doubt_on_point(cells)
 
     def _text(self, key: str) -> Iterator[pl.Series]:
         return map(decoded, self._reread(key))

@@ -137,9 +137,28 @@ def test_a_quote_left_open_in_the_header_is_refused():
     assert refusal(read, 'id,"note\na,x\nb,"y"\nc,z\n', "id").reason == "unparseable_file"
 
 
-def test_data_sorted_above_the_header_is_not_taken_for_a_title():
-    error = refusal(read, "ann,0.1\nid,score\nzoe,0.2\n", "id", "score")
-    assert error.reason == "rows_above_header"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ann,0.1\nid,score\nzoe,0.2\n",
+        "ann,pro\nid,plan\nzoe,free\n",
+        "ann\nid\nzoe\n",
+        "a,b,c\n" * 21 + "id,score\nzoe,0.2\n",
+    ],
+)
+def test_data_above_the_header_is_not_taken_for_a_title(text):
+    assert refusal(read, text, "id").reason == "rows_above_header"
+
+
+def test_a_padded_title_is_passed_over():
+    assert read("Plans,\nid,plan\nzoe,free\n", "id").row_count == 1
+
+
+def test_among_semicolons_a_point_may_group_thousands():
+    table = read("id;spend\na;950\nb;1.234\n", "spend")
+    assert table.numbers("spend").to_list() == [950, None]
+    assert [v.reason for v in violations_of(table)] == ["ambiguous_number"]
+    assert read("id;spend\na;0.950\nb;1.234\n", "spend").numbers("spend").to_list() == [0.95, 1.234]
 
 
 def test_the_header_of_a_second_joined_file_is_not_an_entity():

@@ -3,7 +3,7 @@ import math
 import pyarrow as pa
 import pytest
 
-from tests.tables.support import column_of, refusal, verdicts
+from tests.tables.support import column_of, verdicts
 
 
 def outcomes(cells, **options):
@@ -42,14 +42,14 @@ def test_the_positive_value_is_matched_sensibly(cells, positive_value):
     assert outcomes(cells, positive_value=positive_value) == [1, 0, None]
 
 
-def test_na_is_not_taken_for_a_negative():
-    assert outcomes(["won", "lost", "NA"], positive_value="won") == [1, 0, "ambiguous_outcome"]
+@pytest.mark.parametrize("cell", ["NA", "n/a", "-", "NaT", "Null", "#REF!", "#DIV/0!"])
+def test_what_may_be_unknown_is_not_taken_for_a_negative(cell):
+    assert outcomes(["won", "lost", cell], positive_value="won") == [1, 0, "ambiguous_outcome"]
 
 
-def test_a_positive_value_that_never_occurs_is_refused_unless_the_column_is_constant():
-    error = refusal(outcomes, ["won", "lost"], positive_value="win")
-    assert error.reason == "positive_value_not_found"
-    assert outcomes(["lost", "Lost", ""], positive_value="won") == [0, 0, None]
+def test_none_is_an_outcome_only_among_named_ones():
+    assert outcomes(["many", "none"], positive_value="many") == [1, 0]
+    assert outcomes(["1", "None"], positive_value="1") == [1, "ambiguous_outcome"]
 
 
 @pytest.mark.parametrize(
