@@ -32,6 +32,7 @@ class Leak(Exception):
 @dataclass(frozen=True)
 class Match:
     scores: Scores
+    keys: pl.DataFrame  # the targets' `entity` and `time`, as the join returned them
     source_rows: pl.Series  # for each target, an index into the scores; null when it has none
     ages: pl.Series  # for each target, seconds from its score to itself
     n_rows_without_target: int
@@ -61,7 +62,7 @@ def match(targets: pl.DataFrame, scores: Scores, *, as_of_until: str | None) -> 
     if leaked.height:
         raise Leak(leaked)
 
-    matched = targets.select("code", "time").join_asof(
+    matched = targets.join_asof(
         usable.select("code", "as_of", "row").sort("code", "as_of"),
         left_on="time",
         right_on="as_of",
@@ -70,6 +71,7 @@ def match(targets: pl.DataFrame, scores: Scores, *, as_of_until: str | None) -> 
     )
     return Match(
         scores=scores,
+        keys=matched.select("entity", "time"),
         source_rows=matched["row"] - 1,
         ages=(matched["time"] - matched["as_of"]).dt.total_seconds(),
         n_rows_without_target=scores.keys.height - rows.height,

@@ -12,6 +12,8 @@ class ScoreFile(JobSubject):
         READY = "ready"
         FAILED = "failed"
 
+    validation_handler = "comparators.scores.validate"
+
     name = models.CharField(max_length=200)
     upload = models.ForeignKey(Upload, models.PROTECT, related_name="score_files")
     column_mapping = models.JSONField()

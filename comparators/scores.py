@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 
@@ -14,27 +15,31 @@ from foundation.uploads.reading import read_upload
 
 @dataclass(frozen=True)
 class Scores:
-    """Both frames have a row for each of the file's, in the file's order."""
+    """A row for each of the file's, in the file's order."""
 
     keys: pl.DataFrame  # `entity` and `as_of`
-    values: pl.DataFrame  # by mapped column name; null where a score may be missing and is
+    values: dict[str, pl.Series]  # by mapped column name; null where a score may be missing and is
     layout: Layout
 
 
 def validate(score_file: ScoreFile, attempt: Attempt) -> None:
+    attempt.succeed(**findings(score_file))
+
+
+def findings(score_file: ScoreFile) -> dict[str, Any]:
+    """The fields that make a sound file `ready`. Raises UnusableFile for any other."""
     table, scores = _read(score_file)
-    attempt.report_progress(0.7)
     row_count = _count_distinct_rows(table, scores, "missing_scores" in score_file.options)
     table.raise_violations()
-    attempt.succeed(
-        status=ScoreFile.Status.READY,
-        layout=asdict(scores.layout),
-        fingerprint=score_file.upload.fingerprint,
-        row_count=row_count,
-        entity_count=scores.keys["entity"].n_unique(),
-        as_of_min=scores.keys["as_of"].min(),
-        as_of_max=scores.keys["as_of"].max(),
-    )
+    return {
+        "status": ScoreFile.Status.READY,
+        "layout": asdict(scores.layout),
+        "fingerprint": score_file.upload.fingerprint,
+        "row_count": row_count,
+        "entity_count": scores.keys["entity"].n_unique(),
+        "as_of_min": scores.keys["as_of"].min(),
+        "as_of_max": scores.keys["as_of"].max(),
+    }
 
 
 def read_scores(score_file: ScoreFile) -> Scores:
@@ -66,8 +71,8 @@ def _read(score_file: ScoreFile) -> tuple[Table, Scores]:
         numbers = table.numbers(
             column, allow_empty="missing_scores" in options, words=options.get("score_map")
         )
-        values[column] = _transformed(numbers, options.get("score_transform"))
-    return table, Scores(keys, pl.DataFrame(values), table.layout)
+        values[column] = _transformed(numbers.alias("score"), options.get("score_transform"))
+    return table, Scores(keys, values, table.layout)
 
 
 def _transformed(scores: pl.Series, transform: str | None) -> pl.Series:
@@ -84,13 +89,13 @@ def _count_distinct_rows(table: Table, scores: Scores, may_be_missing: bool) -> 
     first = scores.keys.with_row_index().select(pl.col("index").first().over("entity", "as_of"))
     first_index = first.to_series()
     keyed = scores.keys["entity"].is_not_null() & scores.keys["as_of"].is_not_null()
-    for column in scores.values:
+    for name, column in scores.values.items():
         first_score = column.gather(first_index)
         # Unless scores may be missing, a null is a faulty cell, and is reported as that.
         differs = column.ne_missing(first_score) if may_be_missing else column != first_score
         table.flag(
             keyed & differs,
-            column=column.name,
+            column=name,
             reason="conflicting_scores",
             message=lambda row: (
                 f"Rows {first_index[row - 1] + 1} and {row} give one entity different scores at "

@@ -3,10 +3,12 @@ from typing import Any, TypeVar
 from django.db import transaction
 
 from comparators.models import Comparator, ScoreFile
+from foundation.datasets.definitions import require_distinct_columns
 from foundation.errors import InvalidArgument
 from foundation.jobs.queue import enqueue
 from foundation.projects.access import Actor
 from foundation.projects.models import Role
+from foundation.tables.columns import column_key
 from foundation.uploads.models import Upload
 from foundation.uploads.services import claim
 
@@ -44,19 +46,11 @@ def register_score_file(
         options=options,
         **fields,
     )
-    _require_separate_columns(score_file)
+    keys = [column_mapping[role] for role in ("entity_id", "as_of") if role in column_mapping]
+    scores = {column_key(column) for column in score_file.score_columns}
+    require_distinct_columns([*keys, *scores], which="The id, the time and the score")
     score_file.upload = claim(actor, upload_id, claimant=Upload.Claimant.COMPARATOR)
     score_file.save()
-    enqueue(score_file, "comparators.scores.validate")
+    enqueue(score_file, kind.validation_handler)
     actor.audit(f"{kind._meta.model_name}.registered", score_file.id)
     return score_file
-
-
-def _require_separate_columns(score_file: ScoreFile) -> None:
-    mapping = score_file.column_mapping
-    keys = [mapping[role].casefold() for role in ("entity_id", "as_of") if role in mapping]
-    scores = {column.casefold() for column in score_file.score_columns}
-    if len(scores.union(keys)) < len(scores) + len(keys):
-        raise InvalidArgument(
-            "column_mapped_twice", "The id, the time and the score must be different columns."
-        )

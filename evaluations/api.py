@@ -8,25 +8,15 @@ from rest_framework.decorators import action
 from evaluations import serializers
 from evaluations.attempts import count_attempts
 from evaluations.models import Evaluation, Model
+from evaluations.promotion import promote_model
 from evaluations.report.schema import json_schema
 from evaluations.services import register_model, request_evaluation
+from foundation.projects.models import Role
 from foundation.web.viewsets import Collection, writes
 
 
-class Models(Collection):
-    """Candidates, each registered as the scores that it gave."""
-
-    queryset = Model.objects.select_related("job")
-    shape = serializers.ModelSerializer
-
-    @writes(serializers.NewModel, 202)
-    def create(self, **body: Any) -> Model:
-        """Register an upload as a model. Poll it until its `status` is `ready` or `failed`."""
-        return register_model(self.actor, **body)
-
-
 class Evaluations(Collection):
-    """Gradings under a protocol. One that has succeeded has its `report`."""
+    """Gradings. One that has succeeded has its `report`."""
 
     queryset = Evaluation.objects.select_related("job", "protocol").defer("report_json")
     shape = serializers.ProofEvaluation
@@ -46,8 +36,34 @@ class Evaluations(Collection):
     @action(["POST"], detail=False, url_path=":baseline")
     @writes(serializers.NewBaselineEvaluation, 202)
     def baseline(self, **body: Any) -> Evaluation:
-        """Measure the bar: the protocol's comparators, before there is a model."""
+        """Measure the bar: the protocol's checks and comparators, before there is a model."""
         return request_evaluation(self.actor, **body)
+
+
+class Models(Collection):
+    """Candidates, each registered as the scores that it gave."""
+
+    queryset = Model.objects.select_related("job", "promotion").defer("promotion__report_json")
+    shape = serializers.ModelSerializer
+
+    @writes(serializers.NewModel, 202)
+    def create(self, **body: Any) -> Model:
+        """Register an upload as a model. Poll it until its `status` is `ready` or `failed`."""
+        return register_model(self.actor, **body)
+
+    @action(["POST"], detail=True, url_path="/signals-evaluations")
+    @writes(serializers.NewAutomaticEvaluation, 202, answers_as=Evaluations)
+    def signals_evaluations(self, id: str, **body: Any) -> Evaluation:
+        """Grade the model against the reference checks, with G1 and no protocol."""
+        return request_evaluation(self.actor, model_id=id, **body)
+
+    @action(["POST"], detail=True, url_path=":promote")
+    @writes(
+        serializers.Promotion, 200, role=Role.ADMIN, pending=lambda model: not model["promoted"]
+    )
+    def promote(self, id: str, **body: Any) -> Model:
+        """Promote a model whose G1 passed. With no report yet, 202: it is evaluated first."""
+        return promote_model(self.actor, id, **body)
 
 
 @require_safe

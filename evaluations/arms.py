@@ -1,4 +1,4 @@
-"""Turns score files into arms: scores aligned to one label's test targets."""
+"""Arms: scores aligned to one label's test targets. This makes them of score files."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from comparators.matching import LEAK_REMEDY, Leak, match
 from comparators.models import ScoreFile
 from comparators.scores import Scores, read_scores
-from foundation.datasets.models import Label
+from foundation.datasets.models import Label, TargetFile
 from foundation.entities.pseudonyms import pseudonym
 from foundation.jobs.failures import JobFailure
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS
@@ -26,8 +26,12 @@ class UnfitScores(JobFailure):
 
 @dataclass(frozen=True)
 class HoldOut:
-    label: Label
+    file: TargetFile
     targets: pl.DataFrame  # `entity`, `time` and `value`, in that order
+
+    @property
+    def label(self) -> Label:
+        return self.file.label
 
     @property
     def task(self) -> Task:
@@ -37,11 +41,13 @@ class HoldOut:
 @dataclass(frozen=True)
 class Arm:
     name: str
+    keys: pl.DataFrame  # the `entity` and `time` that each score is for
     scores: Floats | dict[str, Floats]  # NaN where uncovered; by class for a multiclass label
     direction_declared: bool
-    ages: pl.Series
-    n_rows_without_target: int
-    n_rows_set_aside: int
+    # What the point-in-time join found, for an arm from a file.
+    ages: pl.Series | None = None
+    n_rows_without_target: int | None = None
+    n_rows_set_aside: int | None = None
 
     @cached_property
     def covered(self) -> NDArray[np.bool_]:
@@ -50,6 +56,8 @@ class Arm:
 
     @property
     def median_age_seconds(self) -> float | None:
+        if self.ages is None:
+            return None
         return cast(float | None, self.ages.filter(self.covered).median())
 
 
@@ -91,6 +99,7 @@ def _arm(score_file: ScoreFile, scores: Scores, hold_out: HoldOut) -> Arm:
     columns: Any = score_file.columns_for(hold_out.label.id)
     return Arm(
         name=score_file.name,
+        keys=matched.keys,
         scores={name: matched.aligned(column) for name, column in columns.items()}
         if isinstance(columns, dict)
         else matched.aligned(columns),

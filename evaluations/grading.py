@@ -1,9 +1,11 @@
 """Hands one label's targets and arms to `metrics_core`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from evaluations.arms import Arm, HoldOut
-from evaluations.inputs import RESAMPLES
+from evaluations.inputs import RESAMPLES, Inputs
+from foundation.datasets.target_sets import fingerprint_columns
 from metrics_core import Grading, grade
 from metrics_core.registry import MAX_PREDICTION_TIMES, Metric, find_metric, standard_metrics
 from protocols.banding import banding_policy
@@ -34,25 +36,45 @@ class GradedLabel:
         return self.ranked_classes if metric.is_decision else [None]
 
 
-def grade_label(
-    hold_out: HoldOut, arms: dict[str, Arm], protocol: Protocol, *, seed: int
-) -> GradedLabel:
-    targets, task = hold_out.targets, hold_out.task
-    names = [*standard_metrics(task), *sorted({*protocol.metrics, *protocol.margins})]
-    if 1 < targets["time"].n_unique() <= MAX_PREDICTION_TIMES:
-        names.insert(1, "auc_within_time")
-    metrics = [metric for metric in map(find_metric, dict.fromkeys(names)) if task in metric.tasks]
+def grade_label(inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm]) -> GradedLabel:
+    targets, protocol = hold_out.targets, inputs.protocol
+    _require_identical_targets(hold_out, arms)
+    metrics = _metrics(hold_out, protocol)
+    terms: dict[str, Any] = {}
+    if protocol:
+        policy = banding_policy(protocol.banding_policy)
+        terms = {"policy": policy, "min_coverage": protocol.min_coverage}
     grading = grade(
         targets["value"].to_numpy(),
         {key: arm.scores for key, arm in arms.items()},
         entities=targets["entity"].rle_id().to_numpy(),
         times=targets["time"].dt.epoch("us").to_numpy(),
-        task=task,
+        task=hold_out.task,
         metrics=[metric.name for metric in metrics],
         resamples=RESAMPLES,
-        seed=seed,
-        policy=banding_policy(protocol.banding_policy),
-        min_coverage=protocol.min_coverage,
+        seed=inputs.seed,
         declared_direction=[key for key, arm in arms.items() if arm.direction_declared],
+        **terms,
     )
     return GradedLabel(hold_out, arms, metrics, grading)
+
+
+def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:
+    """A difference means nothing unless both arms scored the very targets that the build names."""
+    keys = hold_out.targets.select("entity", "time")
+    as_built = fingerprint_columns(hold_out.targets) == hold_out.file.test_fingerprint
+    if not (as_built and all(arm.keys.equals(keys) for arm in arms.values())):
+        raise ValueError("The arms were not scored on the same targets.")
+
+
+def _metrics(hold_out: HoldOut, protocol: Protocol | None) -> list[Metric]:
+    """Those of the label's task. Decision metrics need a protocol's banding policy."""
+    named = {*protocol.metrics, *protocol.margins} if protocol else set()
+    names = [*standard_metrics(hold_out.task), *sorted(named)]
+    if 1 < hold_out.targets["time"].n_unique() <= MAX_PREDICTION_TIMES:
+        names.insert(1, "auc_within_time")
+    return [
+        metric
+        for metric in map(find_metric, dict.fromkeys(names))
+        if hold_out.task in metric.tasks and (protocol or not metric.is_decision)
+    ]

@@ -7,9 +7,10 @@ from typing import Self
 from comparators.models import Comparator, ScoreFile
 from evaluations.models import Evaluation, Model
 from foundation.canonical import fingerprint
-from foundation.datasets.models import Dataset, TargetFile
+from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.projects.ids import derived_id
 from metrics_core import ENGINE_VERSION
+from protocols.criteria import CHECKS, GATE_REFERENCE, Check
 from protocols.models import Protocol
 
 MODEL_ARM = "model"
@@ -18,8 +19,10 @@ RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class Inputs:
-    protocol: Protocol
+    """Without a model, a baseline evaluation. Without a protocol, an automatic one."""
+
     dataset: Dataset
+    protocol: Protocol | None
     model: Model | None
     comparators: list[Comparator]  # in the protocol's order
     seed: int
@@ -28,8 +31,8 @@ class Inputs:
     def of(cls, evaluation: Evaluation) -> Self:
         found = Comparator.objects.select_related("upload").in_bulk(evaluation.comparator_ids)
         return cls(
-            protocol=evaluation.protocol,
             dataset=evaluation.dataset,
+            protocol=evaluation.protocol,
             model=evaluation.model,
             comparators=[found[comparator_id] for comparator_id in evaluation.comparator_ids],
             seed=evaluation.seed,
@@ -44,6 +47,12 @@ class Inputs:
         return [comparator.id for comparator in self.comparators]
 
     @property
+    def checks(self) -> list[Check]:
+        """Those that are tried. The gate needs its reference, declared or not."""
+        declared = self.protocol.reference_checks if self.protocol else CHECKS
+        return [n for n in CHECKS if n in declared or (self.model and n == GATE_REFERENCE)]
+
+    @property
     def score_files(self) -> dict[str, ScoreFile]:
         """By arm, the model first."""
         model: dict[str, ScoreFile] = {MODEL_ARM: self.model} if self.model else {}
@@ -51,9 +60,18 @@ class Inputs:
 
     @cached_property
     def target_files(self) -> list[TargetFile]:
-        """In the order of the protocol's labels."""
+        """Of the protocol's labels or, with no protocol, of those that the model has scores for."""
         files = {file.label_id: file for file in self.dataset.target_files.select_related("label")}
-        return [files[label_id] for label_id in self.protocol.label_ids]
+        if self.protocol:
+            return [files[label_id] for label_id in self.protocol.label_ids]
+        in_order = (files[label_id] for label_id in self.dataset.label_ids)
+        return [file for file in in_order if self.model and has_scores_for(self.model, file.label)]
+
+    def gates_on(self, label_id: str) -> bool:
+        return bool(self.model) and (not self.protocol or label_id in self.protocol.gating_labels)
+
+    def margin(self, metric: str) -> float:
+        return float(self.protocol.margins.get(metric, 0.0)) if self.protocol else 0.0
 
     @property
     def target_set_fingerprint(self) -> str:
@@ -62,12 +80,13 @@ class Inputs:
 
     @property
     def report_id(self) -> str:
+        protocol = self.protocol
         identity = {
-            "environment": self.protocol.environment_id,
+            "environment": self.dataset.environment_id,
             "basis": self.basis.value,
             "dataset": self.dataset.fingerprint,
-            "target_set": self.target_set_fingerprint,
-            "protocol": [self.protocol.id, self.protocol.fingerprint_of_terms()],
+            "targets": {file.label_id: file.test_fingerprint for file in self.target_files},
+            "protocol": [protocol.id, protocol.fingerprint_of_terms()] if protocol else None,
             # Two models may read different columns of one file.
             "model": self.model.id if self.model else None,
             "files": {arm: file.upload.fingerprint for arm, file in self.score_files.items()},
@@ -76,3 +95,10 @@ class Inputs:
             "engine": ENGINE_VERSION,
         }
         return derived_id(Evaluation.id_prefix, fingerprint(identity))
+
+
+def has_scores_for(model: Model, label: Label) -> bool:
+    columns = model.columns_for(label.id)
+    return columns is not None and isinstance(columns, dict) == (
+        label.task == Label.Task.MULTICLASS
+    )

@@ -1,7 +1,7 @@
 from django.db import models
 
 from comparators.models import ScoreFile
-from foundation.datasets.models import Dataset, TargetFile
+from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.jobs.models import JobSubject
 from protocols.models import Protocol
 
@@ -10,11 +10,29 @@ class Model(ScoreFile):
     """A candidate, as the scores that it gave."""
 
     id_prefix = "mdl"
+    validation_handler = "evaluations.registration.validate_model"
 
     dataset = models.ForeignKey(Dataset, models.PROTECT, null=True, related_name="+")
+    # The evaluation that an admin asked to promote it on. Its gate says whether it is promoted.
+    promotion = models.ForeignKey("Evaluation", models.PROTECT, null=True, related_name="+")
 
     class Meta:
         indexes = []  # They are on the parent's table.
+
+    def reports(self) -> "models.QuerySet[Evaluation]":
+        return self.evaluations.filter(status=Evaluation.Status.SUCCEEDED)
+
+    @property
+    def promoted(self) -> bool:
+        return self.promotion is not None and self.promotion.gate == Evaluation.Gate.PASSED
+
+    @property
+    def promotion_status(self) -> str | None:
+        if self.promotion is None:
+            return None
+        if self.promotion.status == Evaluation.Status.RUNNING:
+            return "pending"
+        return "promoted" if self.promoted else "refused"
 
 
 class Evaluation(JobSubject):
@@ -29,17 +47,57 @@ class Evaluation(JobSubject):
         SUCCEEDED = "succeeded"
         FAILED = "failed"
 
+    class Gate(models.TextChoices):
+        PASSED = "passed"
+        FAILED = "failed"
+        NOT_EVALUATED = "not_evaluated"
+
     id_prefix = "rpt"
 
     basis = models.CharField(max_length=16, choices=Basis)
-    protocol = models.ForeignKey(Protocol, models.PROTECT, related_name="evaluations")
+    # An automatic evaluation has none.
+    protocol = models.ForeignKey(Protocol, models.PROTECT, null=True, related_name="evaluations")
     dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="evaluations")
     model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="evaluations")
     comparator_ids = models.JSONField()
     seed = models.BigIntegerField()
     target_files = models.ManyToManyField(TargetFile, related_name="evaluations")
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+    estimated_seconds = models.FloatField()
     overall = models.CharField(max_length=16, blank=True)
+    gate = models.CharField(max_length=16, choices=Gate, blank=True)
+    artifact_keys = models.JSONField(default=list)
     fingerprint = models.CharField(max_length=64, blank=True)
     # Text, because PostgreSQL's JSON type reorders keys and respells numbers.
     report_json = models.TextField(blank=True)
+
+
+class FreshScores(ScoreFile):
+    """Newer scores of a promoted model, read as its own were."""
+
+    id_prefix = "scr"
+
+    class Meta:
+        indexes = []  # They are on the parent's table.
+
+
+class Delivery(JobSubject):
+    """A promoted model's ranked list at one moment, under a protocol that graded it."""
+
+    class Status(models.TextChoices):
+        BUILDING = "building"
+        READY = "ready"
+        FAILED = "failed"
+
+    id_prefix = "dlv"
+
+    model = models.ForeignKey(Model, models.PROTECT, related_name="deliveries")
+    protocol = models.ForeignKey(Protocol, models.PROTECT, related_name="+")
+    label = models.ForeignKey(Label, models.PROTECT, related_name="+")
+    of_class = models.CharField(max_length=200, blank=True)
+    as_of = models.DateTimeField()
+    scores = models.ForeignKey(ScoreFile, models.PROTECT, related_name="+")
+    status = models.CharField(max_length=16, choices=Status, default=Status.BUILDING)
+    summary = models.JSONField(null=True)
+    storage_key = models.CharField(max_length=255, blank=True)
+    file_fingerprint = models.CharField(max_length=64, blank=True)

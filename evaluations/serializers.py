@@ -58,6 +58,17 @@ class NewModel(NewComparator):
 
 class ModelSerializer(ValidatedScores, NewModel):
     model_id = Text(source="id")
+    promoted = serializers.BooleanField()
+    promotion_status = serializers.ChoiceField(["pending", "promoted", "refused"], required=False)
+    report_id = Text(source="promotion_id", required=False, help_text="The one it is promoted on.")
+
+
+class Promotion(Shape):
+    report_id = Text(required=False, help_text="Default: the model's latest report.")
+
+
+class NewAutomaticEvaluation(Shape):
+    dataset_id = Text(required=False, help_text="Default: the model's.")
 
 
 class NewBaselineEvaluation(Shape):
@@ -84,8 +95,11 @@ class Attempts(Shape):
 class ProofEvaluation(BackgroundResource, NewBaselineEvaluation):
     report_id = Text(source="id")
     basis = serializers.ChoiceField(Evaluation.Basis.values)
+    protocol_id = Text(required=False)
     model_id = Text(required=False)
     status = serializers.ChoiceField(Evaluation.Status.values)
+    estimated_seconds = serializers.FloatField()
+    gate = serializers.ChoiceField(Evaluation.Gate.values, required=False, help_text="G1.")
     overall = serializers.ChoiceField(list(OVERALL), required=False)
     fingerprint = Text(required=False, help_text="Of the report, as RFC 8785 canonical JSON.")
     attempts = Attempts()

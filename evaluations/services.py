@@ -1,17 +1,21 @@
+"""Registering models and requesting their evaluations."""
+
 from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from comparators.models import Comparator, ScoreFile
+from comparators.models import Comparator
 from comparators.services import register_score_file
-from evaluations.inputs import Inputs
+from evaluations.inputs import Inputs, has_scores_for
 from evaluations.models import Evaluation, Model
+from evaluations.runtime import Workload, require_within_budget
 from foundation.canonical import rfc3339
 from foundation.datasets.models import Dataset, Label
 from foundation.datasets.services import require_entity_type
 from foundation.errors import FailedPrecondition, InvalidArgument
+from foundation.jobs.failures import require_ready
 from foundation.jobs.queue import enqueue, expire_overdue
 from foundation.projects.access import Actor
 from foundation.projects.models import Role
@@ -20,6 +24,7 @@ from protocols.models import Protocol
 
 @transaction.atomic
 def register_model(actor: Actor, *, dataset_id: str | None = None, **fields: Any) -> Model:
+    """With a dataset, its automatic evaluation follows its validation."""
     dataset = actor.get(Dataset.objects.all(), dataset_id) if dataset_id else None
     model = register_score_file(actor, Model, dataset=dataset, **fields)
     if dataset:
@@ -33,15 +38,18 @@ def register_model(actor: Actor, *, dataset_id: str | None = None, **fields: Any
 def request_evaluation(
     actor: Actor,
     *,
-    protocol_id: str,
+    protocol_id: str | None = None,
     model_id: str | None = None,
     dataset_id: str | None = None,
     comparator_ids: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """Starts an evaluation, a baseline if there is no model. A repeat relaunches only a failure."""
+    """Starts an evaluation: a baseline if there is no model, an automatic one if no protocol.
+
+    A repeat returns the same evaluation, and relaunches it only if it failed.
+    """
     actor.require(Role.ANALYST)
-    protocol = actor.get(Protocol.objects.all(), protocol_id)
+    protocol = actor.get(Protocol.objects.all(), protocol_id) if protocol_id else None
     model = actor.get(Model.objects.all(), model_id) if model_id else None
     dataset_id = dataset_id or (model.dataset_id if model else None)
     if dataset_id is None:
@@ -49,12 +57,14 @@ def request_evaluation(
             "dataset_required", "Give a `dataset_id`: the model was registered without one."
         )
     inputs = Inputs(
-        protocol=protocol,
         dataset=actor.get(Dataset.objects.all(), dataset_id),
+        protocol=protocol,
         model=model,
-        comparators=_select_comparators(actor, protocol, comparator_ids),
+        comparators=_select_comparators(actor, protocol, comparator_ids) if protocol else [],
         seed=seed,
     )
+    if protocol:
+        _require_applicable(protocol, inputs.dataset)
     _require_gradable(inputs)
     return _launch(actor, inputs)
 
@@ -71,13 +81,14 @@ def _select_comparators(
                 f"The protocol does not declare {comparator_id}.",
                 comparator_id=comparator_id,
             )
-    if not chosen:
-        raise InvalidArgument("no_criteria", "With no comparator there is nothing to measure.")
+    if not (chosen or protocol.reference_checks):
+        raise InvalidArgument(
+            "no_criteria", "With no comparator and no reference check there is nothing to measure."
+        )
     return [actor.get(Comparator.objects.all(), each) for each in declared if each in chosen]
 
 
-def _require_gradable(inputs: Inputs) -> None:
-    protocol, dataset = inputs.protocol, inputs.dataset
+def _require_applicable(protocol: Protocol, dataset: Dataset) -> None:
     if protocol.created_at >= dataset.created_at:
         raise FailedPrecondition(
             "protocol_after_data",
@@ -93,31 +104,21 @@ def _require_gradable(inputs: Inputs) -> None:
                 f"The dataset lacks the protocol's label {label_id}. Build one that has it.",
                 label=label_id,
             )
-    _require_ready(dataset)
+
+
+def _require_gradable(inputs: Inputs) -> None:
+    require_ready(inputs.dataset)
     for score_file in inputs.score_files.values():
-        _require_ready(score_file)
-        require_entity_type(score_file, dataset.entity_type)
+        require_ready(score_file)
+        require_entity_type(score_file, inputs.dataset.entity_type)
     if inputs.model:
-        for file in inputs.target_files:
+        for file in inputs.target_files or inputs.dataset.target_files.all():
             _require_scores_for(inputs.model, file.label)
 
 
-def _require_ready(record: Dataset | ScoreFile) -> None:
-    if record.status != "ready":
-        noun = record._meta.model_name
-        remedy = record.failure["message"] if record.failure else "Wait until it is."
-        raise FailedPrecondition(
-            f"{noun}_not_ready",
-            f"The {noun} {record.id} is {record.status}, not ready. {remedy}",
-            **{f"{noun}_id": record.id, "status": record.status},
-        )
-
-
 def _require_scores_for(model: Model, label: Label) -> None:
-    columns = model.columns_for(label.id)
-    by_class = label.task == Label.Task.MULTICLASS
-    if columns is None or isinstance(columns, dict) != by_class:
-        needed = "a column for each class" if by_class else "one column"
+    if not has_scores_for(model, label):
+        needed = "a column for each class" if label.task == Label.Task.MULTICLASS else "one column"
         raise InvalidArgument(
             "model_lacks_label",
             f"The {label.task} label {label.name!r} needs {needed} of the model's scores. "
@@ -128,7 +129,7 @@ def _require_scores_for(model: Model, label: Label) -> None:
 
 def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
     expire_overdue()
-    now = timezone.now()
+    now, workload = timezone.now(), Workload.of(inputs)
     evaluation, created = Evaluation.objects.select_for_update().get_or_create(
         id=inputs.report_id,
         environment=actor.environment,
@@ -139,18 +140,21 @@ def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
             "model": inputs.model,
             "comparator_ids": inputs.comparator_ids,
             "seed": inputs.seed,
+            "estimated_seconds": workload.estimated_seconds,
             "created_at": now,
             "updated_at": now,
         },
     )
-    if not created:
-        if evaluation.status != Evaluation.Status.FAILED:
-            return evaluation
+    if created:
+        require_within_budget(workload)  # A refusal rolls the row back.
+    elif evaluation.status == Evaluation.Status.FAILED:
         evaluation.dataset = inputs.dataset  # It may be a fresh build of the same content.
         evaluation.status = Evaluation.Status.RUNNING
         evaluation.failure = None
         evaluation.updated_at = now
         evaluation.save()
+    else:
+        return evaluation
     evaluation.target_files.set(inputs.target_files)
     enqueue(evaluation, "evaluations.running.evaluate")
     actor.audit("evaluation.launched" if created else "evaluation.relaunched", evaluation.id)

@@ -1,8 +1,13 @@
-"""Which criteria apply, as far as the declaration alone can tell."""
+"""The references that a protocol can name, and which criteria apply to them."""
+
+from typing import Literal, get_args
 
 from foundation.datasets.models import Label
 from metrics_core.registry import find_metric
 
+Check = Literal["recency", "linear", "gbdt"]
+CHECKS: tuple[Check, ...] = get_args(Check)
+GATE_REFERENCE: Check = "gbdt"
 NOT_APPLICABLE = "not_applicable"
 
 
@@ -11,5 +16,6 @@ def comparators_apply(task: str) -> bool:
     return task != Label.Task.MULTICLASS
 
 
-def criterion_applies(task: str, metric: str) -> bool:
-    return comparators_apply(task) and task in find_metric(metric).tasks
+def criterion_applies(task: str, metric: str, reference: str) -> bool:
+    """As far as the declaration alone can tell."""
+    return task in find_metric(metric).tasks and (reference in CHECKS or comparators_apply(task))

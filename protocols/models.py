@@ -20,6 +20,8 @@ class Protocol(ScopedRecord):
     label_ids = models.JSONField()
     metrics = models.JSONField()
     comparator_ids = models.JSONField()
+    reference_checks = models.JSONField()
+    gating_labels = models.JSONField()
     margins = models.JSONField()
     banding_policy = models.JSONField()
     min_coverage = models.FloatField()
@@ -39,6 +41,8 @@ class Protocol(ScopedRecord):
                 "labels": sorted(self.label_ids),
                 "metrics": sorted(self.metrics),
                 "comparator_ids": sorted(self.comparator_ids),
+                "reference_checks": sorted(self.reference_checks),
+                "gating_labels": sorted(self.gating_labels),
                 "margins": {metric: margin for metric, margin in self.margins.items() if margin},
                 "banding_policy": self.banding_policy,
                 "min_coverage": self.min_coverage,
@@ -48,6 +52,3 @@ class Protocol(ScopedRecord):
     @property
     def banding_policy_fingerprint(self) -> str:
         return fingerprint(self.banding_policy)
-
-    def margin(self, metric: str) -> float:
-        return float(self.margins.get(metric, 0.0))

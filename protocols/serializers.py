@@ -6,6 +6,7 @@ from foundation.datasets.serializers import MOST_LABELS
 from foundation.web.fields import Distinct, Keyed, Number, Text, Whole, checked
 from foundation.web.serializers import Resource, Shape
 from metrics_core.registry import find_metric
+from protocols.criteria import CHECKS
 from protocols.models import Protocol
 from protocols.services import DEFAULT_MIN_COVERAGE, MOST_COMPARATORS
 
@@ -39,8 +40,6 @@ class BandingPolicy(Shape):
 
 class NewProtocol(Shape):
     unsupported = (
-        "reference_checks",
-        "gating_labels",
         "rules",
         "slices",
         "value_model",
@@ -53,6 +52,10 @@ class NewProtocol(Shape):
     metrics = Distinct(child=MetricName(), min_length=1, max_length=MOST_METRICS)
     comparator_ids = Distinct(
         child=Text(), required=False, help_text=f"At most {MOST_COMPARATORS}."
+    )
+    reference_checks = Distinct(child=serializers.ChoiceField(CHECKS), required=False)
+    gating_labels = Distinct(
+        child=Text(), required=False, min_length=1, help_text="Those that G1 reads. Default: all."
     )
     margins = Keyed(
         child=Number(min_value=0), required=False, help_text="By metric, in its units. Default 0."

@@ -5,16 +5,21 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from comparators.api import Comparators
 from evaluations.api import Evaluations, Models, report_schema
+from evaluations.deliveries.api import Deliveries
 from evaluations.pages.views import report_page
 from foundation.datasets.api import Datasets, Labels, Sources, Uploads
 from foundation.uploads.api import UploadContent
 from foundation.web.sign_in import sign_in_by_link
+from foundation.web.usage import Usage
 from foundation.web.viewsets import Router
 from protocols.api import Protocols
 from tessera_site import views
 
 router = Router()
-for collection in (Uploads, Sources, Labels, Comparators, Protocols, Datasets, Models, Evaluations):
+for collection in (
+    *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
+    *(Models, Evaluations, Deliveries, Usage),
+):
     router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
 
 api = [

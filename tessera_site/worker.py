@@ -21,6 +21,7 @@ def run_worker() -> None:
 
     # Loaded before the worker says that it is ready, so that no job has to wait for them.
     import_module("evaluations.running")
+    import_module("foundation.datasets.building")
 
     app.set_default()  # Threads other than this one would otherwise get an app of their own.
     name = f"{socket.gethostname()}:{os.getpid()}"

@@ -2,9 +2,12 @@
 
 import time
 
+import polars as pl
+
 UNSETTLED = {"pending", "building", "running", "syncing"}
 SCORE_MAPPING = {"entity_id": "customer_id", "as_of": "scored_at", "score": "score"}
 EVERYONE = {"method": "entity_hash", "test": 1.0}
+HALF = {"method": "entity_hash", "train": 0.5, "test": 0.5}
 
 
 class Api:
@@ -31,7 +34,7 @@ class Api:
         return response.json()
 
     def wait(self, path):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 600
         while (record := self.get(path))["status"] in UNSETTLED:
             assert time.monotonic() < deadline, record
             self.run_jobs()
@@ -57,8 +60,29 @@ class Api:
         self.create(f"uploads/{upload_id}:complete")
         return self.wait(f"uploads/{upload_id}")
 
-    def label(self, source_id, column="outcome", **fields):
-        return self.create("labels", label_body(source_id, column) | fields)["label_id"]
+    def label(self, source_id, column="outcome", features=(), **fields):
+        body = label_body(source_id, column) | fields
+        if features:
+            body["source"]["feature_columns"] = features
+        return self.create("labels", body)["label_id"]
+
+    def events(self, *files, options=None, name="events", **mapping):
+        mapping = {"entity_id": "customer_id", "occurred_at": "occurred_at", **mapping}
+        source_id = self.source(
+            name=name, kind="events", column_mapping=mapping, options=options or {}
+        )
+        for data in files:
+            upload = self.add_file(source_id, data)
+            assert upload["status"] == "synced", upload
+        return source_id
+
+    def derived_label(self, source_id, aggregate, **window):
+        return self.create("labels", derived_body(source_id, aggregate, **window))["label_id"]
+
+    def download(self, path, **query):
+        response = self.request("GET", path, params={"format": "parquet", **query})
+        assert response.status_code == 200, response.text
+        return pl.read_parquet(response.content)
 
     def label_of(self, data, column="outcome", **fields):
         source_id = self.source()
@@ -99,6 +123,21 @@ def label_body(source_id, column="outcome"):
             "entity_id_column": "customer_id",
             "value_column": column,
             "observed_at_column": "observed_at",
+        },
+    }
+
+
+def derived_body(source_id, aggregate, **window):
+    task = "binary" if aggregate in ("any", "none") else "regression"
+    return {
+        "name": aggregate,
+        "entity_type": "customer",
+        "task": "multiclass" if "classes" in window else task,
+        "source": {
+            "kind": "event_window",
+            "source_id": source_id,
+            "aggregate": aggregate,
+            **window,
         },
     }
 

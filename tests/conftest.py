@@ -12,8 +12,11 @@ from tests.client import Api
 from tests.shop import Shop
 
 
-def run_jobs():
-    while job := Job.objects.filter(state=Job.State.QUEUED).order_by("pk").first():
+def run_jobs(most=10_000):
+    for _ in range(most):
+        job = Job.objects.filter(state=Job.State.QUEUED).order_by("pk").first()
+        if job is None:
+            return
         runner.run(job.pk)
 
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from evaluations.report.schema import BaselineReport, Criterion
+from evaluations.report.schema import Criterion, Report
+from evaluations.report.wording import arm_names
 from metrics_core.registry import Metric, find_metric
 
 # Room at each end of the axis, in percent of its width.
@@ -28,9 +29,9 @@ class Panel:
     margin_at: str | None
 
 
-def panels(report: BaselineReport, criteria: list[Criterion]) -> list[Panel]:
+def panels(report: Report, criteria: list[Criterion]) -> list[Panel]:
     labels = {label.label: label.name for label in report.evaluation_basis.labels}
-    names = {block.arm: block.name for block in report.comparators}
+    names = arm_names(report.comparators)
     groups = defaultdict(list)
     for criterion in criteria:
         groups[criterion.label, criterion.of_class, criterion.metric].append(criterion)

@@ -33,17 +33,27 @@ def report_page(request: HttpRequest, report_id: str) -> HttpResponse:
         return render(request, "evaluations/unfinished.html", context)
 
     report = decode_report(evaluation.basis, evaluation.report_json)
-    criteria = report.verdict.criteria
+    criteria = report.verdict.criteria if report.verdict else []
     compared = report.beats_baseline_at_margin if isinstance(report, ModelReport) else []
     labels = {label.label: label.name for label in report.evaluation_basis.labels}
+    files = [
+        *([report.model] if isinstance(report, ModelReport) else []),
+        *(report.comparators or ()),
+    ]
+    gated = report.gates[0].labels if isinstance(report, ModelReport) else []
     context |= {
         "report": report,
         "criteria": panels(report, criteria),
         "other_metrics": panels(report, [each for each in compared if each not in criteria]),
+        "gated": [(labels[entry.label], entry) for entry in gated if entry.delta_ci95],
+        "checks": [
+            (block.arm, labels[entry.label], entry)
+            for block in report.baselines
+            for entry in block.labels
+        ],
         "coverage": [
             (block.name, labels[entry.label], entry)
-            for block in ([report.model] if isinstance(report, ModelReport) else [])
-            + [*report.comparators]
+            for block in files
             for entry in block.labels
             if entry.status == "graded"
         ],

@@ -1,98 +1,98 @@
 """From inputs to a report. A stage that fails becomes a typed block, and the rest go on."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any, cast
-
-import msgspec
-from django.db import DatabaseError
 
 from comparators.models import Comparator
 from evaluations.arms import Arm, HoldOut, UnfitScores, align, require_full_coverage
-from evaluations.grading import grade_label
+from evaluations.checks import Keep, Trainer
 from evaluations.inputs import MODEL_ARM, RESAMPLES, Inputs
 from evaluations.report import measurements, schema
-from evaluations.report.criteria import compare_all
+from evaluations.report.containment import INTERNAL_ERROR, contained
+from evaluations.report.gate import g1
+from evaluations.report.labels import LabelBlocks, label_blocks
 from evaluations.report.verdict import verdict
-from evaluations.report.warnings import label_warnings
 from evaluations.report.wording import explain
-from foundation.datasets.target_sets import load_test_targets
+from foundation.datasets.snapshots import Snapshot
+from foundation.datasets.target_sets import TARGET_COLUMNS
 from foundation.jobs.failures import JobFailure
+from foundation.jobs.parallel import in_parallel
 from foundation.tables.violations import UnusableFile
 from metrics_core import ENGINE_VERSION
-from protocols.criteria import comparators_apply
+from protocols.criteria import NOT_APPLICABLE, comparators_apply
 
-logger = logging.getLogger(__name__)
-
-INTERNAL_ERROR = "internal_error"
 POINT_IN_TIME = (
     "Each target took its entity's latest score with an as_of no later than itself. "
     "as_of is the uploader's word: Tessera cannot see when a score was really computed."
 )
 
 
-@dataclass
-class LabelBlocks:
-    """All that the report says of one label. It starts out as a failure."""
-
-    arms: dict[str, schema.ArmLabel]
-    decisions: list[schema.DecisionLabel]
-    compared: list[schema.Criterion] = field(default_factory=list)
-    warnings: list[schema.Warning] = field(default_factory=list)
-
-
-def build_report(inputs: Inputs, report_progress: Callable[[float], None]) -> schema.BaselineReport:
-    hold_outs = [HoldOut(file.label, load_test_targets(file)) for file in inputs.target_files]
+def build_report(
+    inputs: Inputs, *, report_progress: Callable[[float], None], keep: Keep
+) -> schema.Report:
+    """`keep` stores each fitted check."""
+    snapshot = Snapshot(inputs.dataset)
+    hold_outs = [
+        HoldOut(file, snapshot.targets(file, "test").select(TARGET_COLUMNS))
+        for file in inputs.target_files
+    ]
     arms, failures = _align_all(inputs, hold_outs)
-    labels: dict[str, LabelBlocks] = {}
-    for done, hold_out in enumerate(hold_outs, start=1):
-        report_progress(done / (len(hold_outs) + 1))
-        label_id = hold_out.label.id
-        present = {
-            key: by_label[label_id] for key, by_label in arms.items() if label_id in by_label
-        }
-        labels[label_id] = _label_blocks(inputs, hold_out, present)
 
-    protocol = inputs.protocol
-    comparators = [_comparator(each, labels, failures.get(each.id)) for each in inputs.comparators]
-    compared = [criterion for blocks in labels.values() for criterion in blocks.compared]
-    report = schema.BaselineReport(
-        report_id=inputs.report_id,
-        project_id=protocol.environment.project_id,
-        environment=cast(Any, protocol.environment.name),
-        verdict=verdict(inputs, compared, comparators),
-        warnings=[warning for blocks in labels.values() for warning in blocks.warnings],
-        evaluation_basis=_basis(inputs, hold_outs),
-        banding_policy=protocol.banding_policy,
-        banding_policy_fingerprint=protocol.banding_policy_fingerprint,
-        baselines=[],
-        comparators=comparators,
-        decision_metrics=schema.DecisionMetrics(
-            decision_unit="entity_latest_target",
-            labels=[entry for blocks in labels.values() for entry in blocks.decisions],
-        ),
+    def blocks_of(hold_out: HoldOut) -> LabelBlocks:
+        label_id = hold_out.label.id
+        present = {key: each[label_id] for key, each in arms.items() if label_id in each}
+        trainer = Trainer(snapshot, hold_out, seed=inputs.seed, keep=keep)
+        return label_blocks(inputs, hold_out, present, trainer)
+
+    graded = in_parallel(
+        blocks_of, hold_outs, lambda done: report_progress(len(done) / len(hold_outs))
     )
+    labels = {each.label.id: blocks for each, blocks in zip(hold_outs, graded, strict=True)}
+
+    environment = inputs.dataset.environment
+    baselines = [_baseline(name, labels) for name in inputs.checks]
+    compared = [criterion for blocks in labels.values() for criterion in blocks.compared]
+    fields: dict[str, Any] = {
+        "report_id": inputs.report_id,
+        "project_id": environment.project_id,
+        "environment": environment.name,
+        "warnings": [warning for blocks in labels.values() for warning in blocks.warnings],
+        "evaluation_basis": _basis(inputs, hold_outs),
+        "baselines": baselines,
+    }
+    if protocol := inputs.protocol:
+        comparators = [
+            _comparator(each, labels, failures.get(each.id)) for each in inputs.comparators
+        ]
+        fields |= {
+            "verdict": verdict(inputs, protocol, compared, baselines, comparators),
+            "banding_policy": protocol.banding_policy,
+            "banding_policy_fingerprint": protocol.banding_policy_fingerprint,
+            "comparators": comparators,
+            "decision_metrics": schema.DecisionMetrics(
+                decision_unit="entity_latest_target",
+                labels=[entry for blocks in labels.values() for entry in blocks.decisions],
+            ),
+        }
     if inputs.model is None:
-        return report
+        return schema.BaselineReport(**fields)
     return schema.ModelReport(
-        **msgspec.structs.asdict(report),
+        **fields,
         model_id=inputs.model.id,
         model=schema.ModelBlock(
             name=inputs.model.name,
             fingerprint=inputs.model.fingerprint,
-            labels=[blocks.arms[MODEL_ARM] for blocks in labels.values()],
+            labels=[blocks.files[MODEL_ARM] for blocks in labels.values()],
         ),
         beats_baseline_at_margin=[each for each in compared if each.delta is not None],
-        gates=[],
+        gates=[g1([blocks.gate for label, blocks in labels.items() if inputs.gates_on(label)])],
     )
 
 
 def _align_all(
     inputs: Inputs, hold_outs: list[HoldOut]
 ) -> tuple[dict[str, dict[str, Arm]], dict[str, JobFailure]]:
-    """Each arm by label, and why each comparator that has none failed."""
+    """Each file's arm by label, and why each comparator that has none failed."""
     arms = {}
     failures: dict[str, JobFailure] = {}
     if inputs.model:
@@ -101,7 +101,7 @@ def _align_all(
             require_full_coverage(inputs.model, arms[MODEL_ARM][hold_out.label.id], hold_out)
     comparable = [each for each in hold_outs if comparators_apply(each.task)]
     for comparator in inputs.comparators:
-        with _contained(f"reading {comparator.id}"):
+        with contained(f"reading {comparator.id}"):
             try:
                 arms[comparator.id] = align(comparator, comparable)
             except UnfitScores as failure:
@@ -113,42 +113,12 @@ def _align_all(
     return arms, failures
 
 
-def _label_blocks(inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm]) -> LabelBlocks:
-    failed: dict[str, Any] = {
-        "label": hold_out.label.id,
-        "status": "failed",
-        "reason": INTERNAL_ERROR,
-    }
-    blocks = LabelBlocks(
-        arms=dict.fromkeys(arms, schema.ArmLabel(**failed)),
-        decisions=[schema.DecisionLabel(**failed)],
+def _baseline(name: str, labels: dict[str, LabelBlocks]) -> schema.BaselineBlock:
+    entries = [blocks.checks[name] for blocks in labels.values()]
+    telling = min(entries, key=lambda each: ("failed", "graded", "skipped").index(each.status))
+    return schema.BaselineBlock(
+        arm=name, status=telling.status, reason=telling.reason, labels=entries
     )
-    with _contained(f"grading {hold_out.label.id}"):
-        graded = grade_label(hold_out, arms, inputs.protocol, seed=inputs.seed)
-        blocks.arms = {key: measurements.arm_label(graded, key) for key in arms}
-        with _contained(f"the decision metrics of {hold_out.label.id}"):
-            blocks.decisions = measurements.decision_labels(graded)
-        # Together or not at all: a win must never stand without its warnings.
-        blocks.warnings, blocks.compared = (
-            label_warnings(graded, inputs.protocol),
-            compare_all(inputs, graded),
-        )
-    return blocks
-
-
-@contextmanager
-def _contained(stage: str) -> Iterator[None]:
-    """Keeps a fault in one stage from stopping the others.
-
-    A fault of the machine or of a stored file still fails the run, which can be launched again,
-    whereas a report is for ever.
-    """
-    try:
-        yield
-    except (JobFailure, OSError, MemoryError, DatabaseError):
-        raise
-    except Exception:
-        logger.exception("A report's stage failed: %s.", stage)
 
 
 def _comparator(
@@ -165,8 +135,8 @@ def _comparator(
         violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
         violation_count=facts.get("violation_count", 0),
         labels=[
-            blocks.arms.get(comparator.id)
-            or schema.ArmLabel(label=label_id, status="skipped", reason="not_applicable")
+            blocks.files.get(comparator.id)
+            or schema.ArmLabel(label=label_id, status="skipped", reason=NOT_APPLICABLE)
             for label_id, blocks in labels.items()
             if not failure
         ],
@@ -174,11 +144,12 @@ def _comparator(
 
 
 def _basis(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
+    protocol = inputs.protocol
     return schema.Basis(
         basis=cast(Any, inputs.basis.value),
-        protocol_id=inputs.protocol.id,
-        protocol_name=inputs.protocol.name,
-        protocol_fingerprint=inputs.protocol.fingerprint,
+        protocol_id=protocol.id if protocol else None,
+        protocol_name=protocol.name if protocol else None,
+        protocol_fingerprint=protocol.fingerprint if protocol else None,
         dataset_id=inputs.dataset.id,
         dataset_fingerprint=inputs.dataset.fingerprint,
         target_set_fingerprint=inputs.target_set_fingerprint,

@@ -35,7 +35,7 @@ def blank(
         of_class=of_class,
         metric=metric,
         arm=reference,
-        margin=inputs.protocol.margin(metric),
+        margin=inputs.margin(metric),
         rule="paired_delta_ci_lower_gt_margin"
         if find_metric(metric).higher_is_better
         else "paired_delta_ci_upper_lt_minus_margin",

@@ -4,41 +4,48 @@ from collections.abc import Iterator
 
 from evaluations.inputs import Inputs
 from evaluations.report.schema import ComparatorBlock, Criterion
-from evaluations.report.wording import listed, share
+from evaluations.report.wording import arm_names, listed, outcome_of, share
 
 _PHRASES = {
-    "PASS": "beats {reference} on {criteria}",
-    "FAIL": "does not beat {reference} on {criteria}",
-    "INSUFFICIENT_EVIDENCE": "is undecided against {reference} on {criteria}",
-    None: "could not be judged against {reference} on {criteria}",
+    "Better": "beats {reference} on {criteria}",
+    "Not better": "does not beat {reference} on {criteria}",
+    "Undecided": "is undecided against {reference} on {criteria}",
+    "Not judged": "could not be judged against {reference} on {criteria}",
 }
 
 
 def headline(inputs: Inputs, criteria: list[Criterion], comparators: list[ComparatorBlock]) -> str:
     """`criteria` are those that count. Any coverage short of full is named."""
-    names = {block.arm: block.name for block in comparators}
+    known = arm_names(comparators)
+    names = {each.arm: known.get(each.arm, f"{each.arm}, which was left out,") for each in criteria}
     labels = {file.label_id: file.label.name for file in inputs.target_files}
     if inputs.model:
         opening = _findings(inputs.model.name, criteria, names, labels)
-    else:
+    elif names:
         opening = [f"A model must beat {listed(list(names.values()))} on the same targets."]
+    else:
+        opening = ["None of the chosen references applies."]
     return " ".join([*opening, *_shortfalls(comparators, labels)])
 
 
 def _findings(
     model: str, criteria: list[Criterion], names: dict[str, str], labels: dict[str, str]
 ) -> list[str]:
+    """A sentence for each reference, or for several together when the model fared alike."""
+    alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for arm, name in names.items():
+        results = tuple(
+            (outcome_of(each), _title(each, labels)) for each in criteria if each.arm == arm
+        )
+        alike.setdefault(results, []).append(name)
+
     sentences: list[str] = []
-    for arm in dict.fromkeys(criterion.arm for criterion in criteria):
+    for results, references in alike.items():
         clauses: list[str] = []
-        for decision, phrase in _PHRASES.items():
-            titles = [
-                _title(criterion, labels)
-                for criterion in criteria
-                if (criterion.arm, criterion.decision) == (arm, decision)
-            ]
-            if titles:
-                reference = "it" if clauses else names.get(arm, f"{arm}, which was left out,")
+        for outcome, phrase in _PHRASES.items():
+            if titles := [title for result, title in results if result == outcome]:
+                again = "them" if len(references) > 1 else "it"
+                reference = again if clauses else listed(references)
                 clauses.append(phrase.format(reference=reference, criteria=listed(titles)))
         sentences.append(f"{'It' if sentences else model} {', and '.join(clauses)}.")
     return sentences
@@ -56,12 +63,9 @@ def _shortfalls(comparators: list[ComparatorBlock], labels: dict[str, str]) -> I
         if block.status == "failed":
             yield f"{block.name} could not be graded."
         for entry in block.labels:
-            if (
-                entry.n_targets
-                and entry.n_covered is not None
-                and entry.n_covered < entry.n_targets
-            ):
+            total, covered = entry.n_targets, entry.n_covered
+            if total and covered is not None and covered < total:
                 yield (
-                    f"{block.name} covers only {entry.n_covered:,} of the {entry.n_targets:,} "
-                    f"targets of {labels[entry.label]} ({share(entry.n_covered, entry.n_targets)})."
+                    f"{block.name} covers only {covered:,} of the {total:,} targets of "
+                    f"{labels[entry.label]} ({share(covered, total)})."
                 )

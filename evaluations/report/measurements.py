@@ -9,11 +9,12 @@ import numpy as np
 
 from evaluations.arms import HoldOut
 from evaluations.grading import GradedLabel
+from evaluations.inputs import MODEL_ARM
 from evaluations.report import schema
 from foundation.canonical import rfc3339
 from foundation.datasets.models import Label
 from foundation.datasets.target_sets import fingerprint_columns
-from metrics_core.registry import Metric
+from metrics_core.registry import Metric, primary_metric
 from metrics_core.results import Cut, Estimate
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -52,6 +53,26 @@ def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
         metrics=metrics,
         undefined_metrics=undefined,
         auc_by_time=_auc_by_time(graded, key) if "auc_within_time" in metrics else None,
+    )
+
+
+def check_label(graded: GradedLabel, key: str, *, n_train: int) -> schema.CheckLabel:
+    name = primary_metric(graded.hold_out.task)
+    metrics, undefined = _measure(graded, key, (m for m in graded.metrics if not m.is_decision))
+    if name in undefined:
+        return schema.CheckLabel(
+            label=graded.label_id, status="skipped", skip_reason=undefined[name]
+        )
+    own = metrics[name]
+    model = graded.grading.metric(MODEL_ARM, name).value if MODEL_ARM in graded.arms else None
+    return schema.CheckLabel(
+        label=graded.label_id,
+        status="graded",
+        baseline_metric=schema.NamedEstimate(own.value, own.ci95, name),
+        n_train_targets=n_train,
+        n_test_targets=graded.hold_out.targets.height,
+        model_beats_baseline=None if model is None else model > own.value,
+        metrics=metrics,
     )
 
 

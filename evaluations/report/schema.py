@@ -10,6 +10,8 @@ from metrics_core.decisions import Outcome
 Fingerprint = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 Interval = Annotated[list[float], Meta(min_length=2, max_length=2)]
 Count = Annotated[int, Meta(ge=0)]
+Status = Literal["graded", "skipped", "failed"]
+GateStatus = Literal["passed", "failed", "not_evaluated"]
 
 
 class Block(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -43,9 +45,9 @@ class Basis(Block, kw_only=True):
     """What was graded, under which protocol, and by which engine."""
 
     basis: Literal["model_eval", "baseline_eval"]
-    protocol_id: str
-    protocol_name: str
-    protocol_fingerprint: Fingerprint
+    protocol_id: str | None = None
+    protocol_name: str | None = None
+    protocol_fingerprint: Fingerprint | None = None
     dataset_id: str
     dataset_fingerprint: Fingerprint
     target_set_fingerprint: Fingerprint
@@ -59,7 +61,7 @@ class ArmLabel(Block, kw_only=True):
     """One arm on one label, over the targets that it covers."""
 
     label: str
-    status: Literal["graded", "skipped", "failed"]
+    status: Status
     reason: str | None = None
     n_targets: Count | None = None
     n_covered: Count | None = None
@@ -77,6 +79,54 @@ class ModelBlock(Block, kw_only=True):
     name: str
     fingerprint: Fingerprint
     labels: list[ArmLabel]
+
+
+class NamedEstimate(Estimate):
+    name: str
+
+
+class CheckLabel(Block, kw_only=True):
+    """One reference check on one label. `model_beats_baseline` is a bare sign, and no verdict."""
+
+    label: str
+    status: Status
+    reason: str | None = None
+    skip_reason: str | None = None
+    baseline_metric: NamedEstimate | None = None
+    n_train_targets: Count | None = None
+    n_test_targets: Count | None = None
+    model_beats_baseline: bool | None = None
+    metrics: dict[str, Estimate] | None = None
+
+
+class BaselineBlock(Block, kw_only=True):
+    arm: str
+    status: Status
+    reason: str | None = None
+    labels: list[CheckLabel]
+
+
+class GateLabel(Block, kw_only=True):
+    label: str
+    metric: str
+    status: GateStatus
+    reason: str | None = None
+    model: Estimate | None = None
+    reference: Estimate | None = None
+    delta: float | None = None
+    delta_ci95: Interval | None = None
+
+
+class Gate(Block, kw_only=True):
+    """Passed when each label's `delta` and the lower bound of its interval reach these minimums."""
+
+    gate: Literal["G1"]
+    status: GateStatus
+    reason: str | None = None
+    reference: str
+    min_delta: float
+    min_lower_bound: float
+    labels: list[GateLabel]
 
 
 class LeakedRow(Block):
@@ -190,35 +240,41 @@ class Verdict(Block, kw_only=True):
     recompute: Recompute
 
 
-class BaselineReport(Block, kw_only=True):
-    """The bar that a model must clear under a protocol."""
-
+class _Common(Block, kw_only=True):
     report_id: str
     project_id: str
     environment: Literal["live", "test"]
-    verdict: Verdict
     warnings: list[Warning]
     evaluation_basis: Basis
+    baselines: list[BaselineBlock]
+
+
+class BaselineReport(_Common, kw_only=True):
+    """The bar that a model must clear under a protocol."""
+
+    verdict: Verdict
     banding_policy: dict[str, Any]
     banding_policy_fingerprint: Fingerprint
-    baselines: list[dict[str, Any]]
     comparators: list[ComparatorBlock]
     decision_metrics: DecisionMetrics
 
 
-class ModelReport(BaselineReport, kw_only=True):
-    """A model against each reference of a protocol."""
+class ModelReport(_Common, kw_only=True):
+    """A model against each reference. An automatic evaluation has none of a protocol's blocks."""
 
     model_id: str
     model: ModelBlock
+    gates: list[Gate]
     beats_baseline_at_margin: list[Criterion]
-    gates: list[dict[str, Any]]
+    verdict: Verdict | None = None
+    banding_policy: dict[str, Any] | None = None
+    banding_policy_fingerprint: Fingerprint | None = None
+    comparators: list[ComparatorBlock] | None = None
+    decision_metrics: DecisionMetrics | None = None
 
 
-REPORT_TYPES: dict[str, type[BaselineReport]] = {
-    "baseline_eval": BaselineReport,
-    "model_eval": ModelReport,
-}
+Report = BaselineReport | ModelReport
+REPORT_TYPES: dict[str, type[Report]] = {"baseline_eval": BaselineReport, "model_eval": ModelReport}
 
 
 def json_schema(basis: str) -> dict[str, Any]:
@@ -229,5 +285,5 @@ def json_schema(basis: str) -> dict[str, Any]:
     }
 
 
-def decode_report(basis: str, report_json: str) -> BaselineReport:
+def decode_report(basis: str, report_json: str) -> Report:
     return msgspec.json.decode(report_json, type=REPORT_TYPES[basis])

@@ -3,22 +3,21 @@
 from collections.abc import Iterator
 
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM
+from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Warning
 from evaluations.report.wording import duration, listed, with_interval
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
-from protocols.models import Protocol
 
 NEAR_PERFECT = 0.99
 STALE_FACTOR = 2
 STALE_BY_SECONDS = 86_400
 
 
-def label_warnings(graded: GradedLabel, protocol: Protocol) -> list[Warning]:
+def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
     found = [
-        *_pooling_disagrees(graded, protocol.margin("auc")),
+        *_pooling_disagrees(graded, inputs.margin("auc")),
         *_near_perfect(graded),
         *_stale_scores(graded),
         *_id_order_matters(graded),

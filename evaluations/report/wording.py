@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localcontext
 
-from evaluations.report.schema import Criterion
+from evaluations.report.schema import ComparatorBlock, Criterion, ModelReport, Report
+from protocols.criteria import CHECKS
 
 OVERALL = {
     "pass": "Proven better",
@@ -12,6 +13,8 @@ OVERALL = {
     "inconclusive": "Not proven",
     "bar_only": "The bar to clear",
 }
+
+GATE = {"passed": "G1 passed", "failed": "G1 failed", "not_evaluated": "G1 was not evaluated"}
 
 _ABOVE = "The whole interval is on the better side of {}."
 _BELOW = "None of the interval is on the better side of {}."
@@ -30,6 +33,24 @@ REASONS = {
         "The comparator ranks worse than chance, so its scores may run backwards. "
         "Register it again with a `score_transform`, if only `none`."
     ),
+    "comparator_looks_misscaled": (
+        "The comparator's scores seem to be in other units than the outcome. Convert them, or "
+        "register it again with the `score_transform` `none`."
+    ),
+    "no_features": (
+        "There is nothing for a reference check to learn from. Add a source of events, or "
+        "`feature_columns` to the label, and build again."
+    ),
+    "insufficient_label_support": (
+        "The train split has too few targets, or too few of one outcome, to fit a reference check. "
+        "Build with a larger train split."
+    ),
+    "below_reference": "The model is more than 0.01 below the reference model. Improve it.",
+    "lower_bound_too_low": (
+        "The model could be more than 0.03 below the reference model. A larger test split may "
+        "settle it."
+    ),
+    "no_time_with_both_classes": "No prediction time has both positives and negatives.",
     "depends_on_id_order": "The win rests on how tied scores happen to be ordered by entity id.",
     "comparator_not_selected": "The protocol declares this comparator, but it was left out.",
     "point_in_time_violation": "The comparator has rows scored after the targets they would serve.",
@@ -58,6 +79,28 @@ def outcome_of(criterion: Criterion) -> str:
     if criterion.reason:
         return "Not applicable" if criterion.reason == "not_applicable" else "Not judged"
     return "To beat"
+
+
+def check_name(check: str) -> str:
+    return f"the {check} check"
+
+
+def arm_names(comparators: Sequence[ComparatorBlock] | None) -> dict[str, str]:
+    checks: dict[str, str] = {check: check_name(check) for check in CHECKS}
+    return checks | {block.arm: block.name for block in comparators or ()}
+
+
+def gate_sentence(report: Report) -> str:
+    """Empty for a baseline, which has no gate."""
+    if not isinstance(report, ModelReport):
+        return ""
+    [gate] = report.gates
+    if gate.status == "passed":
+        model, reference = report.model.name, check_name(gate.reference)
+        return f"G1 passed: {model} holds its own against {reference}, and may be promoted."
+    names = {label.label: label.name for label in report.evaluation_basis.labels}
+    labels = [names[each.label] for each in gate.labels if each.reason == gate.reason]
+    return f"{GATE[gate.status]} on {listed(labels)}. {explain(str(gate.reason))}"
 
 
 def listed(words: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import IO, Any
 
 from rest_framework.decorators import action
 
@@ -6,7 +6,7 @@ from foundation.datasets import serializers, services
 from foundation.datasets.models import Dataset, Label, Source
 from foundation.uploads.models import Upload
 from foundation.uploads.services import open_upload
-from foundation.web.viewsets import Collection, writes
+from foundation.web.viewsets import Collection, downloads, writes
 
 
 class Uploads(Collection):
@@ -27,9 +27,15 @@ class Uploads(Collection):
         """Add the file to its source. Score files are registered instead, and never completed."""
         return services.complete_upload(self.actor, id, **body)
 
+    @action(["POST"], detail=True, url_path=":withdraw")
+    @writes(None, 200)
+    def withdraw(self, id: str) -> Upload:
+        """Leave a synced file out of later builds."""
+        return services.withdraw_upload(self.actor, id)
+
 
 class Sources(Collection):
-    """Tables of outcomes, each made of the uploads completed into it."""
+    """Events or tables of outcomes, each made of the uploads completed into it."""
 
     queryset = Source.objects.all()
     shape = serializers.SourceSerializer
@@ -40,7 +46,7 @@ class Sources(Collection):
 
 
 class Labels(Collection):
-    """What is predicted: a column of a source, and when its values become known."""
+    """What is predicted: a column of a table, or what an entity does next."""
 
     queryset = Label.objects.all()
     shape = serializers.LabelSerializer
@@ -60,3 +66,9 @@ class Datasets(Collection):
     def create(self, **body: Any) -> Dataset:
         """Build a dataset. Declare the protocol first: a later one cannot be applied to it."""
         return services.start_build(self.actor, **body)
+
+    @action(["GET"], detail=True, url_path="/targets")
+    @downloads(serializers.ExportQuery)
+    def targets(self, id: str, **query: Any) -> IO[bytes]:
+        """A split's targets and features, with their outcomes except in the test split."""
+        return services.export_targets(self.actor, id, **query)

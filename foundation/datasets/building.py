@@ -1,66 +1,76 @@
 """The job that builds a dataset."""
 
-from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 from django.db import transaction
 
 from foundation.canonical import fingerprint, rfc3339
+from foundation.datasets.events.scanning import Scan, scan_events
 from foundation.datasets.label_tables import read_targets
-from foundation.datasets.models import Dataset, Label, SourceFile, TargetFile
-from foundation.datasets.splits import SPLITS, assign_splits, mask_reason
-from foundation.datasets.target_sets import fingerprint_columns, store_targets
+from foundation.datasets.models import Dataset, Label, Occasion, TargetFile
+from foundation.datasets.splits import SPLITS, read_listed_ids, split_targets, with_mask
+from foundation.datasets.target_sets import TARGET_COLUMNS, fingerprint_columns
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt, finish
-from foundation.tables.violations import UnusableFile
 from foundation.uploads import storage
+from foundation.uploads.frames import store_frame
 from foundation.uploads.models import Upload
-from foundation.uploads.reading import read_upload
+
+# Reading the events is most of a build's work.
+_SCAN_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class BuiltLabel:
+    file: TargetFile
+    occasions: set[str]
+    summary: dict[str, Any]
+    content: str
+    moments: pl.DataFrame
 
 
 def build(dataset: Dataset, attempt: Attempt) -> None:
     uploads = list(dataset.uploads.order_by("id"))
     _await_syncs(uploads)
-    listed_ids = _listed_ids(dataset)
-    labels = Label.objects.select_related("source").in_bulk(dataset.label_ids)
-    files, summaries, contents = [], [], []
-    with ExitStack() as undo:
-        for done, label_id in enumerate(dataset.label_ids):
-            attempt.report_progress(done / len(labels))
-            label = labels[label_id]
-            targets, summary = _split_targets(dataset, label, listed_ids)
-            by_split = {
-                split: fingerprint_columns(targets.filter(split=split).drop("split"))
-                for split in SPLITS
-            }
-            stored = store_targets(dataset, targets)
-            undo.callback(storage.discard, stored.key)
-            files.append(
-                TargetFile(
-                    dataset=dataset,
-                    label=label,
-                    storage_key=stored.key,
-                    file_fingerprint=stored.fingerprint,
-                    test_fingerprint=by_split["test"],
-                    occasion=_occasion(dataset, label, targets),
-                )
-            )
-            summaries.append(summary)
-            contents.append(fingerprint({"task": label.task, **by_split}))
+    listed_ids = read_listed_ids(dataset)
+    by_id = Label.objects.select_related("source").in_bulk(dataset.label_ids)
+    labels = [by_id[label_id] for label_id in dataset.label_ids]
+    found = {
+        label.id: with_mask(dataset, label, read_targets(label, dataset.files_of(label.source)))
+        for label in labels
+        if not label.is_derived
+    }
+    scan = Scan({}, None, 0)
+    if dataset.event_source_ids or len(found) < len(labels):
+        scan = scan_events(
+            dataset, labels, found, lambda done: attempt.report_progress(done * _SCAN_SHARE)
+        )
+    found |= scan.targets
 
+    with storage.drafts(dataset) as files:
+        built = [
+            _build_label(dataset, label, found[label.id], listed_ids, files) for label in labels
+        ]
+        content = {"entity_type": dataset.entity_type, "labels": sorted(b.content for b in built)}
+        result: dict[str, Any] = {}
+        if scan.features is not None:
+            stored = store_frame(files, scan.features)
+            result = {"features_key": stored.key, "features_fingerprint": stored.fingerprint}
+            content["features"] = _named_content(scan.features)
         with transaction.atomic():
             attempt.succeed(
                 status=Dataset.Status.READY,
-                fingerprint=fingerprint([dataset.entity_type, sorted(contents)]),
-                manifest={
-                    "created_at": rfc3339(dataset.created_at),
-                    "uploads": [{"upload_id": u.id, "fingerprint": u.fingerprint} for u in uploads],
-                    "labels": summaries,
-                },
+                fingerprint=fingerprint(content),
+                manifest=_manifest(dataset, uploads, built, scan),
+                **result,
             )
-            TargetFile.objects.bulk_create(files)
-        undo.pop_all()
+            for each in built:
+                each.file.save()
+                Occasion.objects.bulk_create(
+                    Occasion(target_file=each.file, key=key) for key in each.occasions
+                )
 
 
 def _await_syncs(uploads: list[Upload]) -> None:
@@ -75,55 +85,52 @@ def _await_syncs(uploads: list[Upload]) -> None:
             )
 
 
-def _listed_ids(dataset: Dataset) -> pl.Series | None:
-    if dataset.split["method"] != "listed":
-        return None
-    upload = dataset.uploads.get(id=dataset.split["upload_id"])
-    column = dataset.split["entity_id_column"]
-    try:
-        table = read_upload(upload, [column])
-        ids = table.entity_ids(column)
-        table.raise_violations()
-    except UnusableFile as error:
-        raise JobFailure.of_file(error, details={"upload_id": upload.id}) from None
-    return ids.unique()
-
-
-def _split_targets(
-    dataset: Dataset, label: Label, listed_ids: pl.Series | None
-) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """The label's unmasked targets with their splits, and its entry in the manifest."""
-    files = SourceFile.objects.filter(source=label.source, upload__in=dataset.uploads.all())
-    found = read_targets(label, list(files.select_related("upload").order_by("upload_id")))
-    found = found.with_columns(masked=mask_reason(dataset, label))
-    kept = found.filter(pl.col("masked").is_null()).drop("masked")
-    targets = assign_splits(dataset, kept, listed_ids)
-    summary: dict[str, Any] = {
-        "label": label.id,
-        "n_targets": dict.fromkeys(SPLITS, 0) | _tally(targets["split"]),
-        "n_masked": _tally(found["masked"]),
-    }
-    if listed_ids is not None:
-        tested = targets.filter(split="test")["entity"].n_unique()
-        summary["n_listed_without_target"] = len(listed_ids) - tested
-    if not summary["n_targets"]["test"]:
-        masked = ", ".join(f"{count:,} {reason}" for reason, count in summary["n_masked"].items())
-        raise JobFailure(
-            "no_test_targets",
-            f"The label {label.name!r} has no test target: of {found.height:,} targets, "
-            f"{targets.height:,} are in other splits and the rest masked ({masked or 'none'}). "
-            "Check the split, the time range and `maturation_days`.",
-            details=summary,
-        )
-    return targets, summary
-
-
-def _tally(words: pl.Series) -> dict[str, int]:
-    return dict(sorted(words.drop_nulls().value_counts().iter_rows()))
-
-
-def _occasion(dataset: Dataset, label: Label, targets: pl.DataFrame) -> str:
-    # A split by entity can be drawn again and again, so its train times count as well.
-    testable = targets.filter(split="test") if dataset.split["method"] == "temporal" else targets
+def _build_label(
+    dataset: Dataset,
+    label: Label,
+    found: pl.DataFrame,
+    listed_ids: pl.Series | None,
+    files: storage.Drafts,
+) -> BuiltLabel:
+    targets, summary = split_targets(dataset, label, found, listed_ids)
+    by_split = {split: targets.filter(split=split).drop("split") for split in SPLITS}
+    test = by_split["test"].select(TARGET_COLUMNS)
+    stored = store_frame(files, targets)
+    # A split by entity can be drawn again and again, so its train targets count as testable.
+    testable = test if dataset.split["method"] == "temporal" else targets.select(TARGET_COLUMNS)
     times = testable.select(pl.col("time").unique().sort())
-    return fingerprint([label.id, fingerprint_columns(times)])
+    # By content too, so that defining the same label anew does not wipe the slate.
+    occasions = [label.id + fingerprint_columns(times), *map(fingerprint_columns, (test, testable))]
+    return BuiltLabel(
+        file=TargetFile(
+            dataset=dataset,
+            label=label,
+            storage_key=stored.key,
+            file_fingerprint=stored.fingerprint,
+            test_fingerprint=fingerprint_columns(test),
+        ),
+        occasions={fingerprint([dataset.environment_id, each]) for each in occasions},
+        summary=summary,
+        content=fingerprint(
+            [label.task, label.sits_on_events, *map(_named_content, by_split.values())]
+        ),
+        moments=targets.select("entity", "time"),
+    )
+
+
+def _named_content(frame: pl.DataFrame) -> str:
+    return fingerprint([frame.columns, fingerprint_columns(frame)])
+
+
+def _manifest(
+    dataset: Dataset, uploads: list[Upload], built: list[BuiltLabel], scan: Scan
+) -> dict[str, Any]:
+    moments = pl.concat(each.moments for each in built).unique()
+    return {
+        "created_at": rfc3339(dataset.created_at),
+        "uploads": [{"upload_id": each.id, "fingerprint": each.fingerprint} for each in uploads],
+        "labels": [each.summary for each in built],
+        "entity_count": moments["entity"].n_unique(),
+        "row_count": moments.height,
+        "event_count": scan.event_count,
+    }

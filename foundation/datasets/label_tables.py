@@ -5,47 +5,72 @@ from collections.abc import Sequence
 import polars as pl
 
 from foundation.datasets.models import Label, SourceFile
+from foundation.datasets.target_sets import TARGET_COLUMNS
 from foundation.jobs.failures import JobFailure
+from foundation.tables.columns import column_key
+from foundation.tables.outcomes import comparable
 from foundation.tables.reader import Table
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS, UnusableFile
 from foundation.uploads.reading import read_upload
 
+_REMEDY = (
+    "To correct a file, withdraw its upload and add another. To change a column or an option, "
+    "create a new label or source."
+)
+
 
 def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
-    """`entity`, `time` and `value` (null when empty), distinct and in that order."""
-    rows = pl.concat(
-        _read_rows(label, file).with_row_index("row", offset=1).with_columns(file=pl.lit(index))
-        for index, file in enumerate(files)
-    )
+    """Distinct, ordered targets (`value` is null when empty), and their feature columns."""
+    frames = [_read_rows(label, file, number) for number, file in enumerate(files)]
+    features = list(_feature_columns(label))
+    _require_one_kind_of_feature(label, frames)
+    rows = pl.concat(frames, how="vertical_relaxed")
+    _require_the_positive_value(label, rows)
     # An empty value sorts last, so a row that has the value stands for the target.
     rows = rows.sort("entity", "time", pl.col("value").is_null(), maintain_order=True)
-    repeat = (pl.col("entity") == pl.col("entity").shift()) & (
-        pl.col("time") == pl.col("time").shift()
+    repeat = ~pl.any_horizontal(_changes("entity"), _changes("time"))
+    disagrees = pl.col("value").is_not_null() & pl.any_horizontal(
+        map(_changes, ["value", *features])
     )
     conflicts = rows.with_columns(
         other_row=pl.col("row").shift(), other_file=pl.col("file").shift()
-    ).filter(repeat & (pl.col("value") != pl.col("value").shift()))
+    ).filter(repeat & disagrees)
     if conflicts.height:
         raise _conflict(label, conflicts, files)
-    return rows.filter(~repeat.fill_null(False)).select("entity", "time", "value")
+    return rows.filter(~repeat).select(*TARGET_COLUMNS, *features)
 
 
-def _read_rows(label: Label, file: SourceFile) -> pl.DataFrame:
+def _changes(column: str) -> pl.Expr:
+    return pl.col(column).ne_missing(pl.col(column).shift())
+
+
+def _feature_columns(label: Label) -> dict[str, str]:
+    """From the name that each feature gets, which no other column can have, to its column."""
+    columns = sorted(label.definition.get("feature_columns", ()), key=column_key)
+    return {f"column_{column_key(column)}": column for column in columns}
+
+
+def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
     id_column = label.definition["entity_id_column"]
     time_column = label.definition["observed_at_column"]
     value_column = label.definition["value_column"]
+    features = _feature_columns(label)
     try:
-        table = read_upload(file.upload, [id_column, time_column, value_column], layout=file.layout)
+        mapped = [id_column, time_column, value_column, *features.values()]
+        table = read_upload(file.upload, mapped, layout=file.layout)
         columns = {
             "entity": table.entity_ids(id_column),
-            "time": table.times(time_column, **label.source.options),
+            "time": table.times(time_column, **label.source.time_options),
             "value": _values(label, table, value_column),
+            **{name: table.feature(column) for name, column in features.items()},
         }
+        if label.positive_value is not None:
+            columns["spelling"] = table.classes(value_column)
         table.raise_violations()
     except UnusableFile as error:
         where = {"label": label.id, "upload_id": file.upload_id}
-        raise JobFailure.of_file(error, details=where) from None
-    return pl.DataFrame(columns)
+        raise JobFailure.of_file(error, remedy=_REMEDY, details=where) from None
+    return pl.DataFrame(columns).with_row_index("row", offset=1).with_columns(file=number)
 
 
 def _values(label: Label, table: Table, column: str) -> pl.Series:
@@ -57,16 +82,38 @@ def _values(label: Label, table: Table, column: str) -> pl.Series:
     return table.binary_outcomes(column, positive_value=positive)
 
 
+def _require_the_positive_value(label: Label, rows: pl.DataFrame) -> None:
+    """Several spellings and no positive among them is a misspelling, not a bad month."""
+    if label.positive_value is None or rows["value"].sum():
+        return
+    if comparable(rows["spelling"].drop_nulls().unique()).n_unique() > 1:
+        raise JobFailure(
+            "positive_value_not_found",
+            f"No row of the label {label.name!r} holds its `positive_value`. Define the label "
+            "with it as the files spell it.",
+            details={"label": label.id},
+        )
+
+
+def _require_one_kind_of_feature(label: Label, frames: list[pl.DataFrame]) -> None:
+    for name, column in _feature_columns(label).items():
+        if len({frame[name].dtype for frame in frames if frame[name].count()}) > 1:
+            raise JobFailure(
+                "mixed_feature_column",
+                f"The feature column {column!r} holds numbers in one file and words in another. "
+                f"{_REMEDY}",
+                details={"label": label.id},
+            )
+
+
 def _conflict(label: Label, conflicts: pl.DataFrame, files: Sequence[SourceFile]) -> JobFailure:
     listed = conflicts.sort("file", "row").head(MAX_LISTED_VIOLATIONS)
     return JobFailure(
         "conflicting_labels",
-        f"The label {label.name!r} has two different values for one entity at one time. "
-        "Keep the right row, and upload the table to a new source.",
+        f"The label {label.name!r} has rows that disagree about one entity at one time. {_REMEDY}",
         violations=[
             {
                 "row": row["row"],
-                "column": label.definition["value_column"],
                 "reason": "conflicting_labels",
                 "message": f"Row {row['row']} of {files[row['file']].upload_id} disagrees with "
                 f"row {row['other_row']} of {files[row['other_file']].upload_id}.",

@@ -2,19 +2,32 @@ from django.db import models
 
 from foundation.jobs.models import JobSubject
 from foundation.projects.models import ScopedRecord
+from foundation.tables.columns import column_key
 from foundation.uploads.models import Upload
 
 
 class Source(ScopedRecord):
     """A table that grows by uploads. Its rows are those of all its synced files."""
 
+    class Kind(models.TextChoices):
+        EVENTS = "events"
+        TABLE = "table"
+
     id_prefix = "src"
 
     name = models.CharField(max_length=200)
     entity_type = models.CharField(max_length=64)
-    kind = models.CharField(max_length=16)
+    kind = models.CharField(max_length=16, choices=Kind)
     column_mapping = models.JSONField()
     options = models.JSONField()
+
+    @property
+    def value_names(self) -> list[str]:
+        return [column_key(name) for name in self.column_mapping.get("values", ())]
+
+    @property
+    def time_options(self) -> dict[str, str | None]:
+        return {name: self.options.get(name) for name in ("timezone", "time_format")}
 
 
 class SourceFile(models.Model):
@@ -24,9 +37,20 @@ class SourceFile(models.Model):
     source = models.ForeignKey(Source, models.PROTECT, related_name="files")
     layout = models.JSONField()
     row_count = models.BigIntegerField()
+    # The rest is for events, which are also kept in a parsed copy.
+    rows_without_entity = models.BigIntegerField(null=True)
+    rows_left_out = models.BigIntegerField(null=True)
+    first_event_at = models.DateTimeField(null=True)
+    last_event_at = models.DateTimeField(null=True)
+    events_key = models.CharField(max_length=255, blank=True)
+    events_fingerprint = models.CharField(max_length=64, blank=True)
 
     def __str__(self) -> str:
         return self.upload_id
+
+    @property
+    def event_row_count(self) -> int:
+        return self.row_count - (self.rows_without_entity or 0) - (self.rows_left_out or 0)
 
 
 class Label(ScopedRecord):
@@ -45,6 +69,19 @@ class Label(ScopedRecord):
     positive_value = models.JSONField(null=True)
     maturation_days = models.PositiveIntegerField()
 
+    @property
+    def is_derived(self) -> bool:
+        return bool(self.definition["kind"] == "event_window")
+
+    @property
+    def sits_on_events(self) -> bool:
+        """Then the events at a target's own time are its history, not its outcome."""
+        return self.is_derived and "on_event" in self.definition["anchors"]
+
+    @property
+    def days_until_known(self) -> int:
+        return int(max(self.maturation_days, self.definition.get("horizon_days", 0)))
+
 
 class Dataset(JobSubject):
     """A snapshot of its labels' targets as of `created_at`, split for training and testing."""
@@ -60,10 +97,19 @@ class Dataset(JobSubject):
     label_ids = models.JSONField()
     window = models.JSONField(null=True)
     split = models.JSONField()
+    event_source_ids = models.JSONField()
+    repeated_events = models.CharField(max_length=8, blank=True)
     uploads = models.ManyToManyField(Upload, related_name="+")
     status = models.CharField(max_length=16, choices=Status, default=Status.BUILDING)
     fingerprint = models.CharField(max_length=64, blank=True)
     manifest = models.JSONField(null=True)
+    features_key = models.CharField(max_length=255, blank=True)
+    features_fingerprint = models.CharField(max_length=64, blank=True)
+
+    def files_of(self, source: Source) -> list[SourceFile]:
+        """Those of the source's files that this build has pinned, oldest first."""
+        pinned = source.files.filter(upload__in=self.uploads.all())
+        return list(pinned.select_related("upload").order_by("upload_id"))
 
 
 class TargetFile(models.Model):
@@ -74,11 +120,19 @@ class TargetFile(models.Model):
     storage_key = models.CharField(max_length=255)
     file_fingerprint = models.CharField(max_length=64)
     test_fingerprint = models.CharField(max_length=64)
-    # Equal for builds that could test this label at the same times, however they were split.
-    occasion = models.CharField(max_length=64, db_index=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["dataset", "label"], name="one_target_file")]
 
     def __str__(self) -> str:
         return f"{self.label_id} in {self.dataset_id}"
+
+
+class Occasion(models.Model):
+    """Target files that share a key put the same outcomes to the test."""
+
+    target_file = models.ForeignKey(TargetFile, models.CASCADE, related_name="occasions")
+    key = models.CharField(max_length=64, db_index=True)
+
+    def __str__(self) -> str:
+        return self.key

@@ -4,13 +4,21 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from foundation.datasets.models import Dataset, Label
+from foundation.datasets.models import Dataset, Label, Source
 from foundation.uploads.api import upload_url
 from foundation.uploads.models import Upload
 from foundation.web.fields import Distinct, EntityType, Instant, Number, Only, Seed, Text, Whole
-from foundation.web.serializers import BackgroundResource, Resource, Shape, TimeOptions, one_of
+from foundation.web.serializers import (
+    BackgroundResource,
+    DownloadQuery,
+    Resource,
+    Shape,
+    TimeOptions,
+    one_of,
+)
 
 MOST_LABELS = 50
+MOST_DAYS = 36_500
 
 
 class NewUpload(Shape):
@@ -32,6 +40,12 @@ class UploadSerializer(BackgroundResource, NewUpload):
     size_bytes = serializers.IntegerField(required=False)
     fingerprint = Text(required=False)
     row_count = serializers.IntegerField(source="synced.row_count", required=False)
+    rows_without_entity = serializers.IntegerField(
+        source="synced.rows_without_entity", required=False
+    )
+    rows_left_out = serializers.IntegerField(source="synced.rows_left_out", required=False)
+    first_event_at = Instant(source="synced.first_event_at", required=False)
+    last_event_at = Instant(source="synced.last_event_at", required=False)
     upload_url = serializers.URLField(required=False, help_text="Only in the answer to creating.")
 
     def to_representation(self, instance: Upload) -> dict[str, Any]:
@@ -43,22 +57,78 @@ class UploadSerializer(BackgroundResource, NewUpload):
         return fields
 
 
-class SourceMapping(Shape):
-    unsupported = ("occurred_at", "event_type", "event_id", "values")
+@extend_schema_field({"type": ["string", "number", "boolean"]})
+class CellValue(serializers.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, int | float) and not isinstance(data, bool):
+            Number().run_validation(data)
+        return data if isinstance(data, int | float) else Text().run_validation(data)
 
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+@extend_schema_field({"type": ["string", "number", "boolean", "array"]})
+class CellValues(CellValue):
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return Distinct(child=CellValue(), min_length=1, max_length=200).run_validation(data)
+        return super().to_internal_value(data)
+
+
+class Condition(Shape):
+    column = Text()
+    comparison = serializers.ChoiceField(["=", "!=", "<", "<=", ">", ">=", "in", "not_in"])
+    value = CellValues(help_text="A list for `in` and `not_in`, and a number for `<` and the like.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        comparison, value = attrs["comparison"], attrs["value"]
+        if isinstance(value, list) != comparison.endswith("in"):
+            raise serializers.ValidationError("`in` and `not_in` take a list, and no other does.")
+        if comparison[0] in "<>" and isinstance(value, str | bool):
+            raise serializers.ValidationError(f"`{comparison}` takes a number.")
+        return attrs
+
+
+class Conditions(serializers.ListField):
+    """One condition, or a list of them."""
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        return super().to_internal_value([data] if isinstance(data, dict) else data)
+
+
+class SourceMapping(Shape):
     entity_id = Text()
+    occurred_at = Text(required=False, help_text="For events, which need it.")
+    event_type = Text(required=False)
+    event_id = Text(required=False, help_text="Rows that share one are one event.")
+    values = Distinct(child=Text(), required=False, max_length=8, help_text="Numeric columns.")
 
 
 class SourceOptions(TimeOptions):
-    unsupported = ("where",)
+    where = Conditions(
+        child=Condition(), required=False, max_length=20, help_text="What an event must satisfy."
+    )
 
 
 class NewSource(Shape):
     name = Text()
     entity_type = EntityType()
-    kind = Only("table", unsupported="events")
+    kind = serializers.ChoiceField(Source.Kind.values)
     column_mapping = SourceMapping()
     options = SourceOptions(required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        mapping = attrs["column_mapping"]
+        if attrs["kind"] == Source.Kind.EVENTS and "occurred_at" not in mapping:
+            raise serializers.ValidationError("A source of events must map `occurred_at`.")
+        if attrs["kind"] == Source.Kind.TABLE and (
+            len(mapping) > 1 or "where" in attrs.get("options", {})
+        ):
+            raise serializers.ValidationError(
+                "A table maps only `entity_id`, and has no `where`. Its labels name their columns."
+            )
+        return attrs
 
 
 class SourceSerializer(Resource, NewSource):
@@ -66,40 +136,73 @@ class SourceSerializer(Resource, NewSource):
 
 
 class LabelTable(Shape):
-    unsupported = (
-        "feature_columns",
-        "slice_columns",
-        "event_types",
-        "horizon_days",
-        "aggregate",
-        "anchors",
-        "classes",
-    )
+    unsupported = ("slice_columns",)
 
-    kind = Only("label_table", unsupported="event_window")
+    kind = Only("label_table")
     source_id = Text()
     entity_id_column = Text()
     value_column = Text()
     observed_at_column = Text(help_text="The moment that the prediction is for.")
+    feature_columns = Distinct(
+        child=Text(), required=False, max_length=500, help_text="What was known at that moment."
+    )
 
 
-@extend_schema_field({"type": ["string", "number", "boolean"]})
-class CellValue(serializers.Field[Any, Any, Any, Any]):
-    def to_internal_value(self, data: Any) -> Any:
-        return data if isinstance(data, int | float) else Text().run_validation(data)
+class Anchors(Shape):
+    renamed = {"start": "from"}
 
-    def to_representation(self, value: Any) -> Any:
-        return value
+    at = Distinct(child=Instant(), required=False, min_length=1, max_length=1000)
+    every_days = Whole(required=False, min_value=1, max_value=MOST_DAYS)
+    start = Instant(required=False)
+    on_event = Only(True, required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if set(attrs) not in ({"at"}, {"every_days", "from"}, {"on_event"}):
+            raise serializers.ValidationError("Give `at`, `every_days` with `from`, or `on_event`.")
+        return attrs
+
+
+class OutcomeClass(Shape):
+    renamed = {"name": "class"}
+
+    name = Text()
+    min = Number(required=False, help_text="Inclusive. The lowest class may leave it out.")
+
+
+class EventWindow(Shape):
+    kind = Only("event_window")
+    source_id = Text()
+    event_types = Distinct(child=Text(), required=False, min_length=1, max_length=200)
+    horizon_days = Whole(min_value=1, max_value=MOST_DAYS)
+    aggregate = serializers.ChoiceField(["any", "none", "count", "sum"])
+    value_column = Text(required=False, help_text="For `sum`.")
+    classes = serializers.ListField(
+        child=OutcomeClass(), required=False, min_length=2, max_length=50
+    )
+    anchors = Anchors()
+
+    def validate_classes(self, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        mins = {each.get("min", -math.inf) for each in classes}
+        if not len(mins) == len({each["class"] for each in classes}) == len(classes):
+            raise serializers.ValidationError("Each class needs its own name and its own `min`.")
+        if min(mins) > 0:
+            raise serializers.ValidationError("Add a class for doing nothing, with a `min` of 0.")
+        return classes
 
 
 class NewLabel(Shape):
     name = Text()
     entity_type = EntityType()
     task = serializers.ChoiceField(Label.Task.values)
-    source = LabelTable(source="definition")  # type: ignore[assignment]
+    source = one_of(  # type: ignore[assignment]
+        "LabelSource",
+        "kind",
+        {"label_table": LabelTable, "event_window": EventWindow},
+        source="definition",
+    )
     positive_value = CellValue(required=False, help_text="Any other value is then negative.")
     maturation_days = Whole(
-        min_value=0, max_value=36_500, default=0, help_text="How long until an outcome is known."
+        min_value=0, max_value=MOST_DAYS, default=0, help_text="How long until an outcome is known."
     )
 
 
@@ -164,16 +267,25 @@ class Manifest(Shape):
     created_at = Instant()
     uploads = PinnedUpload(many=True)
     labels = LabelCounts(many=True)
+    entity_count = serializers.IntegerField(help_text="Those with a target.")
+    row_count = serializers.IntegerField(help_text="Distinct entities and target times.")
+    event_count = serializers.IntegerField()
 
 
 class NewDataset(Shape):
-    unsupported = ("event_source_ids",)
-
     entity_type = EntityType()
     labels = Distinct(child=Text(), source="label_ids", min_length=1, max_length=MOST_LABELS)
     window = Window(required=False)
+    event_source_ids = Distinct(
+        child=Text(), required=False, max_length=20, help_text="Default: all of the entity type's."
+    )
+    repeated_events = serializers.ChoiceField(
+        ["once", "each"], required=False, help_text="How to count a row that is in several files."
+    )
     split = one_of(
-        "Split", "method", entity_hash=HashSplit, temporal=TemporalSplit, listed=ListedSplit
+        "Split",
+        "method",
+        {"entity_hash": HashSplit, "temporal": TemporalSplit, "listed": ListedSplit},
     )
 
 
@@ -182,3 +294,7 @@ class DatasetSerializer(BackgroundResource, NewDataset):
     status = serializers.ChoiceField(Dataset.Status.values)
     fingerprint = Text(required=False)
     manifest = Manifest(required=False)
+
+
+class ExportQuery(DownloadQuery):
+    split = serializers.ChoiceField(["train", "val", "test"], default="train")

@@ -1,10 +1,17 @@
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from foundation.datasets.definitions import (
+    check_definition,
+    require_distinct_columns,
+    require_no_outcome_as_feature,
+)
 from foundation.datasets.models import Dataset, Label, Source
 from foundation.errors import FailedPrecondition, InvalidArgument
+from foundation.jobs.failures import require_ready
 from foundation.jobs.queue import enqueue
 from foundation.projects.access import Actor
 from foundation.projects.models import Role
@@ -19,10 +26,12 @@ def create_source(
     name: str,
     entity_type: str,
     kind: str,
-    column_mapping: dict[str, str],
-    options: dict[str, str] | None = None,
+    column_mapping: dict[str, Any],
+    options: dict[str, Any] | None = None,
 ) -> Source:
     actor.require(Role.ANALYST)
+    roles = [column for role, column in column_mapping.items() if role != "values"]
+    require_distinct_columns(roles + column_mapping.get("values", []), which="The mapped columns")
     source = Source.objects.create(
         environment=actor.environment,
         name=name,
@@ -69,28 +78,37 @@ def complete_upload(actor: Actor, upload_id: str, *, source_id: str | None = Non
 
 
 @transaction.atomic
+def withdraw_upload(actor: Actor, upload_id: str) -> Upload:
+    """Leaves a synced file out of later builds. Those already requested keep it."""
+    actor.require(Role.ANALYST)
+    upload = uploads.lock(actor, upload_id)
+    if upload.status == Upload.Status.SYNCED:
+        upload.status = Upload.Status.WITHDRAWN
+        upload.updated_at = timezone.now()
+        upload.save()
+        actor.audit("upload.withdrawn", upload.id)
+    if upload.status != Upload.Status.WITHDRAWN:
+        raise FailedPrecondition(
+            "upload_not_synced", f"This upload is {upload.current_status}, so no source holds it."
+        )
+    return upload
+
+
+@transaction.atomic
 def define_label(
     actor: Actor,
     *,
     name: str,
     entity_type: str,
     task: str,
-    definition: dict[str, str],
+    definition: dict[str, Any],
     maturation_days: int = 0,
     positive_value: str | float | bool | None = None,
 ) -> Label:
     actor.require(Role.ANALYST)
     source = actor.get(Source.objects.all(), definition["source_id"])
     require_entity_type(source, entity_type)
-    id_column = source.column_mapping["entity_id"]
-    if definition["entity_id_column"].casefold() != id_column.casefold():
-        raise InvalidArgument(
-            "entity_id_column_mismatch",
-            f"The source identifies its entities by {id_column!r}, so `entity_id_column` must too.",
-        )
-    if positive_value is not None and task != Label.Task.BINARY:
-        raise InvalidArgument("invalid_value", "Only a binary label has a `positive_value`.")
-    label = Label.objects.create(
+    label = Label(
         environment=actor.environment,
         name=name,
         entity_type=entity_type,
@@ -100,6 +118,8 @@ def define_label(
         positive_value=positive_value,
         maturation_days=maturation_days,
     )
+    check_definition(label)
+    label.save()
     actor.audit("label.created", label.id)
     return label
 
@@ -112,13 +132,17 @@ def start_build(
     label_ids: list[str],
     split: dict[str, Any],
     window: dict[str, Any] | None = None,
+    event_source_ids: list[str] | None = None,
+    repeated_events: str = "",
 ) -> Dataset:
     actor.require(Role.ANALYST)
-    pinned: set[Upload] = set()
-    for label_id in label_ids:
-        label = actor.get(Label.objects.all(), label_id)
+    labels = [actor.get(Label.objects.select_related("source"), each) for each in label_ids]
+    for label in labels:
         require_entity_type(label, entity_type)
-        pinned.update(_completed_uploads(label))
+    require_no_outcome_as_feature(labels)
+    event_sources = _event_sources(actor, entity_type, event_source_ids)
+    sources = {*event_sources, *(label.source for label in labels)}
+    pinned = {upload for source in sources for upload in _require_uploads(source)}
     if split["method"] == "listed":
         pinned.add(uploads.claim(actor, split["upload_id"], claimant=Upload.Claimant.DATASET))
     dataset = Dataset.objects.create(
@@ -127,11 +151,24 @@ def start_build(
         label_ids=label_ids,
         split=split,
         window=window,
+        event_source_ids=[source.id for source in event_sources],
+        repeated_events=repeated_events,
     )
     dataset.uploads.set(pinned)
     enqueue(dataset, "foundation.datasets.building.build")
     actor.audit("dataset.created", dataset.id)
     return dataset
+
+
+def export_targets(actor: Actor, dataset_id: str, *, split: str, format: str) -> IO[bytes]:
+    dataset = actor.get(Dataset.objects.all(), dataset_id)
+    require_ready(dataset)
+    from foundation.datasets.exporting import targets_table  # Loads polars.
+    from foundation.uploads.frames import download_of
+
+    file = download_of(targets_table(dataset, split), file_format=format)
+    actor.audit(f"dataset.{split}_exported", dataset.id)
+    return file
 
 
 class AboutEntities(Protocol):
@@ -150,15 +187,32 @@ def require_entity_type(record: AboutEntities, entity_type: str) -> None:
         )
 
 
-def _completed_uploads(label: Label) -> list[Upload]:
-    # Those still syncing count: the build waits for them, rather than leave their rows out.
-    completed = [Upload.Status.SYNCING, Upload.Status.SYNCED]
-    found = list(Upload.objects.filter(source_id=label.source_id, status__in=completed))
+def _event_sources(actor: Actor, entity_type: str, ids: list[str] | None) -> list[Source]:
+    """Those named, or else every one of this entity type that has data."""
+    of_events = Source.objects.filter(kind=Source.Kind.EVENTS)
+    if ids is None:
+        with_data = _completed_uploads().filter(environment=actor.environment).values("source_id")
+        return list(actor.visible(of_events).filter(entity_type=entity_type, id__in=with_data))
+    sources = [actor.get(Source.objects.all(), source_id) for source_id in ids]
+    for source in sources:
+        require_entity_type(source, entity_type)
+        if source.kind != Source.Kind.EVENTS:
+            raise InvalidArgument("source_kind_mismatch", f"{source.id} is not a source of events.")
+    return sources
+
+
+def _completed_uploads() -> QuerySet[Upload]:
+    # Those still syncing count: a build waits for them, rather than leave their rows out.
+    return Upload.objects.filter(status__in=[Upload.Status.SYNCING, Upload.Status.SYNCED])
+
+
+def _require_uploads(source: Source) -> list[Upload]:
+    found = list(_completed_uploads().filter(source_id=source.id))
     if not found:
         raise FailedPrecondition(
             "source_has_no_data",
-            f"The source of the label {label.name!r} has no synced file. "
+            f"The source {source.name!r} has no synced file. "
             "Upload one with its `source_id`, and complete the upload.",
-            source_id=label.source_id,
+            source_id=source.id,
         )
     return found

@@ -1,17 +1,22 @@
 """Which targets are masked out and why, and which split each of the others joins."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 import polars as pl
 
+from foundation.datasets.entity_hash import unit_hash
 from foundation.datasets.models import Dataset, Label
+from foundation.jobs.failures import JobFailure
+from foundation.tables.violations import UnusableFile
+from foundation.uploads.reading import read_upload
 
 SPLITS = ("train", "val", "test")
 _TIME = pl.col("time")
 
 
-def mask_reason(dataset: Dataset, label: Label) -> pl.Expr:
-    """The first reason that applies to a target, or null when it is kept."""
+def with_mask(dataset: Dataset, label: Label, targets: pl.DataFrame) -> pl.DataFrame:
+    """Adds `masked`: the first reason that applies to a target, or null when it is kept."""
     bounds = (dataset.window or {}).get("time_range", {})
     outside = pl.lit(False)
     if "start" in bounds:
@@ -19,46 +24,88 @@ def mask_reason(dataset: Dataset, label: Label) -> pl.Expr:
     if "end" in bounds:
         outside |= datetime.fromisoformat(bounds["end"]) < _TIME
 
-    known_at = _TIME + timedelta(days=label.maturation_days)
+    known_at = _TIME + timedelta(days=label.days_until_known)
+    immature = known_at > dataset.created_at
+    if label.is_derived:
+        immature |= ~pl.col("observed")
     unknown_to_training = pl.lit(False)
     if dataset.split["method"] == "temporal":
         test_from = datetime.fromisoformat(dataset.split["test_from"])
         unknown_to_training = (test_from > _TIME) & (known_at > test_from)
 
-    return (
-        pl.when(pl.col("value").is_null())
+    return targets.with_columns(
+        masked=pl.when(pl.col("value").is_null())
         .then(pl.lit("empty_value"))
         .when(outside)
         .then(pl.lit("outside_time_range"))
-        .when(known_at > dataset.created_at)
+        .when(immature)
         .then(pl.lit("not_matured"))
         .when(unknown_to_training)
         .then(pl.lit("not_known_at_test_from"))
-    )
+    ).drop("observed", strict=False)
 
 
-def assign_splits(
-    dataset: Dataset, targets: pl.DataFrame, listed_ids: pl.Series | None
-) -> pl.DataFrame:
-    split = dataset.split
+def read_listed_ids(dataset: Dataset) -> pl.Series | None:
+    if dataset.split["method"] != "listed":
+        return None
+    upload = dataset.uploads.get(id=dataset.split["upload_id"])
+    column = dataset.split["entity_id_column"]
+    try:
+        table = read_upload(upload, [column])
+        ids = table.entity_ids(column)
+        table.raise_violations()
+    except UnusableFile as error:
+        raise JobFailure.of_file(error, details={"upload_id": upload.id}) from None
+    return ids.unique()
+
+
+def split_targets(
+    dataset: Dataset, label: Label, found: pl.DataFrame, listed_ids: pl.Series | None
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """The targets that are not masked, each with its `split`, and the label's counts."""
+    targets = found.filter(pl.col("masked").is_null()).drop("masked")
+    targets = targets.with_columns(split=_split_of(dataset.split, targets, listed_ids))
+    summary: dict[str, Any] = {
+        "label": label.id,
+        "n_targets": dict.fromkeys(SPLITS, 0) | _tally(targets["split"]),
+        "n_masked": _tally(found["masked"]),
+    }
+    if listed_ids is not None:
+        tested = targets.filter(split="test")["entity"].n_unique()
+        summary["n_listed_without_target"] = len(listed_ids) - tested
+    if not summary["n_targets"]["test"]:
+        masked = ", ".join(f"{count:,} {reason}" for reason, count in summary["n_masked"].items())
+        raise JobFailure(
+            "no_test_targets",
+            f"The label {label.name!r} has no test target: of {found.height:,} targets, "
+            f"{targets.height:,} are in other splits and the rest masked ({masked or 'none'}). "
+            "Check the split, the time range, and when the outcomes mature.",
+            details=summary,
+        )
+    return targets, summary
+
+
+def _split_of(
+    split: dict[str, Any], targets: pl.DataFrame, listed_ids: pl.Series | None
+) -> pl.Expr:
     is_val = pl.lit(False)
     if listed_ids is not None:
         is_test = pl.col("entity").is_in(listed_ids.implode())
     elif split["method"] == "temporal":
         is_test = datetime.fromisoformat(split["test_from"]) <= _TIME
-    elif split["test"] == 1:
-        is_test = pl.lit(True)
     else:
-        from foundation.datasets.entity_hash import unit_hash  # Imports numba.
-
         # Test comes first, so that moving the line between train and val leaves it alone.
         position = pl.lit(unit_hash(targets["entity"], split["seed"]))
         is_test = position < split["test"]
         is_val = position < split["test"] + split["val"]
-    return targets.with_columns(
-        split=pl.when(is_test)
+    return (
+        pl.when(is_test)
         .then(pl.lit("test"))
         .when(is_val)
         .then(pl.lit("val"))
         .otherwise(pl.lit("train"))
     )
+
+
+def _tally(words: pl.Series) -> dict[str, int]:
+    return dict(sorted(words.drop_nulls().value_counts().iter_rows()))

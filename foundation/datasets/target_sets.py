@@ -1,26 +1,27 @@
-"""Frames of targets (`entity`, `time`, `value`, in that order): stored, loaded, fingerprinted."""
+"""Frames of targets (`entity`, `time`, `value`, in that order), and their fingerprints."""
 
 import hashlib
-from io import BytesIO
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foundation.datasets.models import Dataset, TargetFile
-from foundation.uploads import storage
+from foundation.datasets.models import Label
+
+TIME = pl.Datetime("us", "UTC")
+TARGET_COLUMNS = ["entity", "time", "value"]
 
 
-def store_targets(dataset: Dataset, targets: pl.DataFrame) -> storage.StoredFile:
-    parquet = BytesIO()
-    targets.write_parquet(parquet)
-    return storage.store(dataset, parquet)
+def cutoff_offset(label: Label) -> int:
+    """Microseconds from a target's time to its cutoff, which parts history from outcome."""
+    return int(label.sits_on_events)
 
 
-def load_test_targets(file: TargetFile) -> pl.DataFrame:
-    stored = storage.StoredFile(file.storage_key, file.file_fingerprint)
-    targets = pl.read_parquet(storage.read_verified(stored, owner_id=file.dataset_id))
-    return targets.filter(pl.col("split") == "test").drop("split")
+def feature_keys(label: Label, targets: pl.DataFrame) -> pl.DataFrame:
+    """The `entity` and `cutoff` of each target that is not masked."""
+    if "masked" in targets:
+        targets = targets.filter(pl.col("masked").is_null())
+    return targets.select("entity", cutoff=pl.col("time").dt.epoch("us") + cutoff_offset(label))
 
 
 def fingerprint_columns(frame: pl.DataFrame) -> str:
@@ -28,14 +29,15 @@ def fingerprint_columns(frame: pl.DataFrame) -> str:
     digest = hashlib.sha256(frame.height.to_bytes(8, "little"))
     for column in frame:
         if column.dtype == pl.String:
-            lengths, text = utf8_of(column)
+            lengths, text = utf8_of(column.fill_null(""))
             digest.update(lengths.astype("<i8").tobytes())
             digest.update(text)
-        elif column.dtype == pl.Float64:
-            # Adding zero turns -0.0 into 0.0.
-            digest.update((column.to_numpy() + 0.0).astype("<f8").tobytes())
+        elif column.dtype.is_float():
+            # Adding zero turns -0.0 into 0.0, and NaN has many spellings where infinity has one.
+            numbers = column.fill_nan(np.inf).fill_null(np.inf).to_numpy() + 0.0
+            digest.update(numbers.astype(numbers.dtype.newbyteorder("<")).tobytes())
         else:
-            digest.update(column.dt.epoch("us").to_numpy().astype("<i8").tobytes())
+            digest.update(column.to_physical().to_numpy().astype("<i8").tobytes())
     return digest.hexdigest()
 
 

@@ -1,6 +1,7 @@
 from dataclasses import asdict
 from typing import Any, Self
 
+from foundation.errors import FailedPrecondition
 from foundation.tables.violations import UnusableFile
 
 
@@ -12,11 +13,23 @@ class JobFailure(Exception):
         self.record = {"reason": reason, "message": message, **facts}
 
     @classmethod
-    def of_file(cls, error: UnusableFile, **facts: Any) -> Self:
+    def of_file(cls, error: UnusableFile, *, remedy: str = "", **facts: Any) -> Self:
         return cls(
             error.reason,
-            error.message,
+            f"{error.message} {remedy}".strip(),
             violations=[asdict(violation) for violation in error.violations],
             violation_count=error.violation_count,
             **facts,
+        )
+
+
+def require_ready(record: Any) -> None:
+    """Refuses a request that needs a record whose job has not made it `ready`."""
+    if record.status != "ready":
+        noun = record._meta.model_name
+        remedy = record.failure["message"] if record.failure else "Wait until it is."
+        raise FailedPrecondition(
+            f"{noun}_not_ready",
+            f"The {noun} {record.id} is {record.status}, not ready. {remedy}",
+            **{f"{noun}_id": record.id, "status": record.status},
         )

@@ -92,3 +92,15 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.subject}"
+
+
+class UsageRecord(ScopedRecord):
+    id_prefix = "use"
+
+    metric = models.CharField(max_length=64)
+    quantity = models.FloatField()
+    dims = models.JSONField()
+    subject = models.CharField(max_length=32)
+
+    class Meta(ScopedRecord.Meta):
+        constraints = [models.UniqueConstraint(fields=["subject", "metric"], name="metered_once")]

@@ -17,6 +17,7 @@ class Upload(JobSubject):
         CLAIMED = "claimed"
         SYNCING = "syncing"
         SYNCED = "synced"
+        WITHDRAWN = "withdrawn"
         FAILED = "failed"
 
     class Claimant(models.TextChoices):

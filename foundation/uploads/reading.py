@@ -1,23 +1,56 @@
-from collections.abc import Sequence
+"""An upload's table, read within the limits for its kind."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.conf import settings
 
 from foundation.tables.layout import Layout, Limits
-from foundation.tables.reader import Table, read_table
+from foundation.tables.reader import Table, read_in_parts, read_table
 from foundation.uploads.models import Upload
 from foundation.uploads.services import byte_limit
 from foundation.uploads.storage import StoredFile, read_verified
 
 # How many times larger than the largest upload its columns may be, once Parquet is decoded.
 MOST_EXPANSION = 16
+MOST_BYTES_PER_PART = 1 << 30
 
 
 def read_upload(
     upload: Upload, columns: Sequence[str], *, layout: dict[str, Any] | None = None
 ) -> Table:
-    """The upload's table. Given the layout recorded at its first reading, it reads alike."""
-    limits = Limits(
+    """Given the layout recorded at its first reading, it reads alike."""
+    return read_table(
+        _bytes_of(upload),
+        file_format=upload.format,
+        columns=columns,
+        limits=_limits(upload),
+        layout=Layout(**layout) if layout else None,
+    )
+
+
+def read_upload_in_parts(
+    upload: Upload, columns: Sequence[str], consume: Callable[[Table], None]
+) -> Layout:
+    limits = _limits(upload)
+    return read_in_parts(
+        _bytes_of(upload),
+        file_format=upload.format,
+        columns=columns,
+        limits=replace(
+            limits, max_decoded_bytes=min(limits.max_decoded_bytes, MOST_BYTES_PER_PART)
+        ),
+        consume=consume,
+    )
+
+
+def _bytes_of(upload: Upload) -> bytes:
+    return read_verified(StoredFile(upload.storage_key, upload.fingerprint), owner_id=upload.id)
+
+
+def _limits(upload: Upload) -> Limits:
+    return Limits(
         max_rows=settings.TESSERA_MAX_SOURCE_FILE_ROWS
         if upload.source_id
         else settings.TESSERA_MAX_SCORE_FILE_ROWS,
@@ -25,11 +58,4 @@ def read_upload(
         max_decoded_bytes=min(
             MOST_EXPANSION * byte_limit(upload), settings.TESSERA_MAX_DECODED_BYTES
         ),
-    )
-    return read_table(
-        read_verified(StoredFile(upload.storage_key, upload.fingerprint), owner_id=upload.id),
-        file_format=upload.format,
-        columns=columns,
-        limits=limits,
-        layout=Layout(**layout) if layout else None,
     )

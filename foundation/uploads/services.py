@@ -1,7 +1,6 @@
 import shutil
 from datetime import timedelta
 from functools import partial
-from tempfile import TemporaryFile
 from typing import IO
 
 from django.conf import settings
@@ -43,18 +42,13 @@ def receive_bytes(upload: Upload, *, stream: IO[bytes], size: int) -> Upload:
     """Stores the file, in place of any sent before."""
     require_open(upload)
     _check_size(upload, size)
-    with TemporaryFile(dir=settings.TESSERA_DATA_DIR) as spool:
+    with storage.spool() as spool, storage.drafts(upload) as files:
         shutil.copyfileobj(stream, spool)
         if spool.tell() != size:
             raise InvalidArgument(
                 "upload_incomplete", f"Only {spool.tell():,} of {size:,} bytes came. Send it again."
             )
-        stored = storage.store(upload, spool)
-    try:
-        return _attach(upload.id, stored, size)
-    except BaseException:
-        storage.discard(stored.key)
-        raise
+        return _attach(upload.id, files.store(spool), size)
 
 
 def lock(actor: Actor, upload_id: str) -> Upload:

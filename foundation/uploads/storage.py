@@ -1,9 +1,13 @@
 """Stored files. Each is written once under a new key, and checked whenever it is read."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 from typing import IO
 
+from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import default_storage
 
@@ -18,34 +22,68 @@ class StoredFile:
     fingerprint: str
 
 
-def store(owner: ScopedRecord, content: IO[bytes]) -> StoredFile:
-    content.seek(0)
-    fingerprint = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
+def spool() -> IO[bytes]:
+    """A nameless file in the data folder, since the system's own may be small or shared."""
+    return TemporaryFile(dir=settings.TESSERA_DATA_DIR)
+
+
+def store(owner: ScopedRecord, content: IO[bytes], *, prefix: str = "") -> StoredFile:
     folder = f"{owner.environment_id}/{owner._meta.model_name}s/{owner.id}"
-    return StoredFile(
-        default_storage.save(f"{folder}/{new_id('file')}", File(content)), fingerprint
-    )
+    fingerprint = _fingerprint(content)
+    key = default_storage.save(f"{folder}/{prefix}{new_id('file')}", File(content))
+    return StoredFile(key, fingerprint)
+
+
+class Drafts:
+    """The files that one job has stored for a record."""
+
+    def __init__(self, owner: ScopedRecord) -> None:
+        self.owner = owner
+        self.keys: list[str] = []
+
+    def store(self, content: IO[bytes], *, prefix: str = "") -> StoredFile:
+        stored = store(self.owner, content, prefix=prefix)
+        self.keys.append(stored.key)
+        return stored
+
+
+@contextmanager
+def drafts(owner: ScopedRecord) -> Iterator[Drafts]:
+    """Files stored inside are thrown away unless the block ends well."""
+    files = Drafts(owner)
+    try:
+        yield files
+    except BaseException:
+        for key in files.keys:
+            discard(key)
+        raise
+
+
+def open_verified(file: StoredFile, *, owner_id: str) -> IO[bytes]:
+    remedy = "Restore it from a backup, or upload it anew."
+    try:
+        stored: IO[bytes] = default_storage.open(file.key)
+    except FileNotFoundError:
+        message = f"The stored file of {owner_id} is gone. {remedy}"
+        raise JobFailure("file_missing", message, details={"id": owner_id}) from None
+    if _fingerprint(stored) != file.fingerprint:
+        stored.close()
+        message = f"The stored file of {owner_id} no longer has its recorded fingerprint. {remedy}"
+        raise JobFailure("file_fingerprint_mismatch", message, details={"id": owner_id})
+    return stored
 
 
 def read_verified(file: StoredFile, *, owner_id: str) -> bytes:
-    try:
-        with default_storage.open(file.key) as stored:
-            data: bytes = stored.read()
-    except FileNotFoundError:
-        raise JobFailure(
-            "file_missing",
-            f"The stored file of {owner_id} is gone. Restore it from a backup, or upload it anew.",
-            details={"id": owner_id},
-        ) from None
-    if hashlib.sha256(data).hexdigest() != file.fingerprint:
-        raise JobFailure(
-            "file_fingerprint_mismatch",
-            f"The stored file of {owner_id} no longer has its recorded fingerprint. "
-            "Restore it from a backup, or upload it anew.",
-            details={"id": owner_id},
-        )
-    return data
+    with open_verified(file, owner_id=owner_id) as stored:
+        return stored.read()
 
 
 def discard(key: str) -> None:
     default_storage.delete(key)
+
+
+def _fingerprint(content: IO[bytes]) -> str:
+    content.seek(0)
+    digest: str = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
+    content.seek(0)
+    return digest

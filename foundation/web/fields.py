@@ -33,17 +33,8 @@ class EntityType(serializers.SlugField):
 
 
 class Only(serializers.ChoiceField):
-    """Takes one value. Another that the API reserves is refused as unsupported, not as wrong."""
-
-    def __init__(self, value: str, *, unsupported: str | None = None, **options: Any) -> None:
+    def __init__(self, value: str | bool, **options: Any) -> None:
         super().__init__([value], **options)
-        self.unsupported = unsupported
-
-    def to_internal_value(self, data: Any) -> str:
-        if data == self.unsupported:
-            message = f"This version does not support `{data}`."
-            raise serializers.ValidationError(message, code="not_supported")
-        return super().to_internal_value(data)
 
 
 class Whole(serializers.IntegerField):

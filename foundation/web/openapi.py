@@ -5,12 +5,13 @@ from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, inline_serializer
 from rest_framework import serializers
 
 from foundation.web import idempotency
 from foundation.web.authentication import BearerKey
-from foundation.web.serializers import Shape
+from foundation.web.serializers import MEDIA_TYPES, Shape
 
 _DETAIL = inline_serializer(
     "ErrorDetail",
@@ -53,16 +54,20 @@ class CollectionSchema(AutoSchema):
     def get_override_parameters(self) -> list[Any]:
         if self._collection.action == "list":
             return [self._collection.list_query]
+        if hasattr(self._handler, "query"):
+            return [self._handler.query]
         return [_IDEMPOTENCY_KEY] if self.method == "POST" else []
 
     def get_request_serializer(self) -> Any:
         return getattr(self._handler, "body", None)
 
     def get_response_serializers(self) -> Any:
-        view = self._collection
+        view, handler = self._collection, self._handler
+        if hasattr(handler, "query"):
+            return {(200, kind): OpenApiTypes.BINARY for kind in MEDIA_TYPES.values()} | REFUSED
         answers = {"list": _page_of(view.shape), "retrieve": view.detail_shape}
-        answer = answers.get(view.action) or view.shape
-        return {getattr(self._handler, "status", 200): answer, **REFUSED}
+        answer = answers.get(view.action) or (getattr(handler, "answers_as", None) or view).shape
+        return dict.fromkeys(getattr(handler, "statuses", [200]), answer) | REFUSED
 
     def _is_list_view(self, serializer: Any = None) -> bool:
         return False  # A list is an object here, not an array.

@@ -14,6 +14,11 @@ class Shape(serializers.Serializer[Any]):
 
     # Names that the API reserves, refused outright so that nobody believes they took effect.
     unsupported: ClassVar[tuple[str, ...]] = ()
+    # For fields whose names in JSON are Python's keywords.
+    renamed: ClassVar[dict[str, str]] = {}
+
+    def get_fields(self) -> dict[str, Any]:
+        return {self.renamed.get(name, name): field for name, field in super().get_fields().items()}
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):
@@ -33,7 +38,9 @@ class Shape(serializers.Serializer[Any]):
         return ErrorDetail(f"Unknown field. The fields here are: {known}.", "unknown_field")
 
 
-def one_of(name: str, tag: str, **shapes: type[Shape]) -> serializers.DictField:
+def one_of(
+    name: str, tag: str, shapes: dict[str, type[Shape]], **options: Any
+) -> serializers.DictField:
     """A field that holds one of several shapes, told apart by the value of their field `tag`."""
 
     @extend_schema_field(PolymorphicProxySerializer(name, {**shapes}, tag))
@@ -44,7 +51,7 @@ def one_of(name: str, tag: str, **shapes: type[Shape]) -> serializers.DictField:
                 raise serializers.ValidationError(f"`{tag}` must be one of: {', '.join(shapes)}.")
             return chosen().run_validation(data)
 
-    return OneOf()
+    return OneOf(**options)
 
 
 class TimeOptions(Shape):
@@ -84,3 +91,10 @@ class BackgroundResource(Resource):
     violations = Violation(source="failure.violations", many=True, required=False)
     violation_count = serializers.IntegerField(source="failure.violation_count", required=False)
     details = serializers.DictField(source="failure.details", required=False)
+
+
+MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
+
+
+class DownloadQuery(Shape):
+    format = serializers.ChoiceField(list(MEDIA_TYPES), default="csv")

@@ -3,23 +3,26 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, ClassVar, cast
+from typing import IO, Any, ClassVar, cast
 
 import msgspec
 from django.db import transaction
 from django.db.models import QuerySet
+from django.http import FileResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import DynamicRoute, Route, SimpleRouter
 from rest_framework.viewsets import ViewSet
 
+from foundation.errors import FailedPrecondition
+from foundation.jobs.failures import JobFailure
 from foundation.jobs.queue import expire_overdue
 from foundation.projects.access import Actor
 from foundation.projects.models import Role, ScopedRecord
 from foundation.web import idempotency
 from foundation.web.openapi import CollectionSchema
 from foundation.web.paging import PageQuery, page_of
-from foundation.web.serializers import Shape
+from foundation.web.serializers import MEDIA_TYPES, DownloadQuery, Shape
 
 
 class Collection(ViewSet):
@@ -37,8 +40,18 @@ class Collection(ViewSet):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
+        if (
+            self.action
+            and self.action != "list"
+            and not hasattr(getattr(self, self.action), "query")
+        ):
+            validated(Shape, request.query_params.dict())
         # With no worker alive, a reader is the only one left to notice a deadline.
         expire_overdue()
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # Each route has one kind of answer, whatever the client says that it accepts.
+        return super().perform_content_negotiation(request, force=True)
 
     def records(self) -> QuerySet[Any]:
         return self.queryset.select_related("environment")
@@ -68,23 +81,36 @@ def validated(shape: type[Shape], data: Any) -> dict[str, Any]:
 
 
 def writes(
-    body: type[Shape], status: int
+    body: type[Shape] | None,
+    status: int,
+    *,
+    role: Role = Role.ANALYST,
+    answers_as: type[Collection] | None = None,
+    pending: Callable[[dict[str, Any]], bool] | None = None,
 ) -> Callable[[Callable[..., ScopedRecord]], Callable[..., Response]]:
-    """Makes a POST handler of a method that takes the body's fields and returns a record."""
+    """Makes a POST handler of a method that takes the body's fields and returns a record.
+
+    `answers_as` is the record's collection, if it is another. Where `pending` holds of the answer,
+    the status is 202.
+    """
+
+    def respond(answer: dict[str, Any], **headers: str) -> Response:
+        return Response(answer, 202 if pending and pending(answer) else status, headers=headers)
 
     def decorate(method: Callable[..., ScopedRecord]) -> Callable[..., Response]:
         @wraps(method)
         def handle(view: Collection, request: Request, **path: str) -> Response:
-            view.actor.require(Role.ANALYST)
-            fields = validated(body, request.data)
+            view.actor.require(role)
+            fields = validated(body or Shape, request.data)
+            home = answers_as(request=request) if answers_as else view
 
             @transaction.atomic
             def act() -> dict[str, Any]:
-                return view.show(method(view, **path, **fields).id, view.shape)
+                return home.show(method(view, **path, **fields).id, home.shape)
 
             key = request.headers.get(idempotency.HEADER)
             if key is None:
-                return Response(act(), status)
+                return respond(act())
             asked = msgspec.json.encode([request.path, fields], order="sorted")
             answer, replayed = idempotency.once(
                 act,
@@ -92,9 +118,36 @@ def writes(
                 key=key,
                 request_fingerprint=hashlib.sha256(asked).hexdigest(),
             )
-            return Response(answer, status, headers={"Idempotent-Replayed": str(replayed).lower()})
+            return respond(answer, **{"Idempotent-Replayed": str(replayed).lower()})
 
-        vars(handle).update(body=body, status=status)  # For the OpenAPI schema.
+        statuses = [status, 202] if pending else [status]
+        vars(handle).update(body=body, statuses=statuses, answers_as=answers_as)  # For OpenAPI.
+        return handle
+
+    return decorate
+
+
+def downloads(
+    query: type[DownloadQuery],
+) -> Callable[[Callable[..., IO[bytes]]], Callable[..., FileResponse]]:
+    """Makes a GET handler of a method that takes the query's fields and returns an open file."""
+
+    def decorate(method: Callable[..., IO[bytes]]) -> Callable[..., FileResponse]:
+        @wraps(method)
+        def handle(view: Collection, request: Request, id: str) -> FileResponse:
+            fields = validated(query, request.query_params.dict())
+            try:
+                file = method(view, id, **fields)
+            except JobFailure as failure:  # A stored file is not what it should be.
+                raise FailedPrecondition(failure.record["reason"], str(failure)) from None
+            return FileResponse(
+                file,
+                as_attachment=True,
+                filename=f"{id}.{fields['format']}",
+                content_type=MEDIA_TYPES[fields["format"]],
+            )
+
+        vars(handle).update(query=query)
         return handle
 
     return decorate

@@ -17,12 +17,15 @@ from foundation.projects.access import Actor
 from foundation.projects.models import Project, Role
 from foundation.projects.services import create_user
 from foundation.uploads.services import open_upload, receive_bytes
+from protocols.criteria import CHECKS
 from protocols.services import declare_protocol
 
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
     "Data: Fader and Hardie (2001), as shipped in the lifetimes package."
 )
+# The score files are for the last three. The reference checks learn from the first three.
+PREDICTION_MONTHS = ("1997-05", "1997-06", "1997-07", "1997-10", "1998-01", "1998-04")
 USERNAME = "tessera-demo"
 
 Subject = TypeVar("Subject", bound=JobSubject)
@@ -39,7 +42,8 @@ def run_demo(actor: Actor) -> Evaluation:
         name="CDNOW repurchase",
         provenance="exploratory",
         label_ids=[label_id],
-        metrics=["auc", "precision@list"],
+        metrics=["auc"],
+        reference_checks=CHECKS,
         comparator_ids=[comparator.id for comparator in comparators],
         banding_policy={
             "bands": [
@@ -51,9 +55,9 @@ def run_demo(actor: Actor) -> Evaluation:
             "alert_budget": 500,
         },
     )
-    everyone = {"method": "entity_hash", "train": 0.0, "val": 0.0, "test": 1.0, "seed": 0}
+    split = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
     dataset = _finished(
-        datasets.start_build(actor, entity_type="customer", label_ids=[label_id], split=everyone)
+        datasets.start_build(actor, entity_type="customer", label_ids=[label_id], split=split)
     )
     model = _finished(register_model(actor, **_score_file(actor, "gbdt")))
     return _finished(
@@ -70,25 +74,28 @@ def demo_user(project: Project, *, by: str) -> User:
 def _define_label(actor: Actor) -> str:
     source = datasets.create_source(
         actor,
-        name="CDNOW outcomes",
+        name="CDNOW purchases",
         entity_type="customer",
-        kind="table",
-        column_mapping={"entity_id": "customer_id"},
+        kind="events",
+        column_mapping={
+            "entity_id": "customer_id",
+            "occurred_at": "occurred_at",
+            "values": ["cds", "amount"],
+        },
     )
-    _finished(datasets.complete_upload(actor, _upload(actor, "labels"), source_id=source.id))
+    _finished(datasets.complete_upload(actor, _upload(actor, "events"), source_id=source.id))
     label = datasets.define_label(
         actor,
         name="repurchased_90d",
         entity_type="customer",
         task="binary",
         definition={
-            "kind": "label_table",
+            "kind": "event_window",
             "source_id": source.id,
-            "entity_id_column": "customer_id",
-            "value_column": "repurchased_90d",
-            "observed_at_column": "observed_at",
+            "horizon_days": 90,
+            "aggregate": "any",
+            "anchors": {"at": [f"{month}-01T00:00:00Z" for month in PREDICTION_MONTHS]},
         },
-        maturation_days=90,
     )
     return label.id
 

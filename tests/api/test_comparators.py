@@ -71,6 +71,12 @@ def test_a_missing_score_conflicts_with_a_present_one(api):
     assert [each["row"] for each in register(api, rows)["violations"]] == [1]
 
 
+def test_a_column_name_is_never_a_pattern(api):
+    data = f"^c.*$,*,^s.*$\na,{MARCH},1\na,{MARCH},1\n".encode()
+    mapping = {"entity_id": "^c.*$", "as_of": "*", "score": "^s.*$"}
+    assert api.register("comparator", data, column_mapping=mapping)["row_count"] == 1
+
+
 def test_rows_that_agree_collapse(api):
     assert register(api, f"a,{MARCH},.2\na,{MARCH},0.20\nb,{MARCH},.2\n")["row_count"] == 2
 

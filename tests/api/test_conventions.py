@@ -1,6 +1,7 @@
 """What holds on every route: keys, roles, scopes, errors, paging and idempotency."""
 
 import random
+import re
 from copy import deepcopy
 from datetime import timedelta
 
@@ -19,7 +20,13 @@ UPLOAD = {"file_name": "a.csv", "format": "csv"}
 
 
 def id_field(collection):
-    return "report_id" if collection == "evaluations" else f"{collection[:-1]}_id"
+    irregular = {"evaluations": "report_id", "deliveries": "delivery_id", "usage": "usage_id"}
+    return irregular.get(collection, f"{collection[:-1]}_id")
+
+
+def downloads(api):
+    [dataset], [delivery] = api.get("datasets")["items"], api.get("deliveries")["items"]
+    return f"datasets/{dataset['dataset_id']}/targets", f"deliveries/{delivery['delivery_id']}/file"
 
 
 def row_counts():
@@ -29,8 +36,12 @@ def row_counts():
 @pytest.fixture
 def requests(api, shop):
     """A good request for every POST route, each using the ids of a finished evaluation."""
-    body = shop.prepare(api, shop.scores(1), model=shop.scores(2))
-    api.evaluate(**body)
+    body = shop.prepare(api, shop.scores(1), model=shop.scores(5), trainable=True)
+    promotion = {"report_id": api.evaluate(**body)["report_id"]}
+    model = f"models/{body['model_id']}"
+    assert api.post(f"{model}:promote").status_code == 200
+    delivery = {"model_id": body["model_id"], "protocol_id": body["protocol_id"], "as_of": MARCH}
+    api.wait(f"deliveries/{api.create('deliveries', delivery)['delivery_id']}")
     protocol = api.get(f"protocols/{body['protocol_id']}")
     labels, source_id = protocol["labels"], api.get("sources")["items"][0]["source_id"]
     upload_id = api.upload(csv(shop.scores(1)))
@@ -45,7 +56,27 @@ def requests(api, shop):
     dataset = {"entity_type": "customer", "labels": labels, "window": window}
     source = {"name": "s", "entity_type": "customer", "kind": "table"}
     mapping = {"entity_id": "customer_id", "as_of": "scored_at", "scores": {labels[0]: "score"}}
+    events = {"entity_id": "a", "occurred_at": "b", "event_type": "c", "values": ["d"]}
+    where = [{"column": "d", "comparison": "in", "value": [1]}]
+    events = source | {"kind": "events", "column_mapping": events, "options": {"where": where}}
+    derived = {
+        "kind": "event_window",
+        "source_id": api.create("sources", events)["source_id"],
+        "event_types": ["order"],
+        "horizon_days": 30,
+        "aggregate": "sum",
+        "value_column": "d",
+        "classes": [{"class": "a", "min": 0}, {"class": "b", "min": 1}],
+        "anchors": {"every_days": 30, "from": MARCH},
+    }
+    spare = api.add_file(source_id, csv(shop.outcomes(hint=shop.outcome).head(0)) + b"z,,,\n")
     return [
+        (f"uploads/{spare['upload_id']}:withdraw", {}),
+        ("sources", events),
+        ("labels", label_body(source_id) | {"task": "multiclass", "source": derived}),
+        (f"{model}/signals-evaluations", {"dataset_id": body["dataset_id"]}),
+        (f"{model}:promote", promotion),
+        ("deliveries", delivery | {"upload_id": upload_id, "label": labels[0]}),
         ("uploads", UPLOAD | {"source_id": source_id}),
         (f"uploads/{api.upload(csv(shop.outcomes()))}:complete", {"source_id": source_id}),
         ("sources", source | {"column_mapping": {"entity_id": "id"}}),
@@ -80,10 +111,11 @@ def test_requests_and_answers_follow_the_openapi_schema(api, requests):
 
     posted = set()
     for path, body in requests:
-        route = "/v1/uploads/{id}:complete" if path.endswith(":complete") else f"/v1/{path}"
+        route = "/v1/" + re.sub(r"[a-z]+_\w{26}", "{id}", path)
         operation = openapi["paths"][route]["post"]
         response = api.post(path, body)
-        check(body, operation["requestBody"])
+        if body:
+            check(body, operation["requestBody"])
         check(response.json(), operation["responses"][str(response.status_code)])
         check(api.post(path, {"nonsense": 1}).json(), operation["responses"]["4XX"])
         posted.add(route)
@@ -107,6 +139,9 @@ def test_another_scope_sees_nothing_and_can_use_nothing(api, connect, requests, 
         assert refusal(other.request("GET", f"{collection}/{theirs}"))[:2] == (404, "not_found")
         response = other.request("GET", f"{collection}?page_token={theirs}")
         assert refusal(response) == invalid("invalid_page_token")
+    for path in downloads(api):
+        assert api.request("GET", path).status_code == 200
+        assert refusal(other.request("GET", path))[:2] == (404, "not_found")
     before = row_counts()
     for path, body in requests:
         assert path == "sources" or refusal(other.post(path, body))[:2] == (404, "not_found")
@@ -136,15 +171,16 @@ def test_a_viewer_reads_and_an_analyst_creates(connect, requests):
     assert all(viewer.get(collection)["items"] for collection in COLLECTIONS)
     for path, body in requests:
         assert refusal(viewer.post(path, body)) == (403, "permission_denied", "role_required")
-        assert analyst.post(path, body).status_code in (201, 202)
-    entries = AuditEntry.objects.filter(actor=f"key:{analyst.key[:8]}")
-    assert entries.count() == len(requests)
+        logged = AuditEntry.objects.filter(actor=f"key:{analyst.key[:8]}").count
+        before = logged()
+        response = analyst.post(path, body)
+        assert response.is_success == (logged() > before) == (not path.endswith(":promote"))
 
 
 def test_no_route_answers_without_a_good_key(api, requests):
     wrong = [f"Bearer {api.key}x", f"Bearer {api.key[:8]}", "Bearer \0", "Bearer", api.key, ""]
     routes = [*(("GET", path) for path in COLLECTIONS), *(("POST", path) for path, _ in requests)]
-    for method, path in routes:
+    for method, path in [*routes, *(("GET", path) for path in downloads(api))]:
         for header in wrong:
             response = api.request(method, path, headers={"Authorization": header})
             assert refusal(response)[:2] == (401, "unauthenticated")
@@ -212,6 +248,7 @@ def test_other_faults_of_a_request_are_in_the_envelope(api):
     assert refused("POST", "uploads") == (400, "missing_field")
     assert refused("GET", "uploads/") == refused("GET", "uploads/a%00") == (404, "unknown_route")
     assert refused("GET", "evaluations?protocol=x") == (400, "unknown_field")
+    assert refused("POST", "uploads?format=csv", json=UPLOAD) == (400, "unknown_field")
     assert refused("GET", "evaluations?protocol_id=%00") == (400, "invalid_value")
     assert refused("GET", "uploads", headers={"Host": "elsewhere"}) == (400, "host_not_allowed")
 

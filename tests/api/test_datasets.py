@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from foundation.datasets.entity_hash import unit_hash
-from foundation.datasets.models import TargetFile
-from foundation.datasets.target_sets import fingerprint_columns, load_test_targets
+from foundation.datasets.target_sets import fingerprint_columns
 from tests.client import EVERYONE, invalid, label_body, precondition, refusal
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv
+from tests.stored import stored_targets
 
 HEADER = "customer_id,observed_at,outcome\n"
 
@@ -25,7 +25,7 @@ def counts(dataset):
 
 
 def held_out(dataset):
-    return load_test_targets(TargetFile.objects.get(dataset=dataset["dataset_id"]))
+    return stored_targets(dataset, "test")
 
 
 def test_masked_targets_are_counted_by_reason(api, time_machine):
@@ -204,6 +204,28 @@ def test_a_build_fails_rather_than_lose_a_file_that_it_was_waiting_for(api):
     assert api.build([label])["status"] == "ready"
 
 
+def test_a_withdrawn_file_leaves_later_builds_only(api):
+    source = api.source()
+    api.add_file(source, f"{HEADER}a,{MARCH},1\n".encode())
+    renamed = api.add_file(source, f"customer_id,when,outcome\nb,{MARCH},1\n".encode())["upload_id"]
+    label = api.label(source)
+    assert "withdraw its upload" in api.build([label])["message"]
+    for _ in range(2):
+        assert api.post(f"uploads/{renamed}:withdraw").json()["status"] == "withdrawn"
+    assert held_out(api.build([label]))["entity"].to_list() == ["a"]
+    response = api.post(f"uploads/{api.upload(b'bytes')}:withdraw")
+    assert refusal(response) == precondition("upload_not_synced")
+
+
+def test_a_positive_value_must_be_in_some_file_but_need_not_be_in_each(api):
+    source = api.source()
+    api.add_file(source, f"{HEADER}a,{MARCH},active\nb,{MARCH},paused\n".encode())
+    label = api.label(source, positive_value="churned")
+    assert api.build([label])["reason"] == "positive_value_not_found"
+    api.add_file(source, f"{HEADER}c,{MARCH},churned\n".encode())
+    assert held_out(api.build([label]))["value"].to_list() == [0, 0, 1]
+
+
 def test_a_source_with_no_file_is_refused(api):
     body = {"entity_type": "customer", "labels": [api.label(api.source())], "split": EVERYONE}
     assert refusal(api.post("datasets", body)) == precondition("source_has_no_data")
@@ -219,7 +241,7 @@ def test_a_source_with_no_file_is_refused(api):
         ({"split": {"method": "temporal"}}, "missing_field"),
         ({"window": {"time_range": {"start": MARCH, "end": JANUARY}}}, "invalid_value"),
         ({"entity_type": "device"}, "entity_type_mismatch"),
-        ({"event_source_ids": []}, "not_supported"),
+        ({"repeated_events": "never"}, "invalid_value"),
     ],
 )
 def test_a_bad_request_for_a_build_is_refused(api, fields, reason):
@@ -236,7 +258,9 @@ def test_a_bad_request_for_a_build_is_refused(api, fields, reason):
         ({"task": "regression", "positive_value": 1}, {}, "invalid_value"),
         ({"maturation_days": -1}, {}, "invalid_value"),
         ({}, {"entity_id_column": "referrer"}, "entity_id_column_mismatch"),
-        ({}, {"kind": "event_window"}, "not_supported"),
+        ({}, {"kind": "survey"}, "invalid_value"),
+        ({}, {"value_column": "Observed_At"}, "column_mapped_twice"),
+        ({}, {"feature_columns": ["outcome"]}, "column_mapped_twice"),
         ({}, {"slice_columns": ["region"]}, "not_supported"),
     ],
 )

@@ -13,9 +13,10 @@ from django.utils import timezone
 from evaluations.models import Evaluation
 from foundation.datasets.models import Dataset, TargetFile
 from foundation.jobs.models import Job
+from foundation.projects.models import UsageRecord
 from foundation.uploads.models import Upload
 from protocols.models import Protocol
-from tests.client import EVERYONE, SCORE_MAPPING, invalid, precondition, refusal
+from tests.client import EVERYONE, HALF, SCORE_MAPPING, invalid, precondition, refusal
 from tests.shop import csv
 
 
@@ -48,13 +49,12 @@ def test_a_repeat_returns_the_same_evaluation_and_runs_nothing(api, body):
 
 def test_each_input_gives_another_report_id(api, shop, body):
     protocol = protocol_of(api, body)
-    half = {"method": "entity_hash", "train": 0.5, "test": 0.5}
     changes = [
         {},
         {"seed": 1},
         {"comparator_ids": protocol["comparator_ids"][:1]},
         {"model_id": api.model(csv(shop.scores(2)))},
-        {"dataset_id": api.build(protocol["labels"], split=half)["dataset_id"]},
+        {"dataset_id": api.build(protocol["labels"], split=HALF)["dataset_id"]},
     ]
     ids = [api.create("evaluations", body | change)["report_id"] for change in changes]
     ids.append(api.create("evaluations:baseline", baseline(body))["report_id"])
@@ -101,6 +101,7 @@ def test_the_recompute_appendix_leads_back_to_the_report(api, body):
 def test_a_report_is_a_pure_function_of_its_inputs(api, body, time_machine):
     first = api.evaluate(**body)
     Evaluation.objects.update(status="failed", report_json="", fingerprint="")
+    UsageRecord.objects.all().delete()
     time_machine.move_to(timezone.now() + timedelta(days=400))
     assert api.evaluate(**body)["fingerprint"] == first["fingerprint"]
 
@@ -206,13 +207,22 @@ def test_attempts_count_seeds_splits_and_what_came_before_the_protocol(api, body
     api.evaluate(**body, seed=1)
 
     second_thoughts = api.protocol(protocol["labels"], protocol["comparator_ids"][:1])
-    half = {"method": "entity_hash", "train": 0.5, "test": 0.5}
-    resplit = api.build(protocol["labels"], split=half)["dataset_id"]
+    resplit = api.build(protocol["labels"], split=HALF)["dataset_id"]
     third = api.evaluate(**body | {"protocol_id": second_thoughts, "dataset_id": resplit})
     assert third["attempts"] == {"model_evaluations": 3, "before_protocol": True}
     first_now = api.get(f"evaluations/{first['report_id']}")
     assert first_now["attempts"] == {"model_evaluations": 3, "before_protocol": False}
     assert first_now["fingerprint"] == first["fingerprint"]
+
+
+def test_attempts_survive_a_label_defined_anew_and_stay_in_their_environment(api, connect, shop):
+    def attempts(client):
+        body = shop.prepare(client, shop.scores(1), model=shop.scores(2))
+        return client.evaluate(**body)["attempts"]
+
+    attempts(api)
+    assert attempts(api) == {"model_evaluations": 2, "before_protocol": True}
+    assert attempts(connect(project="rival")) == {"model_evaluations": 1, "before_protocol": False}
 
 
 def test_a_list_takes_the_same_queries_however_long(api, body, django_assert_max_num_queries):

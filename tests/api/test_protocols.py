@@ -29,6 +29,8 @@ def test_the_fingerprint_is_of_canonical_json(api, body):
         "labels": body["labels"],
         "metrics": ["auc"],
         "comparator_ids": sorted(body["comparator_ids"]),
+        "reference_checks": [],
+        "gating_labels": body["labels"],
         "margins": {"auc": 0.01},
         "banding_policy": policy,
         "min_coverage": 0.5,
@@ -59,6 +61,7 @@ def test_spelling_leaves_the_fingerprint_alone_and_every_term_moves_it(api, body
         fingerprint(comparator_ids=body["comparator_ids"][:1]),
         fingerprint(margins={"auc": 0.01}),
         fingerprint(min_coverage=0.6),
+        fingerprint(reference_checks=["gbdt"]),
         fingerprint(banding_policy={"bands": BANDS, "list_size": 10}),
     ]
     assert len(set(changed)) == len(changed)
@@ -99,6 +102,9 @@ def test_four_comparators_are_the_most(api, body):
         ({"banding_policy": {"bands": BANDS[::-1]}}, "invalid_banding_policy"),
         ({"banding_policy": {"bands": [{"band": "a"}]}}, "invalid_banding_policy"),
         ({"banding_policy": {"list_size": 0}}, "invalid_value"),
+        ({"reference_checks": ["forest"]}, "invalid_value"),
+        ({"gating_labels": ["lbl_other"]}, "gating_label_not_declared"),
+        ({"gating_labels": []}, "invalid_value"),
         ({"rules": []}, "not_supported"),
     ],
 )

@@ -9,7 +9,8 @@ import pytest
 from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score
 
 from evaluations import arms
-from evaluations.report import assembly, measurements
+from evaluations.report import labels as label_stage
+from evaluations.report import measurements
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv, valid_report
 
 NO_VALUE = {"label", "metric", "arm", "margin", "rule", "reason"}
@@ -116,6 +117,7 @@ def test_a_backwards_comparator_is_not_judged_until_its_direction_is_declared(ap
     declared = [(backwards, {"score_transform": each}) for each in ("none", "complement", "negate")]
     report = shop.report(api, backwards, *declared, model=shop.scores(1))
     assert decisions(report)[0] == ("INSUFFICIENT_EVIDENCE", "comparator_looks_inverted")
+    assert report["verdict"]["headline"].startswith("new could not be judged against old1 on auc.")
     assert [decision for decision, _ in decisions(report)[1:]] == ["PASS", "FAIL", "FAIL"]
 
 
@@ -284,7 +286,7 @@ def test_a_fault_in_the_decision_metrics_spares_the_rest(api, shop, monkeypatch)
 
 
 def test_a_fault_in_grading_still_gives_a_report_and_never_a_pass(api, shop, monkeypatch):
-    monkeypatch.setattr(assembly, "grade_label", broken)
+    monkeypatch.setattr(label_stage, "grade_label", broken)
     report = shop.report(api, shop.scores(0.2), model=shop.scores(3))
     assert report["model"]["labels"][0]["status"] == "failed"
     assert decisions(report) == [(None, "internal_error")]
@@ -297,6 +299,6 @@ def test_a_fault_of_the_machine_is_never_written_into_a_report(api, shop, monkey
 
     body = shop.prepare(api, shop.scores(0.2), model=shop.scores(3))
     with monkeypatch.context() as patch:
-        patch.setattr(assembly, "grade_label", exhausted)
+        patch.setattr(label_stage, "grade_label", exhausted)
         assert api.evaluate(**body)["reason"] == "internal_error"
     assert api.evaluate(**body)["overall"] == "pass"

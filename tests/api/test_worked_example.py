@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from foundation.datasets.models import TargetFile
-from foundation.datasets.target_sets import load_test_targets
 from tests.shop import Shop, csv, valid_report
+from tests.stored import stored_targets
 
 
 def test_a_churn_bar_before_any_model(api, time_machine):
@@ -97,9 +96,7 @@ def test_a_churn_bar_before_any_model(api, time_machine):
     assert (verdict["overall"], verdict["provenance"]) == ("bar_only", "production")
     assert verdict["protocol_fingerprint"] == protocol["fingerprint"]
 
-    tested = load_test_targets(TargetFile.objects.get()).join(
-        scores, left_on="entity", right_on="customer_id"
-    )
+    tested = stored_targets(dataset, "test").join(scores, left_on="entity", right_on="customer_id")
     auc, lift = verdict["criteria"]
     low, high = auc.pop("arm_ci95")
     assert low < auc["arm_value"] < high

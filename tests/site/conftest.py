@@ -1,68 +1,6 @@
-"""Real processes: the `tessera` command, and a server with its worker."""
-
-import os
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
-from pathlib import Path
-
-import httpx
 import pytest
 
-from tests.client import Api
-
-
-class Installation:
-    """A data folder, and the command pointed at it."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.environment = {**os.environ, "TESSERA_DATA_DIR": str(folder), "DATABASE_URL": ""}
-
-    def start(self, *arguments, **variables):
-        return subprocess.Popen(
-            [Path(sys.executable).with_name("tessera"), *arguments],
-            env=self.environment | variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-
-    def run(self, *arguments, **variables):
-        process = self.start(*arguments, **variables)
-        out, err = process.communicate(timeout=180)
-        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
-
-    @contextmanager
-    def serving(self, command="serve"):
-        """The process, and the lines that it printed up to the one with its address."""
-        with self.start(command, "--port", "0") as process:
-            try:
-                lines = []
-                while not lines or "http://" not in lines[-1]:
-                    lines.append(process.stdout.readline())
-                    assert lines[-1], process.stderr.read()
-                yield process, lines
-            finally:
-                process.terminate()
-
-    @contextmanager
-    def api(self):
-        key = self.run("keys", "create", "--project", "shop").stdout.strip()
-        with self.serving() as (process, lines), httpx.Client(timeout=60, trust_env=False) as http:
-            http.base_url = lines[-1].split()[-1]
-            eventually(lambda: http.get("/healthz").status_code == 200)
-            yield process, Api(http, key)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return outcome
+from tests.installation import Installation
 
 
 @pytest.fixture

@@ -12,13 +12,15 @@ def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(install
     with installation.serving("demo") as (_, lines):
         printed = " ".join("".join(lines).split())
         assert "Fader and Hardie" in printed
-        assert "Not proven. gbdt beats recency on auc" in printed
+        assert "gbdt beats recency" in printed
+        assert "the linear check" in printed
+        assert "G1 passed" in printed
         assert "against bgnbd is undecided (+0.0021" in printed
         assert "but better (+0.0098" in printed
 
         page = httpx.get(lines[-1].strip(), follow_redirects=True, trust_env=False)
         assert page.url.path.startswith("/reports/rpt_")
-        assert "gbdt beats recency on auc" in page.text
+        assert "gbdt beats recency" in page.text
         assert httpx.get(lines[-1].strip(), trust_env=False).status_code == 403
 
 

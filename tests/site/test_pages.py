@@ -105,6 +105,15 @@ def test_every_state_of_an_evaluation_has_a_page(api, shop, browser):
     assert "model_coverage_gap" in page_of(browser, failed)
 
 
+def test_an_automatic_evaluation_leads_with_its_gate(api, shop, browser):
+    dataset_id = shop.prepare(api, shop.scores(1), trainable=True)["dataset_id"]
+    api.model(csv(shop.scores(0.2)), dataset_id=dataset_id)
+    page = page_of(browser, api.get("evaluations")["items"][0])
+    assert "<h1>G1 failed</h1>" in page
+    assert "against the linear check" in page
+    assert "G1 failed" in browser.get("/").text
+
+
 def test_names_stay_text(api, shop, browser):
     markup = '<script>alert("x")</script>'
     label = api.label_of(csv(shop.outcomes()), name=markup)

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import psutil
 
-from tests.site.conftest import eventually
+from tests.installation import eventually
 
 
 def worker_of(server):

@@ -1,0 +1,1 @@
+"""A promoted model's ranked list, for acting on."""

@@ -1,0 +1,55 @@
+from typing import IO, Any
+
+from rest_framework import serializers
+from rest_framework.decorators import action
+
+from evaluations.deliveries.services import download_delivery, request_delivery
+from evaluations.models import Delivery
+from foundation.web.fields import Instant, Text
+from foundation.web.serializers import BackgroundResource, DownloadQuery, Shape
+from foundation.web.viewsets import Collection, downloads, writes
+
+
+class NewDelivery(Shape):
+    renamed = {"of_class": "class"}
+
+    model_id = Text()
+    protocol_id = Text(help_text="One that has graded the model.")
+    as_of = Instant(help_text="Each entity is ranked by its latest score from then or before.")
+    upload_id = Text(required=False, help_text="Fresh scores, with the model's columns.")
+    label = Text(  # type: ignore[assignment]
+        source="label_id", required=False, help_text="If the protocol has several."
+    )
+    of_class = Text(source="of_class", required=False, help_text="For a multiclass label.")
+
+
+class DeliverySerializer(BackgroundResource, NewDelivery):
+    delivery_id = Text(source="id")
+    status = serializers.ChoiceField(Delivery.Status.values)
+    upload_id = Text(source="scores.upload_id")
+    banding_policy_fingerprint = Text(source="protocol.banding_policy_fingerprint")
+    entity_count = serializers.IntegerField(source="summary.entity_count", required=False)
+    list_size = serializers.IntegerField(source="summary.list_size", required=False)
+    alert_budget = serializers.IntegerField(source="summary.alert_budget", required=False)
+    entities_without_score = serializers.IntegerField(
+        source="summary.entities_without_score", required=False
+    )
+    rows_after_as_of = serializers.IntegerField(source="summary.rows_after_as_of", required=False)
+
+
+class Deliveries(Collection):
+    """Promoted models' ranked lists, with the bands that were measured."""
+
+    queryset = Delivery.objects.select_related("job", "protocol", "scores")
+    shape = DeliverySerializer
+
+    @writes(NewDelivery, 202)
+    def create(self, **body: Any) -> Delivery:
+        """Rank the entities. Once the `status` is `ready`, download the delivery's `file`."""
+        return request_delivery(self.actor, **body)
+
+    @action(["GET"], detail=True, url_path="/file")
+    @downloads(DownloadQuery)
+    def file(self, id: str, **query: Any) -> IO[bytes]:
+        """`rank`, `entity_id`, `score`, `scored_at`, `band`, `list` and `alert`, from the top."""
+        return download_delivery(self.actor, id, **query)

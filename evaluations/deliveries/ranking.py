@@ -1,0 +1,64 @@
+"""The job that ranks a delivery, by the join, the order and the policy that grading uses."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from comparators.matching import match
+from comparators.scores import read_scores
+from evaluations.models import Delivery
+from foundation.canonical import rfc3339
+from foundation.jobs.failures import JobFailure
+from foundation.jobs.runner import Attempt, finish
+from foundation.uploads import storage
+from foundation.uploads.frames import store_frame
+from metrics_core.ranking import rank
+from protocols.banding import banding_policy
+
+
+def deliver(delivery: Delivery, attempt: Attempt) -> None:
+    finish(delivery.scores)
+    if delivery.scores.failure:
+        raise JobFailure(**delivery.scores.failure)
+    scored, counts = _scores_as_of(delivery)
+    ranked = rank(scored["score"].to_numpy(), banding_policy(delivery.protocol.banding_policy))
+    place = pl.Series("rank", np.arange(1, scored.height + 1))
+    table = pl.DataFrame([place, *scored[ranked.order]]).with_columns(
+        band=pl.Series(ranked.band_names).gather(ranked.band),
+        list=place <= ranked.list_size,
+        alert=place <= ranked.alert_budget,
+    )
+    with storage.drafts(delivery) as files:
+        stored = store_frame(files, table)
+        attempt.succeed(
+            status=Delivery.Status.READY,
+            storage_key=stored.key,
+            file_fingerprint=stored.fingerprint,
+            summary={**counts, "list_size": ranked.list_size, "alert_budget": ranked.alert_budget},
+        )
+
+
+def _scores_as_of(delivery: Delivery) -> tuple[pl.DataFrame, dict[str, int]]:
+    """Each entity's latest score by then, in id order, and counts of what that left out."""
+    scores = read_scores(delivery.scores)
+    everyone = scores.keys.select(pl.col("entity").unique().sort(), time=delivery.as_of)
+    matched = match(everyone, scores, as_of_until=rfc3339(delivery.as_of))
+    columns: Any = delivery.scores.columns_for(delivery.label_id)
+    scored = pl.DataFrame(
+        {
+            "entity_id": everyone["entity"],
+            "score": matched.aligned(columns[delivery.of_class] if delivery.of_class else columns),
+            "scored_at": scores.keys["as_of"].gather(matched.source_rows),
+        }
+    ).drop_nans("score")
+    if scored.is_empty():
+        raise JobFailure(
+            "no_scores_by_as_of",
+            "No entity has a score from `as_of` or before. Give a later `as_of`, or other scores.",
+        )
+    return scored, {
+        "entity_count": scored.height,
+        "entities_without_score": everyone.height - scored.height,
+        "rows_after_as_of": matched.n_rows_set_aside,
+    }

@@ -1,0 +1,96 @@
+from datetime import datetime
+from typing import IO
+
+from django.db import transaction
+
+from comparators.models import ScoreFile
+from comparators.services import register_score_file
+from evaluations.models import Delivery, FreshScores, Model
+from foundation.datasets.models import Label
+from foundation.errors import FailedPrecondition, InvalidArgument
+from foundation.jobs.failures import require_ready
+from foundation.jobs.queue import enqueue
+from foundation.projects.access import Actor
+from foundation.projects.models import Role
+from foundation.uploads.storage import StoredFile
+from protocols.models import Protocol
+
+
+@transaction.atomic
+def request_delivery(
+    actor: Actor,
+    *,
+    model_id: str,
+    protocol_id: str,
+    as_of: str,
+    upload_id: str | None = None,
+    label_id: str | None = None,
+    of_class: str = "",
+) -> Delivery:
+    actor.require(Role.ANALYST)
+    model = actor.get(Model.objects.all(), model_id)
+    protocol = actor.get(Protocol.objects.all(), protocol_id)
+    if not model.promoted:
+        raise FailedPrecondition(
+            "model_not_promoted", "Only a promoted model is delivered. Promote it first."
+        )
+    if not model.reports().filter(protocol=protocol).exists():
+        raise FailedPrecondition(
+            "model_not_graded_by_protocol",
+            "A delivery has the bands that were measured. Evaluate the model under this protocol.",
+        )
+    delivery = Delivery.objects.create(
+        environment=actor.environment,
+        model=model,
+        protocol=protocol,
+        label=_ranked_label(model, protocol, label_id, of_class),
+        of_class=of_class,
+        as_of=datetime.fromisoformat(as_of),
+        scores=_fresh_scores(actor, model, upload_id, as_of) if upload_id else model,
+    )
+    enqueue(delivery, "evaluations.deliveries.ranking.deliver")
+    actor.audit("delivery.created", delivery.id)
+    return delivery
+
+
+def download_delivery(actor: Actor, delivery_id: str, *, format: str) -> IO[bytes]:
+    delivery = actor.get(Delivery.objects.all(), delivery_id)
+    require_ready(delivery)
+    from foundation.uploads.frames import download_of, load_frame  # Loads polars.
+
+    stored = StoredFile(delivery.storage_key, delivery.file_fingerprint)
+    file = download_of(load_frame(stored, owner_id=delivery.id), file_format=format)
+    actor.audit("delivery.downloaded", delivery.id)
+    return file
+
+
+def _ranked_label(model: Model, protocol: Protocol, label_id: str | None, of_class: str) -> Label:
+    rankable = Label.objects.filter(id__in=protocol.label_ids).exclude(task=Label.Task.REGRESSION)
+    labels = list(rankable.filter(id=label_id) if label_id else rankable)
+    if len(labels) != 1:
+        choices = ", ".join(rankable.values_list("id", flat=True)) or "it has none"
+        raise InvalidArgument(
+            "label_required",
+            f"Give as `label` one of the protocol's binary or multiclass labels: {choices}.",
+        )
+    columns = model.columns_for(labels[0].id)
+    classes = list(columns) if isinstance(columns, dict) else []
+    if of_class not in (classes or [""]):
+        remedy = f"Give as `class` one of: {', '.join(classes)}." if classes else "Give no `class`."
+        raise InvalidArgument("class_required", remedy)
+    return labels[0]
+
+
+def _fresh_scores(actor: Actor, model: Model, upload_id: str, as_of: str) -> ScoreFile:
+    options = dict(model.options)
+    if "as_of_value" in options:
+        options["as_of_value"] = as_of
+    return register_score_file(
+        actor,
+        FreshScores,
+        name=model.name,
+        upload_id=upload_id,
+        column_mapping=model.column_mapping,
+        options=options,
+        entity_type=model.entity_type,
+    )

@@ -1,0 +1,27 @@
+"""The job that validates a model, and then starts its automatic evaluation."""
+
+from contextlib import suppress
+
+from django.db import transaction
+
+from comparators.scores import findings
+from evaluations.models import Model
+from evaluations.services import request_evaluation
+from foundation.errors import Refusal
+from foundation.jobs.runner import Attempt, finish
+from foundation.projects.access import Actor
+from foundation.projects.models import Role
+
+
+def validate_model(model: Model, attempt: Attempt) -> None:
+    fields = findings(model)
+    if model.dataset:
+        finish(model.dataset)
+    with transaction.atomic():
+        attempt.succeed(**fields)
+        if model.dataset:
+            # The model is sound even if this is refused. Asking for the evaluation says why.
+            with suppress(Refusal):
+                request_evaluation(
+                    Actor("automatic", model.environment, Role.ANALYST), model_id=model.id
+                )

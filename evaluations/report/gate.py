@@ -1,0 +1,60 @@
+"""G1: a model may be promoted only if it is about as good as the reference model.
+
+It reads nothing but the primary metric of the model and of that check, so no comparator, margin or
+band can move it.
+"""
+
+from msgspec.structs import replace
+
+from evaluations.grading import GradedLabel
+from evaluations.inputs import MODEL_ARM
+from evaluations.report.measurements import estimate_of
+from evaluations.report.schema import Gate, GateLabel, GateStatus
+from metrics_core.registry import Task, primary_metric
+from metrics_core.results import Difference
+from protocols.criteria import GATE_REFERENCE
+
+MIN_DELTA = -0.01
+MIN_LOWER_BOUND = -0.03
+
+
+def not_evaluated(label_id: str, task: Task, reason: str) -> GateLabel:
+    return GateLabel(
+        label=label_id, metric=primary_metric(task), status="not_evaluated", reason=reason
+    )
+
+
+def gate_label(graded: GradedLabel) -> GateLabel:
+    task = graded.hold_out.task
+    difference = graded.grading.difference(MODEL_ARM, GATE_REFERENCE, primary_metric(task))
+    status, reason = judge(difference)
+    entry = replace(not_evaluated(graded.label_id, task, ""), status=status, reason=reason)
+    if delta := estimate_of(difference):
+        entry.model = estimate_of(difference.first)
+        entry.reference = estimate_of(difference.second)
+        entry.delta, entry.delta_ci95 = delta.value, delta.ci95
+    return entry
+
+
+def judge(difference: Difference) -> tuple[GateStatus, str | None]:
+    if difference.withheld or difference.value is None:
+        return "not_evaluated", difference.withheld
+    if difference.value < MIN_DELTA:
+        return "failed", "below_reference"
+    if difference.decide(-MIN_LOWER_BOUND, "non_inferiority").outcome != "PASS":
+        return "failed", "lower_bound_too_low"
+    return "passed", None
+
+
+def g1(labels: list[GateLabel]) -> Gate:
+    """The worst of its labels."""
+    worst = min(labels, key=lambda each: ("failed", "not_evaluated", "passed").index(each.status))
+    return Gate(
+        gate="G1",
+        status=worst.status,
+        reason=worst.reason,
+        reference=GATE_REFERENCE,
+        min_delta=MIN_DELTA,
+        min_lower_bound=MIN_LOWER_BOUND,
+        labels=labels,
+    )

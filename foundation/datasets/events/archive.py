@@ -1,0 +1,84 @@
+"""The parsed copy of one event file: a zip of Arrow frames, each of one bucket of entities.
+
+A frame has a row for each entity, with its events in list columns, so that an id is handled once
+and not once for each event. `types` holds the name and the first time of each type's code.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+from zipfile import ZipFile
+
+import polars as pl
+
+from foundation.datasets.entity_hash import unit_hash
+from foundation.jobs.failures import JobFailure
+
+# Stored archives depend on both, so neither may change.
+BUCKETS = 128
+_BUCKET_SEED = 2**63
+MOST_TYPES = 10_000
+_TYPES = "types"
+
+
+def bucket_of(entities: pl.Series) -> pl.Series:
+    return (unit_hash(entities, _BUCKET_SEED) * BUCKETS).cast(pl.UInt8)
+
+
+class ArchiveWriter:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._zip = ZipFile(file, "w")
+        self._types = pl.DataFrame(schema={"name": pl.String, "first": pl.Int64})
+        self._parts = 0
+        self.times: list[Any] = []  # each part's first and last
+
+    def add(self, events: pl.DataFrame) -> None:
+        if events.is_empty():
+            return
+        self.times += [events["time"].min(), events["time"].max()]
+        if "type" in events:
+            events = events.with_columns(type=self._type_codes(events))
+        by_entity = events.group_by("entity").agg(pl.all())
+        by_entity = by_entity.with_columns(bucket=bucket_of(by_entity["entity"]))
+        buckets = by_entity.partition_by("bucket", as_dict=True, include_key=False)
+        for (bucket,), frame in buckets.items():
+            self._write(f"{bucket}/{self._parts}", frame)
+        self._parts += 1
+
+    def close(self) -> None:
+        self._write(_TYPES, self._types)
+        self._zip.close()
+
+    def _type_codes(self, events: pl.DataFrame) -> pl.Series:
+        names = events["type"].fill_null("")
+        seen = events.group_by(name=names).agg(first=pl.col("time").min())
+        merged = pl.concat([self._types, seen])
+        self._types = merged.group_by("name", maintain_order=True).agg(pl.col("first").min())
+        if self._types.height > MOST_TYPES:
+            raise JobFailure(
+                "too_many_event_types",
+                f"The `event_type` column has over {MOST_TYPES:,} different values. Map a column "
+                "that says what kind of event a row is.",
+            )
+        return names.cast(pl.Enum(self._types["name"])).to_physical().cast(pl.UInt16)
+
+    def _write(self, name: str, frame: pl.DataFrame) -> None:
+        # The oldest layout has plain strings, where views would drag other buckets' ids along.
+        arrow = frame.write_ipc(None, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        self._zip.writestr(name, arrow.getvalue())
+
+
+class ArchiveReader:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._zip = ZipFile(file)
+        self._members = defaultdict(list)
+        for name in self._zip.namelist():
+            self._members[name.partition("/")[0]].append(name)
+        self.types = self._read(_TYPES).with_columns(pl.col("name").str.to_lowercase())
+
+    def frames(self, buckets: Iterable[int]) -> Iterator[pl.DataFrame]:
+        for bucket in buckets:
+            yield from map(self._read, self._members.get(str(bucket), ()))
+
+    def _read(self, name: str) -> pl.DataFrame:
+        return pl.read_ipc(self._zip.read(name))

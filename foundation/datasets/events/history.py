@@ -1,0 +1,69 @@
+"""All of a build's event sources as one history, and its features at given cutoffs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from foundation.datasets.events.log import EventLog
+from foundation.datasets.events.ordering import in_order, starts_of
+from foundation.datasets.feature_view import compute_features, feature_names
+
+MOST_FEATURED_TYPES = 16
+
+
+class History:
+    def __init__(self, logs: Sequence[EventLog], *, max_events: int) -> None:
+        self._logs = logs
+        self._max_events = max_events
+        self._value_names = sorted({name for log in logs for name in log.source.value_names})
+        # Beside other sources, one without types is a type of its own.
+        has_types = len(logs) > 1 or logs[0].is_typed
+        self._types = {log.source.id: _types_of(log) for log in logs}
+        earliest = (
+            pl.concat(self._types.values()).filter(pl.col("name") != "").sort("first", "name")
+        )
+        # The first to appear, not the most frequent, so that no later event changes the choice.
+        featured = earliest["name"].unique(maintain_order=True).head(MOST_FEATURED_TYPES)
+        self._type_names = sorted(featured) if has_types else []
+        self.feature_names = feature_names(self._type_names, self._value_names)
+
+    def features(
+        self, events: Mapping[str, pl.DataFrame], entities: pl.Series, keys: pl.DataFrame
+    ) -> pl.DataFrame:
+        """`keys` (`entity` and `cutoff`, in that order) with a column for each feature."""
+        frames = [self._in_common_terms(log, events[log.source.id]) for log in self._logs]
+        merged = in_order(pl.concat(frames)) if len(frames) > 1 else frames[0]
+        places = entities.to_frame("entity").with_row_index("place")
+        owners = keys.join(places, on="entity", how="left", maintain_order="left")["place"]
+        values = np.empty((len(self._value_names), merged.height))
+        for position in range(len(values)):
+            values[position] = merged[f"value{position}"].to_numpy()
+        matrix = compute_features(
+            starts=starts_of(merged, len(entities)),
+            times=merged["time"].to_numpy(),
+            types=merged["type"].to_numpy(),
+            values=values,
+            n_types=len(self._type_names),
+            entities=owners.cast(pl.Int64).fill_null(-1).to_numpy(),
+            cutoffs=keys["cutoff"].to_numpy(),
+            max_events=self._max_events,
+        )
+        return keys.hstack(pl.from_numpy(matrix, self.feature_names, orient="row"))
+
+    def _in_common_terms(self, log: EventLog, events: pl.DataFrame) -> pl.DataFrame:
+        codes = {name: code for code, name in enumerate(self._type_names)}
+        recode = [codes.get(name, -1) for name in self._types[log.source.id]["name"]]
+        own = log.source.value_names
+        values = {
+            f"value{position}": pl.col(f"value{own.index(name)}") if name in own else pl.lit(0.0)
+            for position, name in enumerate(self._value_names)
+        }
+        types = pl.Series(recode, dtype=pl.Int16).gather(events["type"])
+        return events.select("entity", "time", type=types, **values)
+
+
+def _types_of(log: EventLog) -> pl.DataFrame:
+    if log.is_typed:
+        return log.types
+    return pl.DataFrame({"name": log.source.name.lower(), "first": -(2**63)}, log.types.schema)

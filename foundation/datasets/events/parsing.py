@@ -1,0 +1,81 @@
+"""From the rows of an uploaded file to event rows."""
+
+import operator
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from foundation.datasets.models import Source
+from foundation.tables.outcomes import comparable, comparable_words
+from foundation.tables.reader import Table
+
+LARGEST_VALUE = 1e15
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def mapped_columns(source: Source) -> list[str]:
+    mapping = source.column_mapping
+    roles = ("entity_id", "occurred_at", "event_type", "event_id")
+    return [
+        *(mapping[role] for role in roles if role in mapping),
+        *mapping.get("values", ()),
+        *(condition["column"] for condition in source.options.get("where", ())),
+    ]
+
+
+def read_events(source: Source, table: Table, skipped: Counter[str]) -> pl.DataFrame:
+    """`entity`, `time`, `type` and `event_id` where mapped, and `value0`, `value1`…
+
+    Rows with no entity, and rows that `where` leaves out, are counted in `skipped`. Their other
+    cells may hold anything, as those of a cancelled order often do.
+    """
+    mapping = source.column_mapping
+    columns = {"entity": table.entity_ids(mapping["entity_id"], allow_empty=True)}
+    kept = columns["entity"].is_not_null()
+    skipped["rows_without_entity"] += columns["entity"].null_count()
+    table.ignore(~kept)
+    for condition in source.options.get("where", ()):
+        left_out = kept & ~_holds(table, **condition)
+        skipped["rows_left_out"] += int(left_out.sum())
+        table.ignore(left_out)
+        kept &= ~left_out
+
+    columns["time"] = table.times(mapping["occurred_at"], **source.time_options).to_physical()
+    if "event_type" in mapping:
+        columns["type"] = table.classes(mapping["event_type"])
+    if "event_id" in mapping:
+        columns["event_id"] = table.entity_ids(mapping["event_id"], allow_empty=True)
+    for position, column in enumerate(mapping.get("values", ())):
+        columns[f"value{position}"] = _values(table, column, kept)
+    # A row with no time is a violation, which fails the upload once all of them are known.
+    return pl.DataFrame(columns).filter(kept & columns["time"].is_not_null())
+
+
+def _holds(table: Table, *, column: str, comparison: str, value: Any) -> pl.Series:
+    """An empty cell equals nothing, and is neither above nor below anything."""
+    if comparison in _ORDERINGS:
+        holds: pl.Series = _ORDERINGS[comparison](table.numbers(column, allow_empty=True), value)
+        return holds.fill_null(False)
+    wanted = value if isinstance(value, list) else [value]
+    if all(isinstance(each, int | float) and not isinstance(each, bool) for each in wanted):
+        is_among = table.numbers(column, allow_empty=True).is_in([float(each) for each in wanted])
+    else:
+        cells = table.classes(column)
+        distinct = cells.unique()
+        matches = comparable(distinct).is_in(comparable_words(map(str, wanted)).implode())
+        is_among = cells.is_in(distinct.filter(matches).implode())
+    is_among = is_among.fill_null(False)
+    return is_among if comparison in ("=", "in") else ~is_among
+
+
+def _values(table: Table, column: str, kept: pl.Series) -> pl.Series:
+    """An empty value adds nothing: a page view has no amount."""
+    values = table.numbers(column, allow_empty=True).fill_null(0.0)
+    table.flag(
+        kept & (values.abs() > LARGEST_VALUE),
+        column=column,
+        reason="value_too_large",
+        message=f"An event's value may be {LARGEST_VALUE:.0e} at most. Use a larger unit.",
+    )
+    return values

@@ -1,0 +1,64 @@
+"""Rows that several of a source's files have in common.
+
+They are one event exported twice when exports overlap, and two events that look alike when one
+export was cut into parts. Overlap shows as whole days on which much of the data repeats.
+"""
+
+import numpy as np
+import polars as pl
+
+from foundation.datasets.events.ordering import is_tied
+from foundation.datasets.models import Source
+from foundation.jobs.failures import JobFailure
+
+_DAY = 86_400_000_000
+# Two exports of one day make half of its rows repeats.
+_OVERLAP_SHARE = 1 / 3
+_FEWEST_TELLING_ROWS = 5
+
+
+class Repeats:
+    def __init__(self, source: Source, count_as: str) -> None:
+        self._source = source
+        self._count_as = count_as  # "once", "each", or empty when the user has not said
+        self._days: list[pl.DataFrame] = []
+
+    def settle(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Ordered rows with a `file`, less the repeats if those count once."""
+        if self._count_as == "each":
+            return rows
+        repeated = _is_repeat(rows)
+        if self._count_as == "once":
+            return rows.filter(~repeated)
+        days = pl.DataFrame({"day": rows["time"] // _DAY, "repeats": repeated})
+        self._days.append(days.group_by("day").agg(pl.len(), pl.col("repeats").sum()))
+        return rows
+
+    def refuse_overlap(self) -> None:
+        """Call it once every row has been settled."""
+        if not self._days:
+            return
+        days = pl.concat(self._days).group_by("day").sum()
+        telling = int(
+            days.filter(pl.col("repeats") >= _OVERLAP_SHARE * pl.col("len"))["repeats"].sum()
+        )
+        if telling and telling >= min(
+            _FEWEST_TELLING_ROWS, _OVERLAP_SHARE * int(days["len"].sum())
+        ):
+            raise JobFailure(
+                "overlapping_uploads",
+                f"The files of the source {self._source.name!r} seem to overlap: {telling:,} rows "
+                'are in more than one. Build with `repeated_events` set to "once" if they are the '
+                'same events exported again, or to "each" if they are different events.',
+                details={"source_id": self._source.id, "n_repeated_rows": telling},
+            )
+
+
+def _is_repeat(rows: pl.DataFrame) -> pl.Series:
+    """The nth copy of a row in one file repeats the nth copy in an earlier file, if any."""
+    tied = np.flatnonzero(is_tied(rows))
+    content = [name for name in rows.columns if name != "file"]
+    copies = rows[tied].with_columns(copy=pl.int_range(pl.len()).over(*content, "file"))
+    repeated = np.zeros(rows.height, dtype=np.bool_)
+    repeated[tied] = ~copies.select(pl.struct(*content, "copy").is_first_distinct()).to_series()
+    return pl.Series(repeated)

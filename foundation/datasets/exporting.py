@@ -1,0 +1,42 @@
+"""A build's targets and features, for training a model elsewhere."""
+
+import polars as pl
+
+from foundation.datasets.models import Dataset, Label
+from foundation.datasets.snapshots import Snapshot, own_features
+from foundation.datasets.target_sets import feature_keys
+
+_KEYS = ["entity", "cutoff", "time"]
+
+
+def targets_table(dataset: Dataset, split: str) -> pl.DataFrame:
+    """A row for each entity and time that any label has in the split. Test outcomes stay here."""
+    snapshot = Snapshot(dataset)
+    files = {file.label_id: file for file in dataset.target_files.select_related("label")}
+    labels = [files[label_id].label for label_id in dataset.label_ids]
+    by_label = []
+    for label in labels:
+        targets = snapshot.targets(files[label.id], split)
+        outcomes = [] if split == "test" else [_outcomes(label, targets["value"])]
+        keys = feature_keys(label, targets).with_columns(targets["time"])
+        by_label.append(keys.hstack([*own_features(targets), *outcomes]))
+
+    # Labels that share a feature column have it once.
+    stacked = pl.concat(by_label, how="diagonal_relaxed")
+    rows = stacked.group_by(_KEYS).agg(pl.all().drop_nulls().first()).sort(_KEYS)
+    outcomes = [rows[label.id] for label in labels if label.id in rows]
+    table = pl.DataFrame(
+        [
+            rows["entity"].alias("entity_id"),
+            rows["time"].alias("target_time"),
+            *snapshot.event_features(rows.select("entity", "cutoff")),
+            *rows.drop(*_KEYS, *dataset.label_ids, strict=False),
+        ]
+    )
+    taken = [*table.columns, *(label.name for label in labels)]
+    names = {label.id: label.name for label in labels if taken.count(label.name) == 1}
+    return table.hstack([each.alias(names.get(each.name, each.name)) for each in outcomes])
+
+
+def _outcomes(label: Label, values: pl.Series) -> pl.Series:
+    return (values.cast(pl.Int8) if label.task == Label.Task.BINARY else values).alias(label.id)

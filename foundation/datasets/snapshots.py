@@ -1,0 +1,44 @@
+"""A finished build's stored frames: each label's targets, and the features that they share."""
+
+from functools import cached_property
+
+import polars as pl
+
+from foundation.datasets.models import Dataset, Label, TargetFile
+from foundation.datasets.target_sets import TARGET_COLUMNS, feature_keys
+from foundation.uploads.frames import load_frame
+from foundation.uploads.storage import StoredFile
+
+
+class Snapshot:
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+
+    def targets(self, file: TargetFile, split: str) -> pl.DataFrame:
+        """One split's targets, followed by the label's own feature columns."""
+        stored = StoredFile(file.storage_key, file.file_fingerprint)
+        return load_frame(stored, owner_id=self._dataset.id).filter(split=split).drop("split")
+
+    def features(self, label: Label, targets: pl.DataFrame) -> pl.DataFrame:
+        """A row for each of these targets, or no columns when the label has no features."""
+        return pl.DataFrame(
+            [*self.event_features(feature_keys(label, targets)), *own_features(targets)]
+        )
+
+    def event_features(self, keys: pl.DataFrame) -> list[pl.Series]:
+        if not self._dataset.features_key:
+            return []
+        places = self._features.select(keys.columns).with_row_index("place")
+        rows = keys.join(places, on=keys.columns, how="left", maintain_order="left")["place"]
+        if rows.has_nulls():
+            raise ValueError("A target has no row in the feature view.")
+        return self._features.drop(keys.columns)[rows].get_columns()
+
+    @cached_property
+    def _features(self) -> pl.DataFrame:
+        stored = StoredFile(self._dataset.features_key, self._dataset.features_fingerprint)
+        return load_frame(stored, owner_id=self._dataset.id)
+
+
+def own_features(targets: pl.DataFrame) -> list[pl.Series]:
+    return targets.drop(TARGET_COLUMNS).get_columns()

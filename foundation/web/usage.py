@@ -1,0 +1,21 @@
+from rest_framework import serializers
+
+from foundation.projects.models import UsageRecord
+from foundation.web.fields import Text
+from foundation.web.serializers import Resource
+from foundation.web.viewsets import Collection
+
+
+class UsageSerializer(Resource):
+    usage_id = Text(source="id")
+    metric = Text()
+    quantity = serializers.FloatField()
+    dims = serializers.DictField()
+    subject = Text(help_text="The id of what was metered.")
+
+
+class Usage(Collection):
+    """What was metered: one `build_cpu_seconds` record for each evaluation that succeeded."""
+
+    queryset = UsageRecord.objects.all()
+    shape = UsageSerializer
