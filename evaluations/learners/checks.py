@@ -66,7 +66,10 @@ def fit_check(
         columns = _single_feature_candidates(columns)
     if not columns:
         raise Skip("no_features")
-    learner = import_module(f"evaluations.learners.{name}")  # SciPy and LightGBM load slowly
+    try:
+        learner = import_module(f"evaluations.learners.{name}")  # SciPy and LightGBM load slowly
+    except OSError:  # LightGBM links a system library that a slim machine may lack.
+        raise Skip("openmp_missing") from None
     model = learner.fit(Problem(columns, coding, train, validation, seed))
     return FittedCheck(name, task, columns, coding, model)
 

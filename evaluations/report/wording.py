@@ -45,6 +45,10 @@ REASONS = {
         "The train split has too few targets, or too few of one outcome, to fit a reference check. "
         "Build with a larger train split."
     ),
+    "openmp_missing": (
+        "LightGBM needs the OpenMP library (libgomp1 or libomp). Install it on the server, and "
+        "evaluate again with another seed."
+    ),
     "below_reference": "The model is more than 0.01 below the reference model. Improve it.",
     "lower_bound_too_low": (
         "The model could be more than 0.03 below the reference model. A larger test split may "

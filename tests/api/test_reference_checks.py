@@ -1,3 +1,4 @@
+import ctypes
 import json
 
 import numpy as np
@@ -172,6 +173,15 @@ def test_a_check_that_raises_is_a_failed_block_and_the_report_is_written(api, sh
     assert (report["verdict"]["overall"], report["gates"][0]["status"]) == (
         "inconclusive",
         "passed",
+    )
+
+
+def test_a_machine_without_openmp_still_gets_its_report(api, shop, monkeypatch):
+    monkeypatch.setattr("evaluations.learners.checks.import_module", ctypes.CDLL)
+    report = shop.report(api, shop.scores(0.2), model=shop.scores(5), trainable=True)
+    assert (report["verdict"]["overall"], report["gates"][0]["reason"]) == (
+        "pass",
+        "openmp_missing",
     )
 
 

@@ -10,17 +10,21 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def example(page):
+    text = (ROOT / "docs" / page).read_text()
+    return re.search(r"```sh\n(.*?)```\s+```text\n(.*?)```", text, re.DOTALL).groups()
+
+
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
-def test_the_api_guide_prints_what_it_says(served, tmp_path):
-    for name in ("labels", "gbdt", "recency"):
-        packed = files("tessera_site.demo") / "cdnow" / f"{name}.csv.xz"
-        (tmp_path / f"{name}.csv").write_bytes(lzma.decompress(packed.read_bytes()))
-    guide = (ROOT / "docs" / "api.md").read_text()
-    script, output = re.search(r"```sh\n(.*?)```\s+```text\n(.*?)```", guide, re.DOTALL).groups()
+@pytest.mark.parametrize("page", ["api.md", "events.md"])
+def test_a_guide_prints_what_it_says(served, tmp_path, page):
+    for packed in (files("tessera_site.demo") / "cdnow").glob("*.xz"):
+        (tmp_path / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+    functions = example("api.md")[0].partition("# 1.")[0]
+    script, output = example(page)
     variables = f"TESSERA_URL={served.http.base_url} TESSERA_API_KEY={served.key}"
-    result = subprocess.run(
-        ["sh", "-ec", f"{variables}\n{script}"], cwd=tmp_path, capture_output=True, text=True
-    )
+    command = ["sh", "-ec", f"{variables}\n{functions}{script}"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == (output, "")
 
 
