@@ -10,6 +10,8 @@ from foundation.errors import FailedPrecondition
 from foundation.projects.access import Actor
 from foundation.projects.models import Role
 
+_MODEL_FAULTS = ["model_coverage_gap", "model_lacks_class", "point_in_time_violation"]
+
 
 @transaction.atomic
 def promote_model(actor: Actor, model_id: str, *, report_id: str | None = None) -> Model:
@@ -29,8 +31,19 @@ def promote_model(actor: Actor, model_id: str, *, report_id: str | None = None) 
     elif latest := model.reports().order_by("-updated_at").first():
         evaluation = latest
         _require_passed(evaluation)
+        if failed := model.reports().filter(gate=Evaluation.Gate.FAILED).first():
+            message = (
+                f"G1 passed in {evaluation.id}, but failed in {failed.id}. To promote it all "
+                "the same, name the report that passed as `report_id`."
+            )
+            raise _gate_not_passed(failed, message)
+    elif unfit := model.evaluations.filter(failure__reason__in=_MODEL_FAULTS).first():
+        raise _gate_not_passed(
+            unfit, f"The model could not be graded. {(unfit.failure or {})['message']}"
+        )
     elif model.dataset_id:
         evaluation = request_evaluation(actor, model_id=model.id)
+        model.refresh_from_db(fields=["promotion"])
     else:
         raise FailedPrecondition(
             "gate_not_passed",
@@ -42,6 +55,12 @@ def promote_model(actor: Actor, model_id: str, *, report_id: str | None = None) 
         model.save(update_fields=["promotion"])
         actor.audit("model.promoted" if model.promoted else "model.promotion_requested", model.id)
     return model
+
+
+def audit_pending_promotion(evaluation: Evaluation) -> None:
+    """Call it once the evaluation's gate has been recorded."""
+    for model in Model.objects.filter(promotion=evaluation, promotion__gate=Evaluation.Gate.PASSED):
+        Actor.automatic(model.environment).audit("model.promoted", model.id)
 
 
 def _require_passed(evaluation: Evaluation) -> None:

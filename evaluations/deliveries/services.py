@@ -5,7 +5,7 @@ from django.db import transaction
 
 from comparators.models import ScoreFile
 from comparators.services import register_score_file
-from evaluations.models import Delivery, FreshScores, Model
+from evaluations.models import Delivery, Evaluation, FreshScores, Model
 from foundation.datasets.models import Label
 from foundation.errors import FailedPrecondition, InvalidArgument
 from foundation.jobs.failures import require_ready
@@ -39,11 +39,22 @@ def request_delivery(
             "model_not_graded_by_protocol",
             "A delivery has the bands that were measured. Evaluate the model under this protocol.",
         )
+    label = _ranked_label(model, protocol, label_id, of_class)
+    passed = model.reports().filter(gate=Evaluation.Gate.PASSED, target_files__label=label)
+    if not any(
+        gating is None or label.id in gating
+        for gating in passed.values_list("protocol__gating_labels", flat=True)
+    ):
+        raise FailedPrecondition(
+            "gate_not_passed",
+            f"The model was promoted on other labels: it has not passed G1 on {label.name!r}.",
+            label=label.id,
+        )
     delivery = Delivery.objects.create(
         environment=actor.environment,
         model=model,
         protocol=protocol,
-        label=_ranked_label(model, protocol, label_id, of_class),
+        label=label,
         of_class=of_class,
         as_of=datetime.fromisoformat(as_of),
         scores=_fresh_scores(actor, model, upload_id, as_of) if upload_id else model,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from metrics_core.arrays import Integers
 
-SkipReason = Literal["insufficient_label_support", "no_features"]
+SkipReason = Literal["insufficient_label_support", "no_features", "openmp_missing"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,6 @@ class Examples:
     features: pl.DataFrame
     outcomes: NDArray[Any]
     entities: Integers
-    times: Integers
 
 
 class Skip(Exception):

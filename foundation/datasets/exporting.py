@@ -10,18 +10,25 @@ _KEYS = ["entity", "cutoff", "time"]
 
 
 def targets_table(dataset: Dataset, split: str) -> pl.DataFrame:
-    """A row for each entity and time that any label has in the split. Test outcomes stay here."""
+    """A row for each entity and time that any label has in the split."""
     snapshot = Snapshot(dataset)
     files = {file.label_id: file for file in dataset.target_files.select_related("label")}
     labels = [files[label_id].label for label_id in dataset.label_ids]
     by_label = []
+    owners: dict[str, str] = {}
     for label in labels:
         targets = snapshot.targets(files[label.id], split)
         outcomes = [] if split == "test" else [_outcomes(label, targets["value"])]
         keys = feature_keys(label, targets).with_columns(targets["time"])
-        by_label.append(keys.hstack([*own_features(targets), *outcomes]))
+        features = [
+            each
+            if owners.setdefault(each.name, label.source_id) == label.source_id
+            else each.alias(f"{each.name}_{label.source_id}")
+            for each in own_features(targets)
+        ]
+        by_label.append(keys.hstack([*features, *outcomes]))
 
-    # Labels that share a feature column have it once.
+    # Labels that share a source's feature column have it once.
     stacked = pl.concat(by_label, how="diagonal_relaxed")
     rows = stacked.group_by(_KEYS).agg(pl.all().drop_nulls().first()).sort(_KEYS)
     outcomes = [rows[label.id] for label in labels if label.id in rows]

@@ -73,6 +73,13 @@ def split_targets(
     if listed_ids is not None:
         tested = targets.filter(split="test")["entity"].n_unique()
         summary["n_listed_without_target"] = len(listed_ids) - tested
+    if found.is_empty():
+        raise JobFailure(
+            "no_test_targets",
+            f"The label {label.name!r} has no target at all: no entity has an event before any of "
+            "its anchors. Check those, and what the source's uploads say they skipped.",
+            details=summary,
+        )
     if not summary["n_targets"]["test"]:
         masked = ", ".join(f"{count:,} {reason}" for reason, count in summary["n_masked"].items())
         raise JobFailure(

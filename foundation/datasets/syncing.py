@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
-import polars as pl
 from django.conf import settings
 from django.db import transaction
 
@@ -57,12 +56,11 @@ def _archive_events(upload: Upload, source: Source, files: storage.Drafts) -> di
 
             layout = read_upload_in_parts(upload, mapped_columns(source), add)
         stored = files.store(spool, prefix="events/")
-    times = pl.Series(archive.times, dtype=pl.Int64).cast(TIME)
     return {
         **counts,
         "layout": asdict(layout),
-        "first_event_at": times.min(),
-        "last_event_at": times.max(),
+        "first_event_at": archive.days["first"].cast(TIME).min(),
+        "last_event_at": archive.days["last"].cast(TIME).max(),
         "events_key": stored.key,
         "events_fingerprint": stored.fingerprint,
     }

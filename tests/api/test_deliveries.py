@@ -100,6 +100,18 @@ def test_only_a_promoted_model_is_delivered_and_only_under_a_protocol_that_grade
     assert api.get("deliveries")["items"] == []
 
 
+def test_a_label_whose_gate_failed_is_not_delivered(api, shop):
+    body, _ = promoted(api, shop, shop.scores(4))
+    label = api.label_of(
+        csv(shop.outcomes(outcome=1 - shop.outcome, hint=shop.hint)), features=["hint"]
+    )
+    protocol_id = api.protocol([label], [], reference_checks=["gbdt"])
+    dataset_id = api.build([label], split=HALF)["dataset_id"]
+    api.evaluate(model_id=body["model_id"], protocol_id=protocol_id, dataset_id=dataset_id)
+    response = api.post("deliveries", body | {"protocol_id": protocol_id})
+    assert refusal(response) == precondition("gate_not_passed")
+
+
 def test_a_class_is_delivered_from_fresh_scores_with_no_time_column(api, shop):
     table = shop.outcomes(
         outcome=[["basic", "gold"][each] for each in shop.outcome], hint=shop.hint

@@ -98,12 +98,13 @@ def test_every_aggregate_and_anchor_equals_a_plain_loop(api, anchors, seed):
         assert counts["n_masked"] == {"not_matured": immature}
 
 
-def test_a_row_from_the_future_does_not_make_a_horizon_complete(api, time_machine):
-    time_machine.move_to(day(25))
-    events = pl.DataFrame({"customer_id": ["a", "b"], "occurred_at": [day(0), day(9000)]})
-    anchors = {"at": [day(10).isoformat(), day(20).isoformat()]}
+@pytest.mark.parametrize("stray", [150, 13_000])
+def test_a_row_with_a_wrong_date_does_not_make_horizons_complete(api, stray):
+    events = orders(0, rows=2000)
+    events = pl.concat([events, events.head(1).with_columns(occurred_at=day(stray))])
+    anchors = {"every_days": 10, "from": day(10).isoformat()}
     label = api.derived_label(api.events(csv(events)), "none", horizon_days=10, anchors=anchors)
-    assert stored_targets(api.build([label]))["time"].to_list() == [day(10)]
+    assert stored_targets(api.build([label]))["time"].max() == day(50)
 
 
 def test_training_has_only_the_horizons_that_closed_before_the_test(api):

@@ -67,6 +67,7 @@ def test_the_same_file_twice_is_one_file_and_twin_rows_within_it_are_two_events(
         ({"column": "amount", "comparison": ">", "value": 0}, (3, 11)),
         ({"column": "amount", "comparison": "<=", "value": 1}, (2, -3)),
         ({"column": "amount", "comparison": "!=", "value": 2}, (4, 5)),
+        ({"column": "status", "comparison": "not_empty"}, (4, -1)),
         ({"column": "Status", "comparison": "=", "value": "PAID"}, (3, 3)),
         ({"column": "status", "comparison": "!=", "value": "refunded"}, (4, 11)),
         ({"column": "status", "comparison": "in", "value": ["paid", "refunded"]}, (4, -1)),
@@ -98,6 +99,19 @@ def test_an_event_id_makes_lines_one_event_across_parts_and_overlapping_exports(
     rest = f"a,{day(2.5).isoformat()},o1,paid,0.1\na,{SECOND},o2,paid,20\n"
     source = source_of(api, BOOKENDS + lines, lines + rest, event_id="order")
     assert count_and_sum(api, source) == (3, 30.3)
+
+
+def test_a_later_line_of_an_order_adds_its_value_then_and_is_no_event(api):
+    source = source_of(api, f"{BOOKENDS}a,{SECOND},first,paid,10\n", event_id="order")
+    assert count_and_sum(api, source) == (0, 10)
+
+
+def test_exports_that_overlap_for_part_of_a_day_are_noticed(api):
+    rows = [f"a,{day(2 + n / 100).isoformat()},o,paid,1\n" for n in range(100)]
+    source = source_of(api, BOOKENDS + "".join(rows[:60]), "".join(rows[45:]))
+    assert (
+        api.build([api.derived_label(source, "any", **WINDOW)])["reason"] == "overlapping_uploads"
+    )
 
 
 def test_exports_that_overlap_are_not_doubled_in_silence(api):
@@ -148,6 +162,11 @@ def test_a_source_of_guests_alone_gives_no_targets(api):
     [
         ({"column_mapping": {"entity_id": "a"}}, "invalid_value"),
         ({"kind": "table"}, "invalid_value"),
+        (
+            {"options": {"where": {"column": "c", "comparison": "!=", "value": "NULL"}}},
+            "invalid_value",
+        ),
+        ({"options": {"where": {"column": "c", "comparison": "="}}}, "invalid_value"),
         (
             {"column_mapping": {"entity_id": "a", "occurred_at": "b", "values": ["A"]}},
             "column_mapped_twice",

@@ -24,7 +24,7 @@ def features_at(api, events, anchors):
     events = pl.concat(
         [events, events.head(1).with_columns(customer_id=pl.lit("z"), occurred_at=day(99))]
     )
-    source = api.events(csv(events), event_type="kind", values=["amount"])
+    source = api.events(csv(events), event_type="kind", event_id="order", values=["amount"])
     label = api.derived_label(source, "any", horizon_days=5, anchors=anchors)
     window = {"max_events_per_entity": 6, "time_range": {"end": day(30).isoformat()}}
     return export(api, api.build([label], event_source_ids=[source], window=window))
@@ -37,8 +37,10 @@ def test_no_event_from_a_targets_time_on_changes_its_features(api, monkeypatch, 
     anchors = {"on_event": True} if on_event else {"at": [day(30).isoformat()]}
     # A target that sits on events has those at its own time as history.
     is_past = pl.col("occurred_at") < day(30.1 if on_event else 30)
-    events = orders(seed)
-    other_future = orders(seed + 100, rows=3000).filter(~is_past)
+    # Order ids recur, so that many orders have lines on both sides of a target's time.
+    order = (pl.int_range(pl.len()) % 7).alias("order")
+    events = orders(seed).with_columns(order)
+    other_future = orders(seed + 100, rows=3000).with_columns(order).filter(~is_past)
     other_future = other_future.with_columns(pl.col("kind").replace({"order": "a new type"}))
     before = features_at(api, events, anchors)
     assert before.height > 20
@@ -104,6 +106,28 @@ def test_another_environments_events_are_never_features(api, connect, shop):
         "event_source_ids": [theirs],
     }
     assert refusal(api.post("datasets", body))[:2] == (404, "not_found")
+
+
+def test_a_file_in_two_sources_is_not_counted_twice_by_default(api, shop):
+    sources = [api.events(csv(orders(0))) for _ in range(2)]
+    body = {
+        "entity_type": "customer",
+        "labels": [api.label_of(csv(shop.outcomes()))],
+        "split": HALF,
+    }
+    assert refusal(api.post("datasets", body)) == precondition("file_in_two_sources")
+    assert api.build(body["labels"], event_source_ids=sources[1:])["manifest"]["event_count"] == 400
+
+
+def test_a_feature_view_past_the_limit_fails_the_build(api, shop, settings):
+    settings.TESSERA_MAX_FEATURE_VALUES = 400
+    api.events(csv(orders(0)))
+    assert api.build([api.label_of(csv(shop.outcomes()))])["reason"] == "too_many_features"
+
+
+def test_two_tables_features_of_one_name_are_both_exported(api, shop):
+    labels = [api.label_of(csv(shop.outcomes(x=np.full(400, n))), features=["x"]) for n in (1, 2)]
+    assert export(api, api.build(labels)).row(0)[2:] == (1, 2)
 
 
 def test_one_labels_outcome_cannot_be_anothers_feature(api, shop):

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from evaluations.report.gate import judge
+from foundation.projects.models import AuditEntry
 from metrics_core.results import Difference, Estimate
 from tests.client import HALF, invalid, precondition, refusal
 from tests.shop import csv, valid_report
@@ -51,6 +52,7 @@ def test_registering_with_a_dataset_evaluates_with_checks_and_g1_alone(api, shop
     )
     assert api.create(f"models/{model_id}/signals-evaluations") == row
     assert api.get(f"models/{model_id}")["promoted"] is False
+    assert [warning["reason"] for warning in report["warnings"]] == ["suspected_label_leak"]
 
 
 def test_a_model_waits_for_a_dataset_that_is_still_building(api, shop):
@@ -98,7 +100,26 @@ def test_with_no_report_yet_a_promotion_waits_on_the_evaluation(
     assert response.json()["promoted"] is False
     api.wait(f"evaluations/{response.json()['report_id']}")
     assert api.get(model)["promotion_status"] == status
+    assert AuditEntry.objects.filter(action="model.promoted").exists() == (status == "promoted")
     assert api.post(f"{model}:promote").status_code == (200 if status == "promoted" else 400)
+
+
+def test_a_failed_gate_is_not_buried_by_an_easier_one(api, shop, dataset_id):
+    model_id = api.model(csv(shop.scores(0.8)), dataset_id=dataset_id)
+    label = api.label_of(csv(shop.outcomes(noise=shop.random.random(400))), features=["noise"])
+    easier = {"dataset_id": api.build([label], split=HALF)["dataset_id"]}
+    report_id = api.create(f"models/{model_id}/signals-evaluations", easier)["report_id"]
+    assert api.wait(f"evaluations/{report_id}")["gate"] == "passed"
+    assert refusal(api.post(f"models/{model_id}:promote")) == NOT_PASSED
+    assert api.post(f"models/{model_id}:promote", {"report_id": report_id}).status_code == 200
+
+
+def test_a_model_that_cannot_be_graded_is_told_why(api, shop, dataset_id):
+    response = api.post(
+        f"models/{api.model(csv(shop.scores(4).head(9)), dataset_id=dataset_id)}:promote"
+    )
+    assert refusal(response) == NOT_PASSED
+    assert "must cover them all" in response.json()["error"]["message"]
 
 
 def test_no_comparator_margin_or_band_moves_the_gate(api, shop):

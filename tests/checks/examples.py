@@ -13,7 +13,7 @@ def examples(features, outcomes, entities=None):
     outcomes = np.asarray(outcomes)
     outcomes = outcomes.astype(object if outcomes.dtype.kind in "UO" else float)
     entities = np.arange(len(outcomes)) if entities is None else entities
-    return Examples(pl.DataFrame(features), outcomes, entities, np.zeros(len(outcomes), np.int64))
+    return Examples(pl.DataFrame(features), outcomes, entities)
 
 
 def outcomes_from(task, signal):

@@ -1,12 +1,13 @@
 """The parsed copy of one event file: a zip of Arrow frames, each of one bucket of entities.
 
 A frame has a row for each entity, with its events in list columns, so that an id is handled once
-and not once for each event. `types` holds the name and the first time of each type's code.
+and not once for each event. `types` holds the name and the first time of each type's code, and
+`days` how many events each day has.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
 from zipfile import ZipFile
 
 import polars as pl
@@ -18,7 +19,8 @@ from foundation.jobs.failures import JobFailure
 BUCKETS = 128
 _BUCKET_SEED = 2**63
 MOST_TYPES = 10_000
-_TYPES = "types"
+_TYPES, _DAYS = "types", "days"
+DAY = 86_400_000_000
 
 
 def bucket_of(entities: pl.Series) -> pl.Series:
@@ -30,12 +32,18 @@ class ArchiveWriter:
         self._zip = ZipFile(file, "w")
         self._types = pl.DataFrame(schema={"name": pl.String, "first": pl.Int64})
         self._parts = 0
-        self.times: list[Any] = []  # each part's first and last
+        self._days = [
+            pl.DataFrame(schema=dict.fromkeys(["day", "count", "first", "last"], pl.Int64))
+        ]
 
     def add(self, events: pl.DataFrame) -> None:
         if events.is_empty():
             return
-        self.times += [events["time"].min(), events["time"].max()]
+        time = pl.col("time")
+        days = events.group_by(day=time // DAY).agg(
+            count=pl.len(), first=time.min(), last=time.max()
+        )
+        self._days.append(days.cast(pl.Int64))
         if "type" in events:
             events = events.with_columns(type=self._type_codes(events))
         by_entity = events.group_by("entity").agg(pl.all())
@@ -45,7 +53,12 @@ class ArchiveWriter:
             self._write(f"{bucket}/{self._parts}", frame)
         self._parts += 1
 
+    @property
+    def days(self) -> pl.DataFrame:
+        return pl.concat(self._days)
+
     def close(self) -> None:
+        self._write(_DAYS, self.days)
         self._write(_TYPES, self._types)
         self._zip.close()
 
@@ -74,6 +87,7 @@ class ArchiveReader:
         self._members = defaultdict(list)
         for name in self._zip.namelist():
             self._members[name.partition("/")[0]].append(name)
+        self.days = self._read(_DAYS)
         self.types = self._read(_TYPES).with_columns(pl.col("name").str.to_lowercase())
 
     def frames(self, buckets: Iterable[int]) -> Iterator[pl.DataFrame]:

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
+from django.conf import settings
 
 from foundation.datasets.events.log import EventLog
 from foundation.datasets.events.ordering import in_order, starts_of
 from foundation.datasets.feature_view import compute_features, feature_names
+from foundation.jobs.failures import JobFailure
 
 MOST_FEATURED_TYPES = 16
 
@@ -32,24 +34,45 @@ class History:
         self, events: Mapping[str, pl.DataFrame], entities: pl.Series, keys: pl.DataFrame
     ) -> pl.DataFrame:
         """`keys` (`entity` and `cutoff`, in that order) with a column for each feature."""
+        self.check_size(keys.height)
         frames = [self._in_common_terms(log, events[log.source.id]) for log in self._logs]
         merged = in_order(pl.concat(frames)) if len(frames) > 1 else frames[0]
         places = entities.to_frame("entity").with_row_index("place")
         owners = keys.join(places, on="entity", how="left", maintain_order="left")["place"]
-        values = np.empty((len(self._value_names), merged.height))
-        for position in range(len(values)):
-            values[position] = merged[f"value{position}"].to_numpy()
-        matrix = compute_features(
-            starts=starts_of(merged, len(entities)),
-            times=merged["time"].to_numpy(),
-            types=merged["type"].to_numpy(),
-            values=values,
-            n_types=len(self._type_names),
-            entities=owners.cast(pl.Int64).fill_null(-1).to_numpy(),
-            cutoffs=keys["cutoff"].to_numpy(),
-            max_events=self._max_events,
-        )
-        return keys.hstack(pl.from_numpy(matrix, self.feature_names, orient="row"))
+        cutoffs = keys["cutoff"].to_numpy()
+
+        def computed(rows: pl.DataFrame) -> pl.DataFrame:
+            values = np.empty((len(self._value_names), rows.height))
+            for position in range(len(values)):
+                values[position] = rows[f"value{position}"].to_numpy()
+            matrix = compute_features(
+                starts=starts_of(rows, len(entities)),
+                times=rows["time"].to_numpy(),
+                types=rows["type"].to_numpy(),
+                values=values,
+                n_types=len(self._type_names),
+                entities=owners.cast(pl.Int64).fill_null(-1).to_numpy(),
+                cutoffs=cutoffs,
+                max_events=self._max_events,
+            )
+            return pl.from_numpy(matrix, self.feature_names, orient="row")
+
+        features = computed(merged)
+        if not merged["opens"].all():
+            # A later line of an order adds to the sums, and is no event for anything else.
+            sums = [column for column in features if column.name.startswith("sum_")]
+            features = computed(merged.filter("opens")).with_columns(sums)
+        return keys.hstack(features)
+
+    def check_size(self, rows: int) -> None:
+        limit, width = settings.TESSERA_MAX_FEATURE_VALUES, len(self.feature_names)
+        if rows * width > limit:
+            raise JobFailure(
+                "too_many_features",
+                f"At {width} features a target, this build would pass the limit of {limit:,} "
+                "feature values. Use fewer anchors, a shorter time range, or fewer `values`.",
+                details={"limit": limit},
+            )
 
     def _in_common_terms(self, log: EventLog, events: pl.DataFrame) -> pl.DataFrame:
         codes = {name: code for code, name in enumerate(self._type_names)}
@@ -60,7 +83,7 @@ class History:
             for position, name in enumerate(self._value_names)
         }
         types = pl.Series(recode, dtype=pl.Int16).gather(events["type"])
-        return events.select("entity", "time", type=types, **values)
+        return events.select("entity", "time", type=types, **values, opens="opens")
 
 
 def _types_of(log: EventLog) -> pl.DataFrame:

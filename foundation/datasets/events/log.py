@@ -12,6 +12,9 @@ from foundation.datasets.events.repeats import Repeats
 from foundation.datasets.models import Source, SourceFile
 from foundation.uploads.storage import StoredFile, open_verified
 
+_STRAGGLERS = 0.001  # of all events
+_SILENT_DAYS = 7
+
 
 class EventLog:
     def __init__(
@@ -21,9 +24,6 @@ class EventLog:
         # The same file completed twice is one file.
         files = list({file.upload.fingerprint: file for file in files}.values())
         self.row_count = sum(file.event_row_count for file in files)
-        self.ends_at = max(
-            (file.last_event_at for file in files if file.last_event_at), default=None
-        )
         self._archives = [
             ArchiveReader(
                 stack.enter_context(
@@ -38,10 +38,24 @@ class EventLog:
         named = pl.concat(archive.types for archive in self._archives)
         # A type's code is its row here.
         self.types = named.group_by("name").agg(pl.col("first").min()).sort("name")
+        days = pl.concat(archive.days for archive in self._archives)
+        self._days = days.group_by("day").agg(pl.sum("count"), pl.max("last")).sort("day")
         self.is_typed = "event_type" in source.column_mapping
         self._has_ids = "event_id" in source.column_mapping
         self._values = [f"value{position}" for position in range(len(source.value_names))]
-        self.repeats = Repeats(source, "once" if self._has_ids else repeated_events)
+        self.repeats = Repeats(source, repeated_events or ("once" if self._has_ids else ""))
+
+    def end(self, *, by: int) -> int:
+        """When the events stop, in microseconds.
+
+        A row with a wrong year must not make unfinished horizons look complete, so neither events
+        after `by` nor a few stragglers after a long silence count.
+        """
+        days = self._days.filter(pl.col("last") <= by)
+        later = pl.sum("count") - pl.col("count").cum_sum()
+        silence = pl.col("day").shift(-1) - pl.col("day")
+        is_end = (later < _STRAGGLERS * pl.sum("count")) & (silence > _SILENT_DAYS).fill_null(True)
+        return int(days.filter(is_end)["last"][0]) if days.height else by
 
     def read(self, buckets: Sequence[int]) -> list[pl.DataFrame]:
         """For each file, a row for each of its entities in these buckets, with lists of events."""
@@ -49,7 +63,10 @@ class EventLog:
         return [pl.concat([empty, *archive.frames(buckets)]) for archive in self._archives]
 
     def events(self, by_file: Sequence[pl.DataFrame], entities: pl.Series) -> pl.DataFrame:
-        """`entity` (its place among `entities`), `time`, `type` and the values, in order."""
+        """`entity` (its place among `entities`), `time`, `type` and the values, in order.
+
+        `opens` is false for a line that only adds its values to an earlier event.
+        """
         rows = pl.concat(
             self._rows(nested, entities, number) for number, nested in enumerate(by_file)
         )
@@ -57,7 +74,7 @@ class EventLog:
         if len(by_file) > 1:
             rows = self.repeats.settle(rows)
         rows = rows.drop("file")
-        return self._merge_lines(rows) if self._has_ids else rows
+        return self._merge_lines(rows) if self._has_ids else rows.with_columns(opens=True)
 
     def _stored_schema(self) -> dict[str, pl.DataType]:
         columns: dict[str, pl.DataType] = {"time": pl.Int64()}
@@ -87,7 +104,10 @@ class EventLog:
         )
 
     def _merge_lines(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Rows of one entity and type that share an id are one event, at their first time."""
+        """Rows of one entity and type that share an id are one event, at their first time.
+
+        A later line keeps its own time, since its values were not known any sooner.
+        """
         lines = rows.filter(pl.col("event_id").is_not_null())
         parts = {
             f"{name}_{half}": part
@@ -96,11 +116,12 @@ class EventLog:
         }
         sums = (
             lines.with_columns(**parts)
-            .group_by("entity", "type", "event_id")
-            .agg(pl.col("time").min(), *(pl.col(name).sum() for name in parts))
+            .group_by("entity", "type", "event_id", "time")
+            .agg(pl.col(name).sum() for name in parts)
+            .with_columns(opens=pl.col("time") == pl.min("time").over("entity", "type", "event_id"))
         )
         totals = {
             name: amounts.joined(sums[f"{name}_0"], sums[f"{name}_1"]) for name in self._values
         }
-        single = rows.filter(pl.col("event_id").is_null()).drop("event_id")
+        single = rows.filter(pl.col("event_id").is_null()).drop("event_id").with_columns(opens=True)
         return in_order(pl.concat([single, sums.with_columns(**totals).select(single.columns)]))

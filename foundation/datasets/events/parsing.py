@@ -52,8 +52,10 @@ def read_events(source: Source, table: Table, skipped: Counter[str]) -> pl.DataF
     return pl.DataFrame(columns).filter(kept & columns["time"].is_not_null())
 
 
-def _holds(table: Table, *, column: str, comparison: str, value: Any) -> pl.Series:
+def _holds(table: Table, *, column: str, comparison: str, value: Any = None) -> pl.Series:
     """An empty cell equals nothing, and is neither above nor below anything."""
+    if comparison in ("is_empty", "not_empty"):
+        return table.empty_cells(column) == (comparison == "is_empty")
     if comparison in _ORDERINGS:
         holds: pl.Series = _ORDERINGS[comparison](table.numbers(column, allow_empty=True), value)
         return holds.fill_null(False)

@@ -1,7 +1,7 @@
 """Rows that several of a source's files have in common.
 
 They are one event exported twice when exports overlap, and two events that look alike when one
-export was cut into parts. Overlap shows as whole days on which much of the data repeats.
+export was cut into parts. Overlap shows as whole hours in which much of the data repeats.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from foundation.datasets.events.ordering import is_tied
 from foundation.datasets.models import Source
 from foundation.jobs.failures import JobFailure
 
-_DAY = 86_400_000_000
-# Two exports of one day make half of its rows repeats.
+_HOUR = 3_600_000_000
+# Two exports of one hour make half of its rows repeats.
 _OVERLAP_SHARE = 1 / 3
 _FEWEST_TELLING_ROWS = 5
 
@@ -21,7 +21,7 @@ class Repeats:
     def __init__(self, source: Source, count_as: str) -> None:
         self._source = source
         self._count_as = count_as  # "once", "each", or empty when the user has not said
-        self._days: list[pl.DataFrame] = []
+        self._hours: list[pl.DataFrame] = []
 
     def settle(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Ordered rows with a `file`, less the repeats if those count once."""
@@ -30,20 +30,20 @@ class Repeats:
         repeated = _is_repeat(rows)
         if self._count_as == "once":
             return rows.filter(~repeated)
-        days = pl.DataFrame({"day": rows["time"] // _DAY, "repeats": repeated})
-        self._days.append(days.group_by("day").agg(pl.len(), pl.col("repeats").sum()))
+        hours = pl.DataFrame({"hour": rows["time"] // _HOUR, "repeats": repeated})
+        self._hours.append(hours.group_by("hour").agg(pl.len(), pl.col("repeats").sum()))
         return rows
 
     def refuse_overlap(self) -> None:
         """Call it once every row has been settled."""
-        if not self._days:
+        if not self._hours:
             return
-        days = pl.concat(self._days).group_by("day").sum()
+        hours = pl.concat(self._hours).group_by("hour").sum()
         telling = int(
-            days.filter(pl.col("repeats") >= _OVERLAP_SHARE * pl.col("len"))["repeats"].sum()
+            hours.filter(pl.col("repeats") >= _OVERLAP_SHARE * pl.col("len"))["repeats"].sum()
         )
         if telling and telling >= min(
-            _FEWEST_TELLING_ROWS, _OVERLAP_SHARE * int(days["len"].sum())
+            _FEWEST_TELLING_ROWS, _OVERLAP_SHARE * int(hours["len"].sum())
         ):
             raise JobFailure(
                 "overlapping_uploads",

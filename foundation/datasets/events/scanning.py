@@ -58,6 +58,10 @@ def scan_events(
 
         def after_each(done: list[Scan]) -> None:
             report_progress(len(done) / len(partitions))
+            if scanner.history:
+                scanner.history.check_size(
+                    sum(len(part.features) for part in done if part.features is not None)
+                )
             for label in derived:
                 check_target_count(label, sum(part.targets[label.id].height for part in done))
 
@@ -93,7 +97,7 @@ class _Scanner:
         self._table_buckets = bucket_of(table_keys["entity"])
         featured = [log for log in logs.values() if log.source.id in dataset.event_source_ids]
         max_events = (dataset.window or {}).get("max_events_per_entity", DEFAULT_MAX_EVENTS)
-        self._history = History(featured, max_events=max_events) if featured else None
+        self.history = History(featured, max_events=max_events) if featured else None
 
     def scan(self, buckets: list[int]) -> Scan:
         stored = {source_id: log.read(buckets) for source_id, log in self._logs.items()}
@@ -109,7 +113,7 @@ class _Scanner:
             targets[label.id] = with_mask(self._dataset, label, found)
             keys.append(feature_keys(label, targets[label.id]))
         features = None
-        if self._history:
+        if self.history:
             wanted = pl.concat(keys).unique().sort("entity", "cutoff")
-            features = self._history.features(events, entities, wanted)
+            features = self.history.features(events, entities, wanted)
         return Scan(targets, features, sum(frame.height for frame in events.values()))

@@ -1,12 +1,13 @@
 """Targets derived from events: what an entity did in the horizon from each anchor."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 from django.conf import settings
 
 from foundation.datasets.events import amounts
+from foundation.datasets.events.archive import DAY
 from foundation.datasets.events.log import EventLog
 from foundation.datasets.events.ordering import (
     Integers,
@@ -19,8 +20,6 @@ from foundation.datasets.target_sets import TIME, cutoff_offset
 from foundation.jobs.failures import JobFailure
 from foundation.tables.columns import column_key
 
-_DAY = timedelta(days=1) // timedelta(microseconds=1)
-
 
 class Windows:
     """One `event_window` label on one source's events."""
@@ -28,15 +27,16 @@ class Windows:
     def __init__(self, label: Label, log: EventLog, *, built_at: datetime) -> None:
         self.label = label
         self._definition = label.definition
-        self._horizon = self._definition["horizon_days"] * _DAY
-        # One row with a wrong year must not make unfinished horizons look complete.
-        self._end = _microseconds(min(log.ends_at or built_at, built_at))
+        self._horizon = self._definition["horizon_days"] * DAY
+        self._end = log.end(by=_microseconds(built_at))
         self._type_codes = _type_codes(label, log)
         self._anchors = self._anchor_times()
 
     def targets(self, events: pl.DataFrame, entities: pl.Series) -> pl.DataFrame:
         """`entity`, `time`, `value`, and whether the events cover its horizon (`observed`)."""
-        owners, times = self._anchored(events)
+        owners, times = self._anchored(events.filter("opens"))
+        if self._definition["aggregate"] != "sum":
+            events = events.filter("opens")
         if self._type_codes is not None:
             events = events.filter(pl.col("type").is_in(self._type_codes))
         starts, event_times = starts_of(events, len(entities)), events["time"].to_numpy()
@@ -56,7 +56,7 @@ class Windows:
         anchors = self._definition["anchors"]
         if "every_days" in anchors:
             first = _microseconds(datetime.fromisoformat(anchors["from"]))
-            return np.arange(first, max(first, self._end) + 1, anchors["every_days"] * _DAY)
+            return np.arange(first, max(first, self._end) + 1, anchors["every_days"] * DAY)
         times = [_microseconds(datetime.fromisoformat(each)) for each in anchors.get("at", ())]
         return np.array(sorted(times), dtype=np.int64)
 
