@@ -17,7 +17,9 @@ TIMES = [f"{month}-01T00:00:00Z" for month in ("1997-10", "1998-01", "1998-04")]
 
 
 def cdnow(name: str) -> bytes:
-    return lzma.decompress((files("tessera_site.demo") / "cdnow" / f"{name}.csv.xz").read_bytes())
+    return lzma.decompress(
+        (files("tessera_site") / "demo" / "cdnow" / f"{name}.csv.xz").read_bytes()
+    )
 
 
 def measure(api: Api) -> dict[tuple[str, str], float]:

@@ -7,12 +7,21 @@ from rest_framework.decorators import action
 
 from evaluations import serializers
 from evaluations.attempts import count_attempts
-from evaluations.models import Evaluation, Model
+from evaluations.models import Evaluation, Model, Verification
 from evaluations.promotion import promote_model
 from evaluations.report.schema import json_schema
-from evaluations.services import register_model, request_evaluation
+from evaluations.services import register_model, request_evaluation, request_verification
 from foundation.projects.models import Role
 from foundation.web.viewsets import Collection, writes
+
+
+class Verifications(Collection):
+    """Reports computed again, and whether they came out the same."""
+
+    queryset = Verification.objects.select_related("job", "evaluation").defer(
+        "evaluation__report_json"
+    )
+    shape = serializers.VerificationSerializer
 
 
 class Evaluations(Collection):
@@ -38,6 +47,12 @@ class Evaluations(Collection):
     def baseline(self, **body: Any) -> Evaluation:
         """Measure the bar: the protocol's checks and comparators, before there is a model."""
         return request_evaluation(self.actor, **body)
+
+    @action(["POST"], detail=True, url_path=":verify")
+    @writes(None, 202, answers_as=Verifications)
+    def verify(self, id: str) -> Verification:
+        """Compute the report again from its stored inputs, and compare fingerprints."""
+        return request_verification(self.actor, id)
 
 
 class Models(Collection):

@@ -64,7 +64,7 @@ class Arm:
 def align(score_file: ScoreFile, hold_outs: list[HoldOut]) -> dict[str, Arm]:
     """The file's arm for each label, by label id."""
     scores = read_scores(score_file)
-    return {each.label.id: _arm(score_file, scores, each) for each in hold_outs}
+    return {each.label.id: arm_of(score_file, scores, each) for each in hold_outs}
 
 
 def require_full_coverage(model: ScoreFile, arm: Arm, hold_out: HoldOut) -> None:
@@ -84,14 +84,15 @@ def require_full_coverage(model: ScoreFile, arm: Arm, hold_out: HoldOut) -> None
             "model_coverage_gap",
             f"The model has no score at or before {gaps.height:,} of the {targets.height:,} test "
             f"targets of {label.name!r}, and must cover them all. Score those entities or, if the "
-            "model was run on a hold-out only, build the dataset with a `listed` split of its ids.",
+            "model was run on a hold-out only, test on its ids: `--test-ids` in a bake-off, or a "
+            "dataset with a `listed` split.",
             violations=[{"entity": pseudonym(model.environment_id, each)} for each in entities],
             violation_count=gaps.height,
             details={"label": label.id},
         )
 
 
-def _arm(score_file: ScoreFile, scores: Scores, hold_out: HoldOut) -> Arm:
+def arm_of(score_file: ScoreFile, scores: Scores, hold_out: HoldOut) -> Arm:
     try:
         matched = match(hold_out.targets, scores, as_of_until=score_file.options.get("as_of_until"))
     except Leak as leak:

@@ -63,5 +63,4 @@ class Trainer:
             features=self._snapshot.features(self._hold_out.label, targets),
             outcomes=targets["value"].to_numpy(),
             entities=targets["entity"].rle_id().cast(pl.Int64).to_numpy(),
-            times=targets["time"].dt.epoch("us").to_numpy(),
         )

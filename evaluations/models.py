@@ -101,3 +101,25 @@ class Delivery(JobSubject):
     summary = models.JSONField(null=True)
     storage_key = models.CharField(max_length=255, blank=True)
     file_fingerprint = models.CharField(max_length=64, blank=True)
+
+
+class Verification(JobSubject):
+    """One recomputation of a report."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+
+    class Outcome(models.TextChoices):
+        VERIFIED = "verified"
+        MISMATCH = "mismatch"
+        ENGINE_CHANGED = "engine_changed"
+
+    id_prefix = "vrf"
+
+    evaluation = models.ForeignKey(Evaluation, models.PROTECT, related_name="verifications")
+    status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+    outcome = models.CharField(max_length=32, choices=Outcome, blank=True)
+    explanation = models.TextField(blank=True)
+    recomputed_fingerprint = models.CharField(max_length=64, blank=True)

@@ -10,7 +10,6 @@ from evaluations.services import request_evaluation
 from foundation.errors import Refusal
 from foundation.jobs.runner import Attempt, finish
 from foundation.projects.access import Actor
-from foundation.projects.models import Role
 
 
 def validate_model(model: Model, attempt: Attempt) -> None:
@@ -22,6 +21,4 @@ def validate_model(model: Model, attempt: Attempt) -> None:
         if model.dataset:
             # The model is sound even if this is refused. Asking for the evaluation says why.
             with suppress(Refusal):
-                request_evaluation(
-                    Actor("automatic", model.environment, Role.ANALYST), model_id=model.id
-                )
+                request_evaluation(Actor.automatic(model.environment), model_id=model.id)

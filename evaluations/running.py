@@ -8,6 +8,7 @@ from django.db import transaction
 
 from evaluations.inputs import Inputs
 from evaluations.models import Evaluation
+from evaluations.promotion import audit_pending_promotion
 from evaluations.report.assembly import build_report
 from evaluations.report.schema import ModelReport
 from evaluations.runtime import meter
@@ -41,4 +42,5 @@ def evaluate(evaluation: Evaluation, attempt: Attempt) -> None:
             attempt.succeed(
                 status=Evaluation.Status.SUCCEEDED, artifact_keys=artifacts.keys, **result
             )
+            audit_pending_promotion(evaluation)
             meter(evaluation, wall_seconds=time.monotonic() - started)

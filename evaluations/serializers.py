@@ -5,7 +5,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from comparators.serializers import ComparatorMapping, NewComparator, ValidatedScores
-from evaluations.models import Evaluation
+from evaluations.models import Evaluation, Verification
 from evaluations.report.schema import REPORT_TYPES
 from evaluations.report.wording import OVERALL
 from foundation.web.fields import Distinct, Keyed, Seed, Text
@@ -120,3 +120,13 @@ class EvaluationQuery(PageQuery):
     model_id = Text(required=False)
     dataset_id = Text(required=False)
     status = serializers.ChoiceField(Evaluation.Status.values, required=False)
+
+
+class VerificationSerializer(BackgroundResource):
+    verification_id = Text(source="id")
+    report_id = Text(source="evaluation_id")
+    status = serializers.ChoiceField(Verification.Status.values)
+    outcome = serializers.ChoiceField(Verification.Outcome.values, required=False)
+    explanation = serializers.CharField(required=False)
+    fingerprint = Text(source="evaluation.fingerprint")
+    recomputed_fingerprint = Text(required=False)

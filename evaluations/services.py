@@ -9,7 +9,7 @@ from django.utils import timezone
 from comparators.models import Comparator
 from comparators.services import register_score_file
 from evaluations.inputs import Inputs, has_scores_for
-from evaluations.models import Evaluation, Model
+from evaluations.models import Evaluation, Model, Verification
 from evaluations.runtime import Workload, require_within_budget
 from foundation.canonical import rfc3339
 from foundation.datasets.models import Dataset, Label
@@ -67,6 +67,20 @@ def request_evaluation(
         _require_applicable(protocol, inputs.dataset)
     _require_gradable(inputs)
     return _launch(actor, inputs)
+
+
+@transaction.atomic
+def request_verification(actor: Actor, report_id: str) -> Verification:
+    actor.require(Role.ANALYST)
+    evaluation = actor.get(Evaluation.objects.defer("report_json"), report_id)
+    if evaluation.status != Evaluation.Status.SUCCEEDED:
+        raise FailedPrecondition(
+            "no_report", f"This evaluation is {evaluation.status}, so it has no report to verify."
+        )
+    verification = Verification.objects.create(environment=actor.environment, evaluation=evaluation)
+    enqueue(verification, "evaluations.verifying.verify")
+    actor.audit("report.verified", evaluation.id)
+    return verification
 
 
 def _select_comparators(
@@ -153,6 +167,8 @@ def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
         evaluation.failure = None
         evaluation.updated_at = now
         evaluation.save()
+        # A promotion that waited on the failed run is over, until an admin asks again.
+        Model.objects.filter(promotion=evaluation).update(promotion=None)
     else:
         return evaluation
     evaluation.target_files.set(inputs.target_files)

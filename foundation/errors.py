@@ -48,7 +48,18 @@ class Internal(Refusal):
     code = "internal"
     http_status = 500
 
-    def __init__(self) -> None:
-        super().__init__(
-            "internal_error", "Tessera failed, not your request. The service log has the cause."
-        )
+    def __init__(
+        self,
+        reason: str = "internal_error",
+        message: str = "Tessera failed, not your request. The service log has the cause.",
+    ) -> None:
+        super().__init__(reason, message)
+
+
+def refusal_from(error: dict[str, Any]) -> Refusal:
+    """The refusal that the `error` of an API answer stands for."""
+    kind = next((each for each in Refusal.__subclasses__() if each.code == error["code"]), Internal)
+    facts = error["details"][0]
+    refusal = kind(facts["reason"], error["message"])
+    refusal.facts = {key: value for key, value in facts.items() if key != "reason"}
+    return refusal

@@ -2,7 +2,6 @@
 
 from typing import Literal, get_args
 
-from foundation.datasets.models import Label
 from metrics_core.registry import find_metric
 
 Check = Literal["recency", "linear", "gbdt"]
@@ -13,7 +12,7 @@ NOT_APPLICABLE = "not_applicable"
 
 def comparators_apply(task: str) -> bool:
     """A comparator has one score, which cannot rank several classes."""
-    return task != Label.Task.MULTICLASS
+    return task != "multiclass"
 
 
 def criterion_applies(task: str, metric: str, reference: str) -> bool:

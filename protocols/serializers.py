@@ -38,7 +38,9 @@ class BandingPolicy(Shape):
     )
 
 
-class NewProtocol(Shape):
+class ProtocolTerms(Shape):
+    """What a protocol and a bake-off both declare."""
+
     unsupported = (
         "rules",
         "slices",
@@ -46,17 +48,7 @@ class NewProtocol(Shape):
         "comparator_slots",
     )
 
-    name = Text()
-    provenance = serializers.ChoiceField(Protocol.Provenance.values)
-    labels = Distinct(child=Text(), source="label_ids", min_length=1, max_length=MOST_LABELS)
-    metrics = Distinct(child=MetricName(), min_length=1, max_length=MOST_METRICS)
-    comparator_ids = Distinct(
-        child=Text(), required=False, help_text=f"At most {MOST_COMPARATORS}."
-    )
     reference_checks = Distinct(child=serializers.ChoiceField(CHECKS), required=False)
-    gating_labels = Distinct(
-        child=Text(), required=False, min_length=1, help_text="Those that G1 reads. Default: all."
-    )
     margins = Keyed(
         child=Number(min_value=0), required=False, help_text="By metric, in its units. Default 0."
     )
@@ -74,6 +66,19 @@ class NewProtocol(Shape):
         for metric in margins:
             MetricName().run_validation(metric)
         return margins
+
+
+class NewProtocol(ProtocolTerms):
+    name = Text()
+    provenance = serializers.ChoiceField(Protocol.Provenance.values)
+    labels = Distinct(child=Text(), source="label_ids", min_length=1, max_length=MOST_LABELS)
+    metrics = Distinct(child=MetricName(), min_length=1, max_length=MOST_METRICS)
+    comparator_ids = Distinct(
+        child=Text(), required=False, help_text=f"At most {MOST_COMPARATORS}."
+    )
+    gating_labels = Distinct(
+        child=Text(), required=False, min_length=1, help_text="Those that G1 reads. Default: all."
+    )
 
 
 class ProtocolSerializer(Resource, NewProtocol):

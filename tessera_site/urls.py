@@ -4,7 +4,8 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from comparators.api import Comparators
-from evaluations.api import Evaluations, Models, report_schema
+from evaluations.api import Evaluations, Models, Verifications, report_schema
+from evaluations.bakeoffs.api import Bakeoffs
 from evaluations.deliveries.api import Deliveries
 from evaluations.pages.views import report_page
 from foundation.datasets.api import Datasets, Labels, Sources, Uploads
@@ -18,7 +19,7 @@ from tessera_site import views
 router = Router()
 for collection in (
     *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
-    *(Models, Evaluations, Deliveries, Usage),
+    *(Models, Evaluations, Verifications, Bakeoffs, Deliveries, Usage),
 ):
     router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
 

@@ -17,15 +17,20 @@ class Installation:
 
     def __init__(self, folder):
         self.folder = folder
-        self.environment = {**os.environ, "TESSERA_DATA_DIR": str(folder), "DATABASE_URL": ""}
+        self.environment = {
+            **os.environ,
+            "TESSERA_DATA_DIR": str(folder),
+            "DATABASE_URL": "",
+            "TESSERA_URL": "",
+        }
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, stderr=subprocess.PIPE, **variables):
         return subprocess.Popen(
             [Path(sys.executable).with_name("tessera"), *arguments],
             env=self.environment | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             text=True,
         )
 

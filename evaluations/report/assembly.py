@@ -21,6 +21,7 @@ from foundation.tables.violations import UnusableFile
 from metrics_core import ENGINE_VERSION
 from protocols.criteria import NOT_APPLICABLE, comparators_apply
 
+NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
 POINT_IN_TIME = (
     "Each target took its entity's latest score with an as_of no later than itself. "
     "as_of is the uploader's word: Tessera cannot see when a score was really computed."
@@ -156,5 +157,7 @@ def _basis(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
         labels=[measurements.label_basis(hold_out) for hold_out in hold_outs],
         resamples=RESAMPLES,
         engine_version=ENGINE_VERSION,
-        point_in_time=POINT_IN_TIME,
+        point_in_time=NO_TIMES
+        if all(each.label.is_timeless for each in hold_outs)
+        else POINT_IN_TIME,
     )

@@ -9,6 +9,7 @@ from evaluations.report.schema import Warning
 from evaluations.report.wording import duration, listed, with_interval
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
+from protocols.criteria import GATE_REFERENCE
 
 NEAR_PERFECT = 0.99
 STALE_FACTOR = 2
@@ -17,6 +18,7 @@ STALE_BY_SECONDS = 86_400
 
 def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
     found = [
+        *_no_times(graded),
         *_pooling_disagrees(graded, inputs.margin("auc")),
         *_near_perfect(graded),
         *_stale_scores(graded),
@@ -59,14 +61,33 @@ def _standing(difference: Difference, margin: float) -> str:
 
 def _near_perfect(graded: GradedLabel) -> Iterator[tuple[str, str]]:
     metric = primary_metric(graded.hold_out.task)
-    for key, arm in graded.arms.items():
-        value = graded.grading.metric(key, metric).value
-        if value is not None and value >= NEAR_PERFECT:
+    values = {key: graded.grading.metric(key, metric).value for key in graded.arms}
+    reference = values.get(GATE_REFERENCE)
+    for key, value in values.items():
+        if value is None:
+            continue
+        # Halving a well-fitted model's shortfall seldom comes from a better method alone.
+        far_ahead = reference is not None and 1 - value < (1 - reference) / 2
+        if value >= NEAR_PERFECT or far_ahead:
+            how = "is almost perfect" if value >= NEAR_PERFECT else "is far ahead of the gbdt check"
             yield (
                 "suspected_label_leak",
-                f"{arm.name} is almost perfect ({metric} {value:.3f}). Check that its scores were "
-                "computed without the outcome.",
+                f"{graded.arms[key].name} {how} ({metric} {value:.3f}). Check that its scores "
+                "were computed without the outcome.",
             )
+
+
+def is_staler(age: float, other_age: float) -> bool:
+    return age > STALE_FACTOR * other_age and age > other_age + STALE_BY_SECONDS
+
+
+def _no_times(graded: GradedLabel) -> Iterator[tuple[str, str]]:
+    if graded.hold_out.label.is_timeless:
+        yield (
+            "point_in_time_not_checked",
+            "the files have no times, so point in time was not checked. The verdict holds only if "
+            "every score was computed before its outcome was known.",
+        )
 
 
 def _stale_scores(graded: GradedLabel) -> Iterator[tuple[str, str]]:
@@ -77,7 +98,7 @@ def _stale_scores(graded: GradedLabel) -> Iterator[tuple[str, str]]:
     ]
     least_age, freshest = min(ages, default=(0.0, ""))
     for age, name in ages:
-        if age > STALE_FACTOR * least_age and age > least_age + STALE_BY_SECONDS:
+        if is_staler(age, least_age):
             yield (
                 "stale_scores",
                 f"the scores of {name} are typically {duration(age)} old, and those of {freshest} "

@@ -49,22 +49,26 @@ def _check_table(label: Label, table: dict[str, Any]) -> None:
             "entity_id_column_mismatch",
             f"The source identifies its entities by {id_column!r}, so `entity_id_column` must too.",
         )
+    if ("observed_at_column" in table) == ("observed_at_value" in table):
+        raise InvalidArgument(
+            "observed_at_required", "Give either `observed_at_column` or `observed_at_value`."
+        )
+    keys = [table[role] for role in ("entity_id_column", "observed_at_column") if role in table]
     require_distinct_columns(
-        [
-            id_column,
-            table["observed_at_column"],
-            table["value_column"],
-            *table.get("feature_columns", ()),
-        ],
+        [*keys, table["value_column"], *table.get("feature_columns", ())],
         which="The id, the time, the value and each feature",
     )
 
 
+def window_task(window: dict[str, Any]) -> str:
+    if window["aggregate"] in ("any", "none"):
+        return Label.Task.BINARY.value
+    return (Label.Task.MULTICLASS if "classes" in window else Label.Task.REGRESSION).value
+
+
 def _check_window(label: Label, window: dict[str, Any]) -> None:
     aggregate, source = window["aggregate"], label.source
-    task = Label.Task.BINARY
-    if aggregate in ("count", "sum"):
-        task = Label.Task.MULTICLASS if "classes" in window else Label.Task.REGRESSION
+    task = window_task(window)
     if label.task != task or ("classes" in window) != (task == Label.Task.MULTICLASS):
         raise InvalidArgument(
             "aggregate_task_mismatch",

@@ -1,6 +1,7 @@
 """Targets from a table of outcomes: one row for each entity and time."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import polars as pl
 
@@ -52,15 +53,21 @@ def _feature_columns(label: Label) -> dict[str, str]:
 
 def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
     id_column = label.definition["entity_id_column"]
-    time_column = label.definition["observed_at_column"]
+    time_column = label.definition.get("observed_at_column")
     value_column = label.definition["value_column"]
     features = _feature_columns(label)
     try:
-        mapped = [id_column, time_column, value_column, *features.values()]
+        mapped = [*filter(None, [id_column, time_column]), value_column, *features.values()]
         table = read_upload(file.upload, mapped, layout=file.layout)
         columns = {
             "entity": table.entity_ids(id_column),
-            "time": table.times(time_column, **label.source.time_options),
+            "time": table.times(time_column, **label.source.time_options)
+            if time_column
+            else pl.repeat(
+                datetime.fromisoformat(label.definition["observed_at_value"]),
+                table.row_count,
+                eager=True,
+            ),
             "value": _values(label, table, value_column),
             **{name: table.feature(column) for name, column in features.items()},
         }

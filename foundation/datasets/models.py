@@ -5,6 +5,9 @@ from foundation.projects.models import ScopedRecord
 from foundation.tables.columns import column_key
 from foundation.uploads.models import Upload
 
+# The time of outcomes and scores that came with none.
+NO_TIME = "1970-01-01T00:00:00.000000Z"
+
 
 class Source(ScopedRecord):
     """A table that grows by uploads. Its rows are those of all its synced files."""
@@ -72,6 +75,10 @@ class Label(ScopedRecord):
     @property
     def is_derived(self) -> bool:
         return bool(self.definition["kind"] == "event_window")
+
+    @property
+    def is_timeless(self) -> bool:
+        return bool(self.definition.get("observed_at_value") == NO_TIME)
 
     @property
     def sits_on_events(self) -> bool:

@@ -19,12 +19,19 @@ from foundation.web.serializers import (
 
 MOST_LABELS = 50
 MOST_DAYS = 36_500
+MOST_FEATURES = 500
+AGGREGATES = ["any", "none", "count", "sum"]
 
 
 class NewUpload(Shape):
     file_name = Text(max_length=255)
     format = serializers.ChoiceField(Upload.Format.values)
     source_id = Text(required=False, help_text="Leave it out for scores and for test ids.")
+    for_source = serializers.BooleanField(
+        source="is_for_source",
+        required=False,
+        help_text="Gives outcomes or events a source's size limit before there is a source.",
+    )
 
 
 class UploadCompletion(Shape):
@@ -78,11 +85,22 @@ class CellValues(CellValue):
 
 class Condition(Shape):
     column = Text()
-    comparison = serializers.ChoiceField(["=", "!=", "<", "<=", ">", ">=", "in", "not_in"])
-    value = CellValues(help_text="A list for `in` and `not_in`, and a number for `<` and the like.")
+    comparison = serializers.ChoiceField(
+        ["=", "!=", "<", "<=", ">", ">=", "in", "not_in", "is_empty", "not_empty"]
+    )
+    value = CellValues(
+        required=False, help_text="A list for `in` and `not_in`, and a number for `<` and the like."
+    )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        comparison, value = attrs["comparison"], attrs["value"]
+        comparison, value = attrs["comparison"], attrs.get("value")
+        if (value is None) != comparison.endswith("empty"):
+            raise serializers.ValidationError("All but `is_empty` and `not_empty` take a `value`.")
+        if any(
+            str(each).lower() in ("null", "nan")
+            for each in (value if isinstance(value, list) else [value])
+        ):
+            raise serializers.ValidationError("No cell equals that. Use `is_empty` or `not_empty`.")
         if isinstance(value, list) != comparison.endswith("in"):
             raise serializers.ValidationError("`in` and `not_in` take a list, and no other does.")
         if comparison[0] in "<>" and isinstance(value, str | bool):
@@ -142,9 +160,13 @@ class LabelTable(Shape):
     source_id = Text()
     entity_id_column = Text()
     value_column = Text()
-    observed_at_column = Text(help_text="The moment that the prediction is for.")
+    observed_at_column = Text(required=False, help_text="The moment that the prediction is for.")
+    observed_at_value = Instant(required=False, help_text="That moment, if no column has it.")
     feature_columns = Distinct(
-        child=Text(), required=False, max_length=500, help_text="What was known at that moment."
+        child=Text(),
+        required=False,
+        max_length=MOST_FEATURES,
+        help_text="What was known at that moment.",
     )
 
 
@@ -169,12 +191,10 @@ class OutcomeClass(Shape):
     min = Number(required=False, help_text="Inclusive. The lowest class may leave it out.")
 
 
-class EventWindow(Shape):
-    kind = Only("event_window")
-    source_id = Text()
+class WindowRule(Shape):
     event_types = Distinct(child=Text(), required=False, min_length=1, max_length=200)
     horizon_days = Whole(min_value=1, max_value=MOST_DAYS)
-    aggregate = serializers.ChoiceField(["any", "none", "count", "sum"])
+    aggregate = serializers.ChoiceField(AGGREGATES)
     value_column = Text(required=False, help_text="For `sum`.")
     classes = serializers.ListField(
         child=OutcomeClass(), required=False, min_length=2, max_length=50
@@ -188,6 +208,11 @@ class EventWindow(Shape):
         if min(mins) > 0:
             raise serializers.ValidationError("Add a class for doing nothing, with a `min` of 0.")
         return classes
+
+
+class EventWindow(WindowRule):
+    kind = Only("event_window")
+    source_id = Text()
 
 
 class NewLabel(Shape):

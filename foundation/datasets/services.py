@@ -44,9 +44,9 @@ def create_source(
     return source
 
 
-def open_source_upload(actor: Actor, *, source_id: str, file_name: str, format: str) -> Upload:
+def open_source_upload(actor: Actor, *, source_id: str, **fields: Any) -> Upload:
     source = actor.get(Source.objects.all(), source_id)
-    return uploads.open_upload(actor, file_name=file_name, format=format, source_id=source.id)
+    return uploads.open_upload(actor, source_id=source.id, **fields)
 
 
 @transaction.atomic
@@ -192,13 +192,28 @@ def _event_sources(actor: Actor, entity_type: str, ids: list[str] | None) -> lis
     of_events = Source.objects.filter(kind=Source.Kind.EVENTS)
     if ids is None:
         with_data = _completed_uploads().filter(environment=actor.environment).values("source_id")
-        return list(actor.visible(of_events).filter(entity_type=entity_type, id__in=with_data))
+        sources = list(actor.visible(of_events).filter(entity_type=entity_type, id__in=with_data))
+        _require_no_file_twice(sources)
+        return sources
     sources = [actor.get(Source.objects.all(), source_id) for source_id in ids]
     for source in sources:
         require_entity_type(source, entity_type)
         if source.kind != Source.Kind.EVENTS:
             raise InvalidArgument("source_kind_mismatch", f"{source.id} is not a source of events.")
     return sources
+
+
+def _require_no_file_twice(sources: list[Source]) -> None:
+    """Most likely one source was made to replace the other, and together they count double."""
+    files = _completed_uploads().filter(source_id__in=[source.id for source in sources])
+    owners: dict[str, str] = {}
+    for file, source_id in files.values_list("fingerprint", "source_id"):
+        if owners.setdefault(file, source_id) != source_id:
+            raise FailedPrecondition(
+                "file_in_two_sources",
+                f"The event sources {owners[file]} and {source_id} hold the same file. Name those "
+                "to use in `event_source_ids`, or withdraw the file from one.",
+            )
 
 
 def _completed_uploads() -> QuerySet[Upload]:

@@ -1,7 +1,7 @@
 from dataclasses import asdict
 from typing import Any, Self
 
-from foundation.errors import FailedPrecondition
+from foundation.errors import FailedPrecondition, Refusal
 from foundation.tables.violations import UnusableFile
 
 
@@ -11,6 +11,12 @@ class JobFailure(Exception):
     def __init__(self, reason: str, message: str, **facts: Any) -> None:
         super().__init__(message)
         self.record = {"reason": reason, "message": message, **facts}
+
+    @classmethod
+    def of(cls, error: "JobFailure | Refusal | UnusableFile") -> "JobFailure":
+        if isinstance(error, Refusal):
+            return cls(error.reason, error.message, details=error.facts)
+        return cls.of_file(error) if isinstance(error, UnusableFile) else error
 
     @classmethod
     def of_file(cls, error: UnusableFile, *, remedy: str = "", **facts: Any) -> Self:

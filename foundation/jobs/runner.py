@@ -30,8 +30,12 @@ class Superseded(Exception):
 class Attempt:
     job: Job
 
-    def report_progress(self, fraction: float) -> None:
+    @transaction.atomic
+    def report_progress(self, fraction: float, **fields: Any) -> None:
+        """`fields` are the subject's, for what is worth showing before the job ends."""
         self._update(progress=fraction)
+        if fields:
+            queue.subject_of(self.job).update(**fields)
 
     @transaction.atomic
     def succeed(self, **fields: Any) -> None:
@@ -59,6 +63,10 @@ def run(job_id: int) -> None:
         queue.fail(job, failure)
     except UnusableFile as error:
         queue.fail(job, JobFailure.of_file(error))
+    except KeyboardInterrupt:
+        # Otherwise the next command would wait for this one's heartbeat to go stale.
+        queue.retry(job, or_else=JobFailure("interrupted", "The job was interrupted."))
+        raise
     except Exception:
         logger.exception("Attempt %d at %s raised an error.", job.attempts, job)
         message = f"Tessera failed, not your input. The service log has the cause, under {job}."

@@ -18,6 +18,11 @@ class Actor:
     environment: Environment
     role: Role
 
+    @classmethod
+    def automatic(cls, environment: Environment) -> "Actor":
+        """For what follows by itself from someone's request."""
+        return cls("automatic", environment, Role.ANALYST)
+
     def require(self, role: Role) -> None:
         if Role.values.index(self.role) < Role.values.index(role):
             raise PermissionDenied(

@@ -10,7 +10,7 @@ from foundation.tables.csv_records import well_formed_length
 from foundation.tables.signatures import empty_file
 from foundation.tables.violations import UnusableFile
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 SEARCHED_BYTES = 1 << 20
 _SEARCHED_LINES = 1000
 _MOST_TITLE_ROWS = 20
@@ -34,29 +34,29 @@ def find_header(text: bytes, columns: Sequence[str]) -> Row:
     def rank(row: Row) -> tuple[int, int, int]:
         return len(wanted.intersection(map(column_key, row.cells))), -row.line, len(row.cells)
 
-    rows = {delimiter: list(_first_rows(text, delimiter)) for delimiter in _DELIMITERS}
+    rows = {delimiter: list(first_rows(text, delimiter)) for delimiter in DELIMITERS}
     header = max((row for split in rows.values() for row in split), key=rank, default=None)
     if header is None:
-        raise _no_header(text)
+        raise no_header(text)
     if rank(header)[0] == len(wanted):
         _refuse_data_above(header, rows[header.delimiter], wanted)
     return header
 
 
 def header_at(text: bytes, delimiter: str, line: int) -> Row:
-    for row in _first_rows(text, delimiter):
+    for row in first_rows(text, delimiter):
         if row.line == line:
             return row
-    raise _no_header(text)
+    raise no_header(text)
 
 
 def check_header_is_whole(text: bytes, header: Row) -> None:
     record = text[header.start : header.end] + b"\n"
     if header.end >= SEARCHED_BYTES or well_formed_length(record, header.delimiter) < len(record):
-        raise _no_header(text)
+        raise no_header(text)
 
 
-def _first_rows(text: bytes, delimiter: str) -> Iterator[Row]:
+def first_rows(text: bytes, delimiter: str) -> Iterator[Row]:
     lines = text[:SEARCHED_BYTES].splitlines(keepends=True)[:_SEARCHED_LINES]
     reader = csv.reader((line.decode(errors="replace") for line in lines), delimiter=delimiter)
     lines_read = start = 0
@@ -95,7 +95,7 @@ def _refuse_data_above(header: Row, rows: Sequence[Row], wanted: set[str]) -> No
         )
 
 
-def _no_header(text: bytes) -> UnusableFile:
+def no_header(text: bytes) -> UnusableFile:
     if not text.strip():
         return empty_file()
     return UnusableFile(

@@ -53,6 +53,7 @@ class ParquetFile:
             raise _damaged()
         self._fields = {key: fields[position] for key, position in positions.items()}
         self.layout = Layout()
+        self.schema = fields
         self.column_names = [name.strip() for name in names]
 
     def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:

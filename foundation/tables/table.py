@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from foundation.tables.cells import RawRows, Reading, decoded, null_where
+from foundation.tables.cells import RawRows, Reading, as_text, decoded, null_where, spells_null
 from foundation.tables.columns import column_key
 from foundation.tables.decimal_marks import MarkFinder
 from foundation.tables.features import CATEGORIES, holds_times, read_numeric_feature
@@ -84,6 +84,11 @@ class Table:
 
     def classes(self, column: str) -> pl.Series:
         return self._accept(column, read_classes(self._plain(column)))
+
+    def empty_cells(self, column: str) -> pl.Series:
+        """Where a column of any type has nothing, or what programs write for nothing."""
+        cells = self._decoded(column)
+        return cells.is_null() if cells.dtype.is_temporal() else spells_null(as_text(cells))
 
     def feature(self, column: str) -> pl.Series:
         """Float64 where most of the file's non-empty cells are numbers, else String categories."""

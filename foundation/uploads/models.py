@@ -33,6 +33,8 @@ class Upload(JobSubject):
     expires_at = models.DateTimeField()
     # Not a foreign key: sources stand on uploads, not the other way round.
     source_id = models.CharField(max_length=32, blank=True, db_index=True)
+    # Whether it has a source's limits, which are higher than those of a score file.
+    is_for_source = models.BooleanField()
     claimed_by = models.CharField(max_length=16, choices=Claimant, blank=True)
     storage_key = models.CharField(max_length=255, blank=True)
     size_bytes = models.BigIntegerField(null=True)

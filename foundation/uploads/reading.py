@@ -7,6 +7,7 @@ from typing import Any
 from django.conf import settings
 
 from foundation.tables.layout import Layout, Limits
+from foundation.tables.preview import Column, preview
 from foundation.tables.reader import Table, read_in_parts, read_table
 from foundation.uploads.models import Upload
 from foundation.uploads.services import byte_limit
@@ -45,6 +46,10 @@ def read_upload_in_parts(
     )
 
 
+def preview_upload(upload: Upload) -> list[Column]:
+    return preview(_bytes_of(upload), file_format=upload.format, limits=_limits(upload))
+
+
 def _bytes_of(upload: Upload) -> bytes:
     return read_verified(StoredFile(upload.storage_key, upload.fingerprint), owner_id=upload.id)
 
@@ -52,7 +57,7 @@ def _bytes_of(upload: Upload) -> bytes:
 def _limits(upload: Upload) -> Limits:
     return Limits(
         max_rows=settings.TESSERA_MAX_SOURCE_FILE_ROWS
-        if upload.source_id
+        if upload.is_for_source
         else settings.TESSERA_MAX_SCORE_FILE_ROWS,
         max_columns=settings.TESSERA_MAX_COLUMNS,
         max_decoded_bytes=min(

@@ -17,7 +17,9 @@ LIFETIME = timedelta(hours=24)
 
 
 @transaction.atomic
-def open_upload(actor: Actor, *, file_name: str, format: str, source_id: str = "") -> Upload:
+def open_upload(
+    actor: Actor, *, file_name: str, format: str, source_id: str = "", is_for_source: bool = False
+) -> Upload:
     actor.require(Role.ANALYST)
     now = timezone.now()
     upload = Upload.objects.create(
@@ -25,6 +27,7 @@ def open_upload(actor: Actor, *, file_name: str, format: str, source_id: str = "
         file_name=file_name,
         format=format,
         source_id=source_id,
+        is_for_source=is_for_source or bool(source_id),
         created_at=now,
         expires_at=now + LIFETIME,
     )
@@ -33,7 +36,7 @@ def open_upload(actor: Actor, *, file_name: str, format: str, source_id: str = "
 
 
 def byte_limit(upload: Upload) -> int:
-    if upload.source_id:
+    if upload.is_for_source:
         return int(settings.TESSERA_MAX_SOURCE_FILE_BYTES)
     return int(settings.TESSERA_MAX_SCORE_FILE_BYTES)
 
@@ -51,6 +54,28 @@ def receive_bytes(upload: Upload, *, stream: IO[bytes], size: int) -> Upload:
         return _attach(upload.id, files.store(spool), size)
 
 
+def copy_upload(actor: Actor, upload: Upload, *, source_id: str) -> Upload:
+    copy = open_upload(actor, file_name=upload.file_name, format=upload.format, source_id=source_id)
+    original = storage.StoredFile(upload.storage_key, upload.fingerprint)
+    with (
+        storage.open_verified(original, owner_id=upload.id) as content,
+        storage.drafts(copy) as files,
+    ):
+        return _attach(copy.id, files.store(content), upload.size_bytes or 0)
+
+
+@transaction.atomic
+def abandon_upload(actor: Actor, upload_id: str) -> None:
+    """Lets an upload that nothing has taken expire now, and throws its bytes away."""
+    actor.require(Role.ANALYST)
+    upload = lock(actor, upload_id)
+    if upload.is_open and upload.storage_key:
+        transaction.on_commit(partial(storage.discard, upload.storage_key), robust=True)
+        upload.storage_key = ""
+        upload.expires_at = upload.updated_at = timezone.now()
+        upload.save()
+
+
 def lock(actor: Actor, upload_id: str) -> Upload:
     """The upload, held until the transaction ends so that only one use of it can win."""
     return actor.get(Upload.objects.select_for_update(), upload_id)
@@ -63,6 +88,8 @@ def claim(actor: Actor, upload_id: str, *, claimant: Upload.Claimant) -> Upload:
         raise _bound_to_ingestion(upload)
     if upload.status != Upload.Status.CLAIMED:
         require_bytes(upload)
+        upload.is_for_source = False
+        _check_size(upload, upload.size_bytes or 0)
         upload.status = Upload.Status.CLAIMED
         upload.claimed_by = claimant
         upload.updated_at = timezone.now()
@@ -86,6 +113,12 @@ def require_open(upload: Upload) -> None:
             f"An upload lasts {LIFETIME // timedelta(hours=1)} hours unused. Create another.",
             upload_id=upload.id,
         )
+
+
+def require_usable(upload: Upload) -> None:
+    """Its bytes are there to be read, whether or not it has been claimed."""
+    if upload.status != Upload.Status.CLAIMED:
+        require_bytes(upload)
 
 
 def require_bytes(upload: Upload) -> None:
@@ -112,7 +145,7 @@ def _check_size(upload: Upload, size: int) -> None:
         raise InvalidArgument("empty_file", "The request had no body. Send the file's bytes.")
     limit = byte_limit(upload)
     if size > limit:
-        kind = "A source's file" if upload.source_id else "An upload with no `source_id`"
+        kind = "A source's file" if upload.is_for_source else "A file that is not for a source"
         raise ResourceExhausted(
             "file_too_large",
             f"{kind} may be {limit:,} bytes at most, and this is {size:,}. "

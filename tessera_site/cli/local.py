@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from foundation.errors import Refusal
+from foundation.errors import Internal, Refusal
 
 if TYPE_CHECKING:
     from foundation.projects.access import Actor
@@ -16,31 +16,45 @@ if TYPE_CHECKING:
 # Whoever has the shell has the data folder too, so commands act as an admin.
 OPERATOR = "command line"
 EXIT_INTERNAL_ERROR = 5
+EXIT_INTERRUPTED = 130
 
 
 class BadInput(click.ClickException):
     exit_code = 2
 
 
-def local(command: Callable[..., None]) -> Callable[..., None]:
-    """Starts Django on a migrated database, and turns errors into the documented exit codes."""
+def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns errors into the documented exit codes, so that none can pass for a verdict."""
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        from django.core.exceptions import ImproperlyConfigured
-
         try:
-            _start()
             command(**arguments)
-        except (Refusal, ImproperlyConfigured) as error:
+        except Internal as error:
+            click.echo(f"Error: {error}", err=True)
+            raise SystemExit(EXIT_INTERNAL_ERROR) from None
+        except Refusal as error:
             raise BadInput(str(error)) from None
-        except (click.ClickException, click.Abort, BrokenPipeError):
+        except (KeyboardInterrupt, click.Abort):
+            raise SystemExit(EXIT_INTERRUPTED) from None
+        except (click.ClickException, BrokenPipeError):
             raise
         except Exception:
             traceback.print_exc()
             raise SystemExit(EXIT_INTERNAL_ERROR) from None
 
     return run
+
+
+def local(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command that always works on the local data folder."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        start_locally()
+        command(**arguments)
+
+    return exit_codes(run)
 
 
 def operator(project: "Project", environment: str = "live") -> "Actor":
@@ -50,13 +64,17 @@ def operator(project: "Project", environment: str = "live") -> "Actor":
     return Actor(OPERATOR, project.environments.get(name=environment), Role.ADMIN)
 
 
-def _start() -> None:
+def start_locally() -> None:
+    """Starts Django on a migrated database."""
+    from django.core.exceptions import ImproperlyConfigured
     from django.db import OperationalError
 
     from tessera_site.startup import migrate, set_up_django
 
-    set_up_django()
     try:
+        set_up_django()
         migrate()
+    except ImproperlyConfigured as error:
+        raise BadInput(str(error)) from None
     except OperationalError as error:
         raise BadInput(f"Cannot use the database. Check DATABASE_URL. {error}") from None

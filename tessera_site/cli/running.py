@@ -44,17 +44,18 @@ def demo(no_serve: bool, host: str, port: int) -> None:
     from django.urls import reverse
     from rich.console import Console
 
+    from evaluations.report.schema import decode_report
     from foundation.projects.services import ensure_project
     from foundation.web.sign_in import sign_in_path
     from tessera_site import server
-    from tessera_site.cli.verdicts import print_verdict
+    from tessera_site.cli.printing import print_verdict
     from tessera_site.demo import CREDIT, demo_user, run_demo
 
     click.echo(CREDIT)
     project = ensure_project("default", by=OPERATOR)
     with Console(stderr=True).status("Grading. The first run also compiles the kernels."):
         evaluation = run_demo(operator(project))
-    print_verdict(evaluation)
+    print_verdict(decode_report(evaluation.basis, evaluation.report_json))
     if no_serve:
         return
     user = demo_user(project, by=OPERATOR)

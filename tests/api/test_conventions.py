@@ -25,7 +25,7 @@ def id_field(collection):
 
 
 def downloads(api):
-    [dataset], [delivery] = api.get("datasets")["items"], api.get("deliveries")["items"]
+    dataset, delivery = (api.get(kind)["items"][-1] for kind in ("datasets", "deliveries"))
     return f"datasets/{dataset['dataset_id']}/targets", f"deliveries/{delivery['delivery_id']}/file"
 
 
@@ -69,10 +69,20 @@ def requests(api, shop):
         "classes": [{"class": "a", "min": 0}, {"class": "b", "min": 1}],
         "anchors": {"every_days": 30, "from": MARCH},
     }
+    bakeoff = {
+        "labels": {"upload_id": api.upload(csv(shop.outcomes())), "options": {"task": "binary"}},
+        "comparators": [{"upload_id": api.upload(csv(shop.scores(1))), "name": "old"}],
+        "metrics": ["auc"],
+    }
+    api.create("bakeoffs", bakeoff)
+    api.create(f"evaluations/{promotion['report_id']}:verify")
     spare = api.add_file(source_id, csv(shop.outcomes(hint=shop.outcome).head(0)) + b"z,,,\n")
     return [
         (f"uploads/{spare['upload_id']}:withdraw", {}),
         ("sources", events),
+        (f"evaluations/{promotion['report_id']}:verify", {}),
+        ("bakeoffs", bakeoff),
+        ("bakeoffs:check", bakeoff | {"test_ids": {"upload_id": upload_id}}),
         ("labels", label_body(source_id) | {"task": "multiclass", "source": derived}),
         (f"{model}/signals-evaluations", {"dataset_id": body["dataset_id"]}),
         (f"{model}:promote", promotion),

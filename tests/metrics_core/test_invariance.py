@@ -87,7 +87,7 @@ def test_the_seed_moves_the_interval_but_not_the_value():
 
 
 def fixed_differences():
-    """One metric of each kernel and a heavy tail, on data that no library's generator can change."""
+    """One metric of each kernel and a heavy tail, on data that no generator can change."""
     row = np.arange(600)
     noise = [(row * step % 1009) / 1009 for step in (389, 577, 733)]
     arms = {"new": (noise[0] + noise[1]) / 2, "old": np.round((noise[0] + 2 * noise[2]) / 3, 1)}

@@ -2,20 +2,12 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
 
 from foundation.projects.models import ApiKey, Project
-from tessera_site.cli import main
 
 PASSWORD = "correct horse battery"
-
-
-@pytest.fixture
-def tessera(db, monkeypatch):
-    monkeypatch.setattr("tessera_site.startup.set_up_django", lambda: None)
-    return lambda line, **options: CliRunner().invoke(main, line, **options)
 
 
 def test_a_key_is_printed_alone_works_and_can_be_revoked(tessera, api):
@@ -75,6 +67,7 @@ def test_a_bad_setting_is_named(installation, setting):
     ("code", "unwanted"),
     [
         ("import tessera_site.cli", {"django", "numpy", "rich"}),
+        ("import tessera_site.client, tessera_site.cli.printing", {"django", "numpy", "polars"}),
         (
             "from tessera_site.startup import *; set_up_django(); import tessera_site.urls",
             {"celery", "numba", "numpy", "polars", "pyarrow"},

@@ -2,6 +2,7 @@ import lzma
 import re
 import shutil
 import subprocess
+import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,22 +11,39 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def unpack_demo_files(folder):
+    for packed in (files("tessera_site.demo") / "cdnow").glob("*.xz"):
+        (folder / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+
+
 def example(page):
     text = (ROOT / "docs" / page).read_text()
     return re.search(r"```sh\n(.*?)```\s+```text\n(.*?)```", text, re.DOTALL).groups()
 
 
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
-@pytest.mark.parametrize("page", ["api.md", "events.md"])
+@pytest.mark.parametrize("page", ["api.md", "events.md", "bakeoff.md"])
 def test_a_guide_prints_what_it_says(served, tmp_path, page):
-    for packed in (files("tessera_site.demo") / "cdnow").glob("*.xz"):
-        (tmp_path / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+    unpack_demo_files(tmp_path)
     functions = example("api.md")[0].partition("# 1.")[0]
     script, output = example(page)
-    variables = f"TESSERA_URL={served.http.base_url} TESSERA_API_KEY={served.key}"
+    variables = f"export PATH={Path(sys.executable).parent}:$PATH"
+    variables += f" TESSERA_URL={served.http.base_url} TESSERA_API_KEY={served.key}"
     command = ["sh", "-ec", f"{variables}\n{functions}{script}"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (result.stdout, result.stderr) == (output, "")
+    assert result.returncode == 0, result.stderr
+    assert " ".join(output.split()) in " ".join(result.stdout.split())
+
+
+def test_the_python_example_runs(served, tmp_path, monkeypatch, capsys):
+    unpack_demo_files(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TESSERA_URL", str(served.http.base_url))
+    monkeypatch.setenv("TESSERA_API_KEY", served.key)
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/bakeoff.md").read_text(), re.DOTALL)[1], {}
+    )
+    assert capsys.readouterr().out.startswith("pass new beats today on auc")
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -1,0 +1,1 @@
+"""Bake-offs: a few files in, and the whole sequence run in the right order."""

@@ -1,0 +1,26 @@
+from typing import Any
+
+from rest_framework.decorators import action
+
+from evaluations.bakeoffs.models import Bakeoff
+from evaluations.bakeoffs.serializers import BakeoffSerializer, NewBakeoff
+from evaluations.bakeoffs.services import start_bakeoff
+from foundation.web.viewsets import Collection, writes
+
+
+class Bakeoffs(Collection):
+    """From uploads to a verdict in one request."""
+
+    queryset = Bakeoff.objects.select_related("job")
+    shape = BakeoffSerializer
+
+    @writes(NewBakeoff, 202)
+    def create(self, **body: Any) -> Bakeoff:
+        """Run the whole sequence. Once it has succeeded, read the evaluation at its `report_id`."""
+        return start_bakeoff(self.actor, is_check=False, **body)
+
+    @action(["POST"], detail=False, url_path=":check")
+    @writes(NewBakeoff, 202)
+    def check(self, **body: Any) -> Bakeoff:
+        """Find what would stand in the way of a verdict, without revealing one."""
+        return start_bakeoff(self.actor, is_check=True, **body)

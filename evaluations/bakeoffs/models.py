@@ -1,0 +1,36 @@
+from django.db import models
+
+from evaluations.models import Evaluation
+from foundation.jobs.models import JobSubject
+from foundation.projects.models import Environment
+
+
+class Bakeoff(JobSubject):
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+
+    id_prefix = "bko"
+
+    is_check = models.BooleanField()
+    request = models.JSONField()
+    requested_by = models.CharField(max_length=200)
+    status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+    choices = models.JSONField(default=list)
+    findings = models.JSONField(null=True)
+    evaluation = models.ForeignKey(Evaluation, models.PROTECT, null=True, related_name="+")
+
+
+class Holding(models.Model):
+    """A record that a bake-off made, under the fingerprint of what it was made from."""
+
+    environment = models.ForeignKey(Environment, models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=64)
+    record_id = models.CharField(max_length=32)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["environment", "key"], name="one_holding")]
+
+    def __str__(self) -> str:
+        return self.record_id

@@ -1,0 +1,156 @@
+"""The steps of a bake-off, from its request. The job decides how far to take them."""
+
+from typing import Any
+
+from comparators.models import ScoreFile
+from evaluations.bakeoffs.choosing import Chooser
+from evaluations.bakeoffs.files import File, files_of
+from evaluations.bakeoffs.label_task import infer_task
+from evaluations.bakeoffs.records import Records, settled
+from foundation.datasets.definitions import window_task
+from foundation.datasets.models import Dataset, Label, Source
+from foundation.errors import InvalidArgument
+from foundation.projects.access import Actor
+from foundation.tables.columns import column_key
+from foundation.tables.violations import quoted
+from foundation.uploads.reading import read_upload
+from metrics_core.registry import primary_metric
+from protocols.criteria import CHECKS
+from protocols.models import Protocol
+
+_WINDOW_NAMES = {"none": "churned", "any": "returned", "count": "events", "sum": "total"}
+_TIME_OPTIONS = ("timezone", "time_format")
+
+
+class Sequence:
+    def __init__(self, actor: Actor, request: dict[str, Any]) -> None:
+        self._request = request
+        self._records = Records(actor, request["entity_type"])
+        self.files = files_of(actor, request)
+        self.chooser = Chooser(self.files, ignore_times=request["ignore_times"])
+        self._event_source_ids = list(request.get("event_source_ids", ()))
+
+    def labels(self) -> list[Label]:
+        outcomes, events = self.files.labels, self.files.events
+        if events:
+            options = _only(events.options, *_TIME_OPTIONS, "where")
+            with events.blamed():
+                source = self._records.source(
+                    events, kind=Source.Kind.EVENTS, mapping=events.mapping, options=options
+                )
+            self._event_source_ids.append(source.id)
+        if outcomes is None:
+            return [self._derived_label(source)]
+        with outcomes.blamed():
+            return self._table_labels(outcomes)
+
+    def score_file(self, file: File, labels: list[Label]) -> ScoreFile:
+        """Registered, with its validation queued."""
+        mapping = dict(file.mapping)
+        with file.blamed():
+            if "scores" in mapping:
+                ids = {column_key(label.name): label.id for label in labels}
+                if "score" in mapping or not set(map(column_key, mapping["scores"])) <= set(ids):
+                    names = ", ".join(quoted(label.name) for label in labels)
+                    message = f"In place of `score`, key `scores` by the labels' names: {names}."
+                    raise InvalidArgument("invalid_value", message)
+                mapping["scores"] = {
+                    ids[column_key(name)]: each for name, each in mapping["scores"].items()
+                }
+            return self._records.score_file(file, mapping)
+
+    def validated(self, file: File, score_file: ScoreFile) -> ScoreFile:
+        with file.blamed():
+            return settled(score_file)
+
+    def protocol(self, labels: list[Label], comparators: list[ScoreFile]) -> Protocol:
+        primary: list[Any] = [label.task for label in labels]
+        return self._records.protocol(
+            **_only(self._request, "name", "margins", "banding_policy", "min_coverage"),
+            provenance=Protocol.Provenance.EXPLORATORY.value,
+            label_ids=[label.id for label in labels],
+            metrics=self._request.get("metrics") or [*dict.fromkeys(map(primary_metric, primary))],
+            comparator_ids=[comparator.id for comparator in comparators],
+            reference_checks=self._checks(),
+        )
+
+    def dataset(self, labels: list[Label], protocol: Protocol | None) -> Dataset:
+        events = self.files.events
+        return self._records.dataset(
+            protocol,
+            label_ids=[label.id for label in labels],
+            split=self._split(),
+            event_source_ids=self._event_source_ids,
+            **_only(events.options if events else {}, "repeated_events"),
+        )
+
+    def _checks(self) -> list[str]:
+        """All of them, once there is something to learn from."""
+        outcomes = self.files.labels
+        has_features = self._event_source_ids or (outcomes and outcomes.mapping.get("features"))
+        return list(self._request.get("reference_checks", CHECKS if has_features else ()))
+
+    def _split(self) -> dict[str, Any]:
+        if listed := self.files.test_ids:
+            column = listed.mapping["entity_id"]
+            return {
+                "method": "listed",
+                "upload_id": listed.uploads[0].id,
+                "entity_id_column": column,
+            }
+        if "test_from" in self._request:
+            return {"method": "temporal", "test_from": self._request["test_from"]}
+        train = 0.5 if self._checks() else 0.0
+        if train:
+            self.chooser.note("split", "half of the entities train the reference checks")
+        return {"method": "entity_hash", "train": train, "val": 0.0, "test": 1 - train, "seed": 0}
+
+    def _derived_label(self, events: Source) -> Label:
+        window = self._request["window"]
+        return self._records.label(
+            name=f"{_WINDOW_NAMES[window['aggregate']]}_{window['horizon_days']}d",
+            task=window_task(window),
+            definition={"kind": "event_window", "source_id": events.id, **window},
+        )
+
+    def _table_labels(self, file: File) -> list[Label]:
+        mapping, options = file.mapping, file.options
+        tasks = self._tasks(file)
+        source = self._records.source(
+            file,
+            kind=Source.Kind.TABLE,
+            mapping=_only(mapping, "entity_id"),
+            options=_only(options, *_TIME_OPTIONS),
+        )
+        shared = {
+            "kind": "label_table",
+            "source_id": source.id,
+            "entity_id_column": mapping["entity_id"],
+            "observed_at_column": mapping.get("observed_at"),
+            "observed_at_value": options.get("observed_at_value"),
+            "feature_columns": mapping.get("features"),
+        }
+        return [
+            self._records.label(
+                name=column,
+                task=task,
+                definition={key: each for key, each in shared.items() if each}
+                | {"value_column": column},
+                **_only(options, "positive_value", "maturation_days"),
+            )
+            for column, task in tasks.items()
+        ]
+
+    def _tasks(self, file: File) -> dict[str, str]:
+        columns = file.mapping["labels"]
+        if "task" in file.options or "positive_value" in file.options:
+            return dict.fromkeys(columns, file.options.get("task", Label.Task.BINARY.value))
+        table = read_upload(file.uploads[0], [file.mapping["entity_id"], *columns])
+        tasks = {column: str(infer_task(table, column)) for column in columns}
+        for column, task in tasks.items():
+            self.chooser.note("task", f"{quoted(column)} is {task}", file)
+        return tasks
+
+
+def _only(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: fields[name] for name in names if name in fields}

@@ -1,0 +1,113 @@
+"""A first look at a file whose columns nobody has mapped: their names, and what they hold."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+import polars as pl
+import pyarrow as pa
+
+from foundation.tables.cells import as_text, decoded, spells_null
+from foundation.tables.columns import column_key, looks_like_data
+from foundation.tables.csv_header import DELIMITERS, SEARCHED_BYTES, Row, first_rows, no_header
+from foundation.tables.csv_text import Utf8Text, detect_encoding, require_text
+from foundation.tables.decimal_marks import is_number
+from foundation.tables.layout import Limits
+from foundation.tables.parquet_file import ParquetFile
+from foundation.tables.signatures import check_signature
+from foundation.tables.time_patterns import LOOKS_LIKE_A_TIME
+from foundation.tables.violations import UnusableFile, storable
+
+Kind = Literal["number", "time", "text", "empty"]
+
+_SAMPLED_ROWS = 1000
+_MOST_SAMPLED_COLUMNS = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind  # of most of its first cells
+
+    @property
+    def key(self) -> str:
+        return column_key(self.name)
+
+
+def preview(data: bytes, *, file_format: str, limits: Limits) -> list[Column]:
+    """The columns that have a name. Raises UnusableFile, as reading the file would."""
+    check_signature(data, file_format)
+    found = (_parquet_columns if file_format == "parquet" else _csv_columns)(data, limits)
+    return [Column(storable(name.strip()), kind) for name, kind in found if name.strip()]
+
+
+def _parquet_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
+    found: list[tuple[str, Kind]] = []
+    for field in ParquetFile(data, [], limits).schema:
+        kind = _kind_of_type(field.type)
+        # Times and numbers are often stored as text. A column that cannot be read stays text.
+        if kind == "text" and len(found) < _MOST_SAMPLED_COLUMNS:
+            with suppress(UnusableFile):
+                key = column_key(field.name)
+                for rows in islice(ParquetFile(data, [key], limits).parts([key], _SAMPLED_ROWS), 1):
+                    kind = _kind_of_cells(decoded(rows.cells[key]))
+        found.append((field.name, kind))
+    return found
+
+
+def _csv_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
+    encoding = detect_encoding(data)
+    require_text(data, encoding)
+    text = Utf8Text(data, encoding).peek(SEARCHED_BYTES)
+    splits = (_table_rows(list(first_rows(text, delimiter))) for delimiter in DELIMITERS)
+    rows = max(
+        splits, key=lambda rows: (len(rows), len(rows[0].cells)) if _is_split(rows) else (0, 0)
+    )
+    if not rows:
+        raise no_header(text)
+    header, *below = rows
+    limits.check_columns(len(header.cells))
+    shape = list(map(looks_like_data, header.cells))
+    if any(shape) and any(list(map(looks_like_data, row.cells)) == shape for row in below):
+        raise no_header(text)
+    return [
+        (name, _kind_of_cells(pl.Series([row.cells[place] for row in below], dtype=pl.String)))
+        for place, name in enumerate(header.cells)
+    ]
+
+
+def _table_rows(rows: Sequence[Row]) -> list[Row]:
+    """Those of the usual width, from the first that is not a title padded with empty cells."""
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda each: (widths[each], each), default=0)
+    rows = [row for row in rows if len(row.cells) == width]
+    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in rows]
+    # A header may leave the name of an index column empty.
+    enough = max(min(width, 2), min(width - 1, max(filled, default=0)))
+    return rows[next((place for place, count in enumerate(filled) if count >= enough), 0) :]
+
+
+def _is_split(rows: Sequence[Row]) -> bool:
+    return bool(rows) and len(rows[0].cells) > 1
+
+
+def _kind_of_cells(cells: pl.Series) -> Kind:
+    text = as_text(cells)
+    text = text.filter(~spells_null(text))
+    if text.is_empty():
+        return "empty"
+    if 2 * text.str.contains(LOOKS_LIKE_A_TIME).sum() > len(text):
+        return "time"
+    return "number" if 2 * is_number(text).sum() > len(text) else "text"
+
+
+def _kind_of_type(kind: pa.DataType) -> Kind:
+    if pa.types.is_temporal(kind):
+        return "time"
+    is_numeric = (
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+    return "number" if is_numeric else "text"

@@ -1,0 +1,185 @@
+"""From the flags of `tessera bakeoff` to the client's request."""
+
+import json
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import yaml
+
+from foundation.tables.options import check_timezone
+from tessera_site.cli.local import BadInput
+from tessera_site.client import File
+
+_COLUMN_ROLES = {
+    *("entity_id", "observed_at", "labels", "features", "as_of", "score", "scores"),
+    *("occurred_at", "event_type", "event_id", "values"),
+}
+_LISTS = {"labels", "features", "values"}
+_JSON = {"scores", "score_map", "where", "maturation_days"}
+_TIMES = {"as_of_value", "as_of_until", "observed_at_value"}
+_PROTOCOL_FIELDS = {
+    "name",
+    "metrics",
+    "margins",
+    "banding_policy",
+    "min_coverage",
+    "reference_checks",
+}
+
+
+def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
+    zone = _zone(flags["timezone"])
+    request = _files(flags, zone)
+    if flags["protocol"]:
+        request |= _protocol(flags, request)
+    if flags["label"]:
+        request["label"] = list(flags["label"])
+    if flags["metric"]:
+        request["metrics"] = list(flags["metric"])
+    if flags["margin"]:
+        request["margins"] = dict(map(_margin, flags["margin"]))
+    if sizes := {key: flags[key] for key in ("list_size", "alert_budget") if flags[key]}:
+        request["banding_policy"] = sizes
+    if flags["test_from"]:
+        request["test_from"] = _instant(flags["test_from"], zone)
+    request |= _window(flags, zone)
+    return request | {"ignore_times": flags["ignore_times"], "seed": flags["seed"]}
+
+
+def _files(flags: dict[str, Any], zone: ZoneInfo) -> dict[str, Any]:
+    """Each file under the name that `--set` knows it by."""
+    shared = {"timezone": flags["timezone"]} if flags["timezone"] else {}
+
+    def file(path: str, name: str | None = None, **options: Any) -> File:
+        return File(path, {"entity_id": flags["id"]} if flags["id"] else {}, options, name)
+
+    def scores(text: str) -> File:
+        name, _, path = ("", "", text) if Path(text).exists() else text.rpartition("=")
+        return file(path, name or Path(path).stem, **shared)
+
+    request: dict[str, Any] = {"against": [scores(text) for text in flags["against"]]}
+    if flags["model"]:
+        request["model"] = scores(flags["model"])
+    if flags["labels"]:
+        request["labels"] = file(flags["labels"], **shared)
+    if flags["events"]:
+        request["events"] = [file(path, **shared) for path in flags["events"]]
+    if flags["test_ids"]:
+        request["test_ids"] = file(flags["test_ids"])
+
+    arms = [*filter(None, [request.get("model")]), *request["against"]]
+    named: dict[str, Any] = {
+        part: request[part] for part in ("labels", "model", "test_ids") if part in request
+    }
+    if flags["events"]:
+        named["events"] = request["events"][-1]
+    for arm in arms:
+        if named.setdefault(arm.name, arm) is not arm:
+            raise BadInput(f"Two files are called {arm.name}. Name one, as in --against old=FILE.")
+    for setting in flags["set"]:
+        _apply(setting, named, zone)
+    return request
+
+
+def _apply(setting: str, files: dict[str, Any], zone: ZoneInfo) -> None:
+    target, equals, text = setting.partition("=")
+    name, _, key = target.rpartition(".")
+    if not equals or name not in files:
+        raise BadInput(f"--set takes FILE.KEY=VALUE, where FILE is one of: {', '.join(files)}.")
+    value: Any = text
+    if key in _JSON or (key in _LISTS and text.startswith("[")):
+        try:
+            value = json.loads(text)
+        except ValueError:
+            raise BadInput(f"--set {target} takes JSON.") from None
+    elif key in _LISTS:
+        value = [each for each in text.split(",") if each]
+    elif key in _TIMES:
+        value = _instant(text, zone)
+    (files[name].columns if key in _COLUMN_ROLES else files[name].options)[key] = value
+
+
+def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    for flag in ("metric", "margin", "list_size", "alert_budget"):
+        if flags[flag]:
+            raise BadInput(
+                f"--{flag.replace('_', '-')} would restate the --protocol. Give one or the other."
+            )
+    try:
+        declared = yaml.safe_load(Path(flags["protocol"]).read_bytes())
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadInput(f"The protocol is not YAML or JSON. {error}") from None
+    known = _PROTOCOL_FIELDS | {"labels", "comparators"}
+    if not isinstance(declared, dict) or not set(declared) <= known:
+        raise BadInput(f"A protocol file has only these fields: {', '.join(sorted(known))}.")
+
+    for field, given in (
+        ("labels", flags["label"]),
+        ("comparators", [each.name for each in request["against"]]),
+    ):
+        names = declared.get(field, given)
+        if not isinstance(names, list | tuple):
+            raise BadInput(f"The protocol's {field} must be a list of names.")
+        if (given or field == "comparators") and sorted(map(str, names)) != sorted(given):
+            raise BadInput(
+                f"The protocol declares the {field} {_names(names)}, but was given {_names(given)}."
+            )
+    fields = {key: value for key, value in declared.items() if key in _PROTOCOL_FIELDS}
+    return fields | (
+        {"label": declared["labels"]} if "labels" in declared and flags["labels"] else {}
+    )
+
+
+def _window(flags: dict[str, Any], zone: ZoneInfo) -> dict[str, Any]:
+    days = {"none": flags["churn_days"], "any": flags["return_days"]}
+    windows = [
+        {"aggregate": aggregate, "horizon_days": horizon}
+        for aggregate, horizon in days.items()
+        if horizon
+    ]
+    if flags["labels"] and not (windows or flags["at"]):
+        return {}
+    if (
+        flags["labels"]
+        or flags["label"]
+        or not (len(windows) == 1 and flags["at"] and flags["events"])
+    ):
+        raise BadInput(
+            "Give the outcomes in one way: --labels FILE, or --events FILE with --churn-days "
+            "(or --return-days) and --at."
+        )
+    return {
+        "window": windows[0] | {"anchors": {"at": [_instant(each, zone) for each in flags["at"]]}}
+    }
+
+
+def _margin(text: str) -> tuple[str, float]:
+    metric, _, number = text.partition("=")
+    try:
+        return metric, float(number)
+    except ValueError:
+        raise BadInput("--margin takes METRIC=NUMBER, such as auc=0.01.") from None
+
+
+def _instant(text: str, zone: ZoneInfo) -> str:
+    """A bare date is its first moment in the zone. Anything else is left for the time rule."""
+    try:
+        return datetime.combine(date.fromisoformat(text), time(), zone).isoformat()
+    except ValueError:
+        return text
+
+
+def _zone(name: str | None) -> ZoneInfo:
+    if name:
+        try:
+            check_timezone(name)
+        except ValueError as error:
+            raise BadInput(f"--timezone: {error}") from None
+    return ZoneInfo(name or "UTC")
+
+
+def _names(names: Sequence[Any]) -> str:
+    return ", ".join(map(str, names)) or "none"

@@ -1,0 +1,119 @@
+"""Commands that give a verdict, locally or with TESSERA_URL and TESSERA_API_KEY on a server."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tessera_site.cli.local import EXIT_INTERNAL_ERROR, BadInput, exit_codes, start_locally
+
+if TYPE_CHECKING:
+    from tessera_site.client.base import BaseClient
+
+EXIT_CODES = {"pass": 0, "bar_only": 0, "fail": 1, "inconclusive": 3}
+VERIFY_EXIT_CODES = {"verified": 0, "mismatch": 1, "engine_changed": 3}
+# Failures that are not the input's fault.
+_OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
+_COUNT = click.IntRange(min=1)
+
+
+@click.command()
+@click.option("--labels", metavar="FILE", help="The outcomes.")
+@click.option("--label", metavar="COLUMN", multiple=True, help="The outcome to predict.")
+@click.option("--model", metavar="[NAME=]FILE", help="The new scores. Without them, only the bar.")
+@click.option("--against", metavar="[NAME=]FILE", multiple=True, help="Today's scores; up to four.")
+@click.option("--metric", multiple=True, help="A criterion. Default: the label's primary metric.")
+@click.option("--margin", metavar="METRIC=X", multiple=True, help="What a win must exceed.")
+@click.option("--list-size", type=_COUNT, help="Default: 10% of the entities.")
+@click.option("--alert-budget", type=_COUNT, help="Default: 1% of the entities.")
+@click.option("--protocol", type=click.Path(exists=True, dir_okay=False), help="The test, as YAML.")
+@click.option("--test-ids", metavar="FILE", help="Test only these entities: the model's hold-out.")
+@click.option("--test-from", metavar="TIME", help="Test only the targets from then on.")
+@click.option("--events", metavar="FILE", multiple=True, help="Orders or other events.")
+@click.option("--churn-days", type=_COUNT, help="In place of --labels: no event in so many days.")
+@click.option("--return-days", type=_COUNT, help="In place of --labels: an event in so many days.")
+@click.option("--at", metavar="TIME", multiple=True, help="A prediction date for those two.")
+@click.option("--id", metavar="COLUMN", help="The id column of every file.")
+@click.option("--timezone", metavar="ZONE", help="The zone of every time that names none.")
+@click.option("--ignore-times", is_flag=True, help="Grade all files as one moment.")
+@click.option("--set", metavar="FILE.KEY=VALUE", multiple=True, help="One file's column or option.")
+@click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--check", is_flag=True, help="Look for problems, and reveal no result.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@exit_codes
+def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
+    """Files in, verdict out.
+
+    Exits with 0 for a pass, 1 for a fail, 2 for bad input, and 3 when the data cannot tell.
+    """
+    import msgspec
+
+    from tessera_site.cli import printing
+    from tessera_site.cli.bakeoff_request import bakeoff_request
+
+    request = bakeoff_request(flags)
+    if check:
+        with _client("Checking") as client:
+            preflight = client.check(**request)
+        printing.print_choices(preflight.choices)
+        if as_json:
+            click.echo(json.dumps(msgspec.to_builtins(preflight), indent=2))
+        else:
+            printing.print_findings(preflight)
+        sys.exit(0 if preflight.ok else BadInput.exit_code)
+
+    with _client("Grading") as client:
+        outcome = client.bakeoff(**request)
+    printing.print_choices(outcome.choices)
+    if as_json:
+        click.echo(json.dumps(outcome.evaluation, indent=2))
+    else:
+        printing.print_verdict(outcome.report)
+    if failed := [block for block in outcome.report.comparators or () if block.status == "failed"]:
+        for block in failed:
+            printing.print_failure(msgspec.to_builtins(block) | {"details": {"file": block.name}})
+        sys.exit(EXIT_INTERNAL_ERROR if failed[0].reason in _OUR_FAULTS else BadInput.exit_code)
+    sys.exit(EXIT_CODES[outcome.overall])
+
+
+@click.command()
+@click.argument("report_id")
+@exit_codes
+def verify(report_id: str) -> None:
+    """Compute a report again, and compare fingerprints. Exits with 1 if they differ."""
+    with _client("Verifying") as client:
+        result = client.verify(report_id)
+    click.echo(f"{result.outcome}: {result.explanation}\nstored      {result.fingerprint}")
+    if result.recomputed_fingerprint:
+        click.echo(f"recomputed  {result.recomputed_fingerprint}")
+    sys.exit(VERIFY_EXIT_CODES[result.outcome])
+
+
+@contextmanager
+def _client(doing: str) -> Iterator["BaseClient"]:
+    from tessera_site.cli import printing
+    from tessera_site.client import Client, JobFailed, Unreachable
+
+    try:
+        with ExitStack() as stack:
+            show_progress = stack.enter_context(printing.progress_bar(doing))
+            client: BaseClient
+            if os.environ.get("TESSERA_URL"):
+                client = stack.enter_context(Client())
+            else:
+                start_locally()
+                from tessera_site.cli.local_client import LocalClient
+
+                client = stack.enter_context(LocalClient())
+            client.on_progress = show_progress
+            yield client
+    except Unreachable as error:
+        raise BadInput(str(error)) from None
+    except JobFailed as failure:
+        printing.print_choices(printing.choices_of(failure.record))
+        printing.print_failure(failure.record)
+        sys.exit(EXIT_INTERNAL_ERROR if failure.reason in _OUR_FAULTS else BadInput.exit_code)

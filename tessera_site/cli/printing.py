@@ -1,0 +1,157 @@
+"""Verdicts, findings and failures on the terminal. Only a result goes to standard output."""
+
+import re
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evaluations.report import wording
+from evaluations.report.schema import Criterion, ModelReport, Report
+from tessera_site.client.base import Choice, Preflight
+
+_MOST_VIOLATIONS = 5
+_SIGNS = {"ok": "ok", "warning": "WARNING", "error": "ERROR"}
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Callable[[float], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), doing, BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(doing, total=1)
+        yield lambda fraction: progress.update(task, completed=min(fraction, 0.99))
+
+
+def choices_of(record: dict[str, Any]) -> list[Choice]:
+    return msgspec.convert(record.get("choices", []), list[Choice])
+
+
+def print_choices(choices: Sequence[Choice]) -> None:
+    by_file = defaultdict(list)
+    for choice in choices:
+        by_file[choice.file].append(choice.message)
+    for file, messages in by_file.items():
+        _say(f"Chose{f' for {file}' if file else ''}: {', '.join(messages)}", stderr=True)
+
+
+def print_verdict(report: Report) -> None:
+    assert report.verdict
+    criteria = [each for each in report.verdict.criteria if each.reason != "not_applicable"]
+    names = wording.arm_names(report.comparators)
+    labels = {label.label: label.name for label in report.evaluation_basis.labels}
+    is_model = isinstance(report, ModelReport)
+
+    def row(criterion: Criterion) -> list[str]:
+        about = filter(
+            None, [labels[criterion.label] if len(labels) > 1 else None, criterion.of_class]
+        )
+        cells = [" ".join([criterion.metric, *about]), names.get(criterion.arm, criterion.arm)]
+        return [*cells, *_figures(criterion, is_model), wording.outcome_of(criterion)]
+
+    figures = ["Model", "Theirs", "Difference [95%]"] if is_model else ["Value [95%]"]
+    _print_table(["Metric", "Against", *figures, "Result"], [row(each) for each in criteria])
+    _say(f"{wording.OVERALL[report.verdict.overall]}. {report.verdict.headline}", style="bold")
+
+    unjudged = {each.reason: None for each in criteria if wording.outcome_of(each) == "Not judged"}
+    notes = [
+        *(wording.explain(str(reason)) for reason in unjudged),
+        *(each.message for each in report.warnings),
+    ]
+    # A gate that had nothing to learn from is no news to someone who brought only scores.
+    if isinstance(report, ModelReport) and any(
+        block.status != "skipped" for block in report.baselines
+    ):
+        _say(f"\n{wording.gate_sentence(report)}")
+    for note in notes:
+        _say(f"\nNote: {note}")
+    _say(f"\nReport {report.report_id}")
+
+
+def print_findings(preflight: Preflight) -> None:
+    several = len({each.label for each in preflight.findings} - {None}) > 1
+    rows = [
+        [
+            _SIGNS[each.severity],
+            " ".join(filter(None, [each.file, each.label if several or not each.file else None])),
+            each.message,
+        ]
+        for each in preflight.findings
+    ]
+    _print_table(["", "About", "Finding"], rows)
+    _say(
+        "Nothing stands in the way of a verdict." if preflight.ok else "Fix the errors first.",
+        style="bold",
+    )
+    for each in preflight.findings:
+        if each.severity == "error":
+            _print_remedy(each.message, {**each.facts, "file": each.file}, each.facts)
+
+
+def print_failure(record: dict[str, Any]) -> None:
+    _say(f"Error: {record['message']}", stderr=True)
+    _print_remedy(record["message"], record.get("details", {}), record)
+
+
+def _print_remedy(message: str, details: dict[str, Any], record: dict[str, Any]) -> None:
+    """The first rows at fault, and the flag for the column or option that the message names."""
+    violations = [each for each in record.get("violations", []) if each.get("row")]
+    if len(violations) > 1 or (violations and "message" not in violations[0]):
+        for each in violations[:_MOST_VIOLATIONS]:
+            facts = filter(None, [each.get("column"), each.get("reason"), each.get("entity")])
+            _say(f"  row {each['row']:,}: {', '.join(facts)}", stderr=True)
+    named = re.search(r"option `?(\w+)", message)
+    key = details.get("role") or (named and named[1])
+    if key and details.get("file"):
+        value = next(iter(details.get("candidates", [])), "VALUE")
+        if f"{key}_value" in message:
+            key, value = f"{key}_value", "TIME"
+        setting = shlex.quote(f"{details['file']}.{key}={value}")
+        _say(f"For example: --set {setting}", stderr=True)
+
+
+def _figures(criterion: Criterion, is_model: bool) -> list[str]:
+    if criterion.arm_value is None or criterion.arm_ci95 is None:
+        return [""] * (3 if is_model else 1)
+    if (
+        criterion.delta is None
+        or criterion.delta_ci95 is None
+        or isinstance(criterion.model, str | None)
+    ):
+        return [wording.with_interval(criterion.arm_value, criterion.arm_ci95)]
+    values = criterion.model.value, criterion.arm_value
+    return [
+        *(wording.figures(value, criterion.delta_ci95)[0] for value in values),
+        wording.with_interval(criterion.delta, criterion.delta_ci95, signed=True),
+    ]
+
+
+def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    Console(width=None if sys.stdout.isatty() else 120).print(table)
+
+
+def _say(words: str, *, style: str = "", stderr: bool = False) -> None:
+    console = Console(stderr=stderr)
+    console.print(_plain(words), style=style, soft_wrap=not console.is_terminal)
+
+
+def _plain(words: str) -> Text:
+    """A name from a file is neither markup nor a command to the terminal."""
+    return Text("".join(each if each.isprintable() or each == "\n" else "?" for each in words))

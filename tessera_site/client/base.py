@@ -1,0 +1,181 @@
+"""Bake-offs and verifications, whether a server runs them or this process does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal, TypedDict, Unpack
+
+import msgspec
+
+from evaluations.report.schema import REPORT_TYPES, Report
+from tessera_site.client.files import File, Table
+
+Json = dict[str, Any]
+Given = Table | File
+
+
+class JobFailed(Exception):
+    """Background work ended in failure. `record` is its record, as the API gives it."""
+
+    def __init__(self, record: Json) -> None:
+        super().__init__(record["message"])
+        self.record = record
+        self.reason: str = record["reason"]
+        self.violations: list[Json] = record.get("violations", [])
+        self.details: Json = record.get("details", {})
+
+
+class Choice(msgspec.Struct):
+    role: str
+    message: str
+    file: str | None = None
+
+
+class Finding(msgspec.Struct):
+    check: str
+    severity: Literal["ok", "warning", "error"]
+    message: str
+    facts: Json
+    file: str | None = None
+    label: str | None = None
+
+
+class Preflight(msgspec.Struct):
+    choices: list[Choice]
+    findings: list[Finding]
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+class Verification(msgspec.Struct):
+    outcome: str
+    explanation: str
+    fingerprint: str
+    recomputed_fingerprint: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    choices: list[Choice]
+    evaluation: Json  # as the API gives it
+
+    @cached_property
+    def report(self) -> Report:
+        return msgspec.convert(self.evaluation["report"], REPORT_TYPES[self.evaluation["basis"]])
+
+    @property
+    def overall(self) -> Literal["pass", "fail", "inconclusive", "bar_only"]:
+        assert self.report.verdict  # A bake-off always has a protocol.
+        return self.report.verdict.overall
+
+
+class Bakeoff(TypedDict, total=False):
+    """The files, and then the fields of `POST /bakeoffs`."""
+
+    labels: Given
+    label: str | Sequence[str]
+    model: Given
+    against: Given | Sequence[Given] | Mapping[str, Given]
+    events: Given | Sequence[Given]
+    test_ids: Given
+    name: str
+    entity_type: str
+    window: Json
+    event_source_ids: Sequence[str]
+    test_from: str | datetime
+    ignore_times: bool
+    metrics: Sequence[str]
+    margins: Mapping[str, float]
+    banding_policy: Json
+    min_coverage: float
+    reference_checks: Sequence[str]
+    seed: int
+
+
+class BaseClient(ABC):
+    on_progress: Callable[[float], None] | None = None
+
+    def bakeoff(self, **request: Unpack[Bakeoff]) -> Outcome:
+        """Uploads the files and waits for the verdict."""
+        record = _succeeded(self._run_bakeoff(self._body(dict(request)), is_check=False))
+        choices = msgspec.convert(record["choices"], list[Choice])
+        return Outcome(choices, self.evaluation(record["report_id"]))
+
+    def check(self, **request: Unpack[Bakeoff]) -> Preflight:
+        """Finds what would stand in the way of a verdict, without revealing one."""
+        record = _succeeded(self._run_bakeoff(self._body(dict(request)), is_check=True))
+        return msgspec.convert(record, Preflight)
+
+    def verify(self, report_id: str) -> Verification:
+        return msgspec.convert(_succeeded(self._run_verification(report_id)), Verification)
+
+    @abstractmethod
+    def upload(self, table: Table, *, for_source: bool = False) -> str:
+        """Returns the upload's id."""
+
+    @abstractmethod
+    def evaluation(self, report_id: str) -> Json: ...
+
+    @abstractmethod
+    def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json: ...
+
+    @abstractmethod
+    def _run_verification(self, report_id: str) -> Json: ...
+
+    def _body(self, request: Json) -> Json:
+        label, against = request.pop("label", None), request.pop("against", [])
+        if "labels" in request:
+            labels = request["labels"] = self._uploaded(request["labels"], for_source=True)
+            if label:
+                labels["column_mapping"]["labels"] = [label] if isinstance(label, str) else label
+        if "events" in request:
+            files = [self._uploaded(each, for_source=True) for each in _several(request["events"])]
+            request["events"] = {
+                "upload_ids": [file.pop("upload_id") for file in files],
+                **{
+                    part: {k: v for file in files for k, v in file[part].items()}
+                    for part in ("column_mapping", "options")
+                },
+            }
+        if "test_ids" in request:
+            request["test_ids"] = self._uploaded(request["test_ids"])
+            if not request["test_ids"]["options"]:
+                del request["test_ids"]["options"]
+        if "model" in request:
+            request["model"] = self._scores(request["model"], "model")
+        if isinstance(against, Mapping):
+            against = [replace(_file(each), name=name) for name, each in against.items()]
+        request["comparators"] = [self._scores(each, "comparator") for each in _several(against)]
+        body: Json = msgspec.json.decode(msgspec.json.encode(request))  # Times become text.
+        return body
+
+    def _scores(self, given: Given, name_of_a_frame: str) -> Json:
+        file = _file(given)
+        name = file.name or (name_of_a_frame if hasattr(file.table, "columns") else None)
+        return self._uploaded(file) | ({"name": name} if name else {})
+
+    def _uploaded(self, given: Given, *, for_source: bool = False) -> Json:
+        file = _file(given)
+        return {
+            "upload_id": self.upload(file.table, for_source=for_source),
+            "column_mapping": dict(file.columns),
+            "options": dict(file.options),
+        }
+
+
+def _file(given: Given) -> File:
+    return given if isinstance(given, File) else File(given)
+
+
+def _several(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _succeeded(record: Json) -> Json:
+    if record["status"] == "failed":
+        raise JobFailed(record)
+    return record

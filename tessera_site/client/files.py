@@ -1,0 +1,81 @@
+"""What can be uploaded: a path, or a pandas or polars frame."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from foundation.errors import InvalidArgument
+
+
+class PolarsFrame(Protocol):
+    def write_parquet(self, file: Any, /) -> Any: ...
+
+
+class PandasFrame(Protocol):
+    def to_parquet(self, path: Any, /) -> Any: ...
+
+
+Table = str | os.PathLike[str] | PolarsFrame | PandasFrame
+
+
+@dataclass(frozen=True)
+class File:
+    """A table, with whichever of its columns and options should not be left to be chosen."""
+
+    table: Table
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Content:
+    file_name: str
+    format: str
+    stream: IO[bytes]
+    size: int
+
+
+@contextmanager
+def opened(table: Table) -> Iterator[Content]:
+    if isinstance(table, str | os.PathLike):
+        name, stream = Path(table).name, _open_path(Path(table))
+    else:
+        name, stream = "frame.parquet", _as_parquet(table)
+    with stream:
+        is_parquet = stream.read(4) == b"PAR1" or name.lower().endswith(".parquet")
+        size = stream.seek(0, os.SEEK_END)
+        if not size:
+            raise InvalidArgument("empty_file", f"{name} is empty.")
+        stream.seek(0)
+        yield Content(
+            name.encode(errors="replace").decode(), "parquet" if is_parquet else "csv", stream, size
+        )
+
+
+def _open_path(path: Path) -> IO[bytes]:
+    try:
+        # A pipe, as from a shell's <(...), can be read only once.
+        return path.open("rb") if path.is_file() else BytesIO(path.read_bytes())
+    except OSError as error:
+        raise InvalidArgument("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _as_parquet(frame: Any) -> IO[bytes]:
+    parquet = BytesIO()
+    if hasattr(frame, "write_parquet"):
+        frame.write_parquet(parquet)
+    elif hasattr(frame, "to_parquet"):
+        # An index with a name is a column, most often the ids. One without is only row numbers.
+        levels = [
+            name for name in frame.index.names if name is not None and name not in frame.columns
+        ]
+        (frame.reset_index(levels) if levels else frame).to_parquet(parquet, index=False)
+    else:
+        raise TypeError(f"Give a path, or a pandas or polars frame, not {type(frame).__name__}.")
+    parquet.seek(0)
+    return parquet

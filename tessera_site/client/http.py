@@ -1,0 +1,102 @@
+import os
+import time
+from typing import Any, Self
+from urllib.parse import quote
+
+from foundation.errors import InvalidArgument, refusal_from
+from tessera_site.client.base import BaseClient, Json
+from tessera_site.client.files import Table, opened
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+
+
+class Unreachable(Exception):
+    """No Tessera answered at that address."""
+
+
+class Client(BaseClient):
+    """A server's API. The address and key default to TESSERA_URL and TESSERA_API_KEY."""
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 300
+    ) -> None:
+        import httpx  # Slow to load, and a local command has no use for it.
+
+        url, api_key = (
+            url or os.environ.get("TESSERA_URL"),
+            api_key or os.environ.get("TESSERA_API_KEY"),
+        )
+        if not (url and api_key and api_key.isascii() and api_key.strip().isprintable()):
+            raise InvalidArgument(
+                "server_required", "A server needs both TESSERA_URL and a valid TESSERA_API_KEY."
+            )
+        self._url = f"{url.rstrip('/').removesuffix('/v1')}/v1"
+        self._http = httpx.Client(
+            headers={"Authorization": f"Bearer {api_key.strip()}"}, timeout=timeout
+        )
+        self._connection_errors = (httpx.TransportError, httpx.InvalidURL)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def get(self, path: str) -> Json:
+        """Any route, by its path after `/v1/`. A refusal raises the error of its code."""
+        return self._request("GET", path)
+
+    def post(self, path: str, body: Json | None = None) -> Json:
+        return self._request("POST", path, json=body or {})
+
+    def wait(self, path: str) -> Json:
+        """The record at this path, once its job has ended."""
+        pause = _FIRST_PAUSE
+        while "progress" in (record := self.get(path)):
+            if self.on_progress:
+                self.on_progress(record["progress"])
+            time.sleep(pause)
+            pause = min(1.2 * pause, _LONGEST_PAUSE)
+        return record
+
+    def upload(self, table: Table, *, for_source: bool = False) -> str:
+        with opened(table) as content:
+            fields = {
+                "file_name": content.file_name,
+                "format": content.format,
+                "for_source": for_source,
+            }
+            upload = self.post("uploads", fields)
+            # By path, since a server behind a proxy may not know its own address.
+            path = upload["upload_url"].partition("/v1/")[2]
+            self._request(
+                "PUT", path, content=content.stream, headers={"Content-Length": str(content.size)}
+            )
+        return str(upload["upload_id"])
+
+    def evaluation(self, report_id: str) -> Json:
+        return self.get(f"evaluations/{quote(report_id, safe='')}")
+
+    def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json:
+        started = self.post("bakeoffs:check" if is_check else "bakeoffs", body)
+        return self.wait(f"bakeoffs/{started['bakeoff_id']}")
+
+    def _run_verification(self, report_id: str) -> Json:
+        started = self.post(f"evaluations/{quote(report_id, safe='')}:verify")
+        return self.wait(f"verifications/{started['verification_id']}")
+
+    def _request(self, method: str, path: str, **options: Any) -> Json:
+        try:
+            response = self._http.request(method, f"{self._url}/{path}", **options)
+        except self._connection_errors as error:
+            raise Unreachable(f"Cannot reach {self._url}: {error}") from None
+        try:
+            answer: Json = response.json()
+            refusal = None if response.is_success else refusal_from(answer["error"])
+        except (ValueError, LookupError, TypeError):
+            raise Unreachable(
+                f"{self._url} answered {response.status_code}, but not as Tessera does."
+            ) from None
+        if refusal:
+            raise refusal
+        return answer
