@@ -35,15 +35,7 @@ class CsvFile:
     ) -> None:
         self._data = data
         self._limits = limits
-        self._encoding = layout.encoding if layout and layout.encoding else detect_encoding(data)
-        require_text(data, self._encoding)
-        head = Utf8Text(data, self._encoding).peek(SEARCHED_BYTES)
-        if layout and layout.delimiter and layout.header_row:
-            self._header = header_at(head, layout.delimiter, layout.header_row)
-        else:
-            self._header = find_header(head, columns)
-        limits.check_columns(len(self._header.cells))
-        check_header_is_whole(head, self._header)
+        self._encoding, self._header = read_head(data, columns, limits, layout)
         self._positions = locate_columns(self._header.cells, columns)
         self.layout = Layout(self._encoding, self._header.delimiter, self._header.line)
         self.column_names = [name.strip() for name in self._header.cells]
@@ -57,16 +49,32 @@ class CsvFile:
     def _pieces(self, positions: list[int]) -> Iterator[pl.DataFrame]:
         """The rows below the header, with columns named by position. A ragged row is all null."""
         row_count = 0
-        for block in _blocks(Utf8Text(self._data, self._encoding), self._header):
+        for block in record_blocks(Utf8Text(self._data, self._encoding), self._header):
             if not block:
-                raise _unclosed_quote(row_count + 1)
+                raise unclosed_quote(row_count + 1)
             rows = _read_block(block, self._header, positions)
             row_count += rows.height
             self._limits.check_rows(row_count)
             yield rows
 
 
-def _blocks(text: Utf8Text, header: Row) -> Iterator[bytes]:
+def read_head(
+    data: bytes, columns: Sequence[str], limits: Limits, layout: Layout | None
+) -> tuple[str, Row]:
+    """The file's encoding and header, which may lack some of the columns."""
+    encoding = layout.encoding if layout and layout.encoding else detect_encoding(data)
+    require_text(data, encoding)
+    head = Utf8Text(data, encoding).peek(SEARCHED_BYTES)
+    if layout and layout.delimiter and layout.header_row:
+        header = header_at(head, layout.delimiter, layout.header_row)
+    else:
+        header = find_header(head, columns)
+    limits.check_columns(len(header.cells))
+    check_header_is_whole(head, header)
+    return encoding, header
+
+
+def record_blocks(text: Utf8Text, header: Row) -> Iterator[bytes]:
     """Runs of whole records. An empty one means that the next record never ends."""
     text.skip(header.end)
     while lines := text.peek(BLOCK_BYTES):
@@ -79,7 +87,7 @@ def _blocks(text: Utf8Text, header: Row) -> Iterator[bytes]:
         text.skip(length)
 
 
-def _unclosed_quote(row: int) -> UnusableFile:
+def unclosed_quote(row: int) -> UnusableFile:
     message = (
         f"Row {row:,} opens a quote that is not closed properly, or is longer than "
         f"{BLOCK_BYTES >> 20} MiB. Check that the file is whole, and that quotes inside quoted "
@@ -93,12 +101,14 @@ def _unclosed_quote(row: int) -> UnusableFile:
 def _read_block(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame:
     # Most blocks have neither ragged nor blank rows, and need no closer look.
     with suppress(pa.ArrowInvalid):
-        rows = _parse(block, header, positions)
+        rows = parse_records(block, header, positions)
         if not _has_blank_row(rows):
             return rows
     records = split_records(block, header.delimiter)
     is_whole = count_cells(records, header.delimiter) == len(header.cells)
-    rows = _parse(records.filter(is_whole).str.join().cast(pl.Binary).item(), header, positions)
+    rows = parse_records(
+        records.filter(is_whole).str.join().cast(pl.Binary).item(), header, positions
+    )
     return rows.select(pl.all().gather(pl.when(is_whole).then(is_whole.cum_sum() - 1)))
 
 
@@ -110,7 +120,7 @@ def _has_blank_row(rows: pl.DataFrame) -> bool:
     return not rows.is_empty()
 
 
-def _parse(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame:
+def parse_records(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame:
     kept = [str(position) for position in positions]
     # The line break keeps pyarrow from refusing an empty block or trimming its first cell's BOM.
     table = pyarrow.csv.read_csv(

@@ -5,7 +5,9 @@ closing quote is tolerated within one line. After a line break it shows that a s
 swallowed rows, and the record is not well formed.
 """
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 
 def well_formed_length(lines: bytes, delimiter: str) -> int:
@@ -23,8 +25,31 @@ def split_records(block: bytes, delimiter: str) -> pl.Series:
     return records.filter(~records.str.contains(rf"\A{blank_cell}(?:[{delimiter}]{blank_cell})*\z"))
 
 
+def record_bounds(block: bytes, delimiter: str) -> NDArray[np.int64]:
+    """Where each record of a well-formed block starts, and then the block's length.
+
+    A record runs up to the next, so it has the empty lines that follow it.
+    """
+    if b'"' in block and _has_quoted_line_break(block, delimiter):
+        records = _as_series(block).str.extract_all(_record(delimiter)).explode()
+        bounds = np.append(0, records.str.len_bytes().cum_sum().to_numpy())
+        return bounds[1:] if block[0] in b"\r\n" else bounds
+    text = np.frombuffer(block, np.uint8)
+    is_break = text == ord("\n")
+    if b"\r" in block:
+        is_break |= text == ord("\r")
+    breaks = np.append(-1, np.flatnonzero(is_break))
+    return np.append(breaks[:-1][np.diff(breaks) > 1] + 1, len(block))
+
+
 def count_cells(records: pl.Series, delimiter: str) -> pl.Series:
     return records.str.count_matches(rf"{_cell(delimiter)}(?:[{delimiter}]|[\r\n]+)")
+
+
+def _has_quoted_line_break(block: bytes, delimiter: str) -> bool:
+    """Never wrongly false."""
+    opens_past_line = rf'(?:\A|[{delimiter}\r\n])"(?:[^"\r\n]|"")*[\r\n]'
+    return bool(_as_series(block).str.contains(opens_past_line).item())
 
 
 def _record(delimiter: str) -> str:

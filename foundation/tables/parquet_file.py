@@ -21,15 +21,15 @@ _MAX_DECIMAL_DIGITS = 38
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def refusing_damage() -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError):
         # The library's text can quote cells.
-        raise _damaged() from None
+        raise damaged() from None
 
 
-def _damaged() -> UnusableFile:
+def damaged() -> UnusableFile:
     return UnusableFile(
         "unparseable_file",
         "The Parquet file is cut short, damaged or encrypted. Export it again and upload that.",
@@ -40,9 +40,9 @@ class ParquetFile:
     def __init__(self, data: bytes, columns: Sequence[str], limits: Limits) -> None:
         self._data = data
         self._limits = limits
-        with _refusing_damage():
+        with refusing_damage():
             self._metadata = pq.read_metadata(pa.BufferReader(data))
-            fields = list(self._open(coerce_int96_timestamp_unit="us").schema_arrow)
+            fields = list(self.open(coerce_int96_timestamp_unit="us").schema_arrow)
             limits.check_rows(self._metadata.num_rows)
             limits.check_columns(len(fields))
             groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
@@ -50,7 +50,7 @@ class ParquetFile:
             names = [field.name for field in fields]
         positions = locate_columns(names, columns)
         if sum(self._group_rows) != self._metadata.num_rows or min(self._group_rows, default=0) < 0:
-            raise _damaged()
+            raise damaged()
         self._fields = {key: fields[position] for key, position in positions.items()}
         self.layout = Layout()
         self.schema = fields
@@ -59,11 +59,11 @@ class ParquetFile:
     def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
         streams = [self._pieces(key, rows_per_part) for key in keys]
         rows_alone = (pl.DataFrame({"": pl.repeat(None, n, eager=True)}) for n in self._group_rows)
-        with _refusing_damage():
+        with refusing_damage():
             for rows in regroup(streams or [rows_alone], rows_per_part, self._limits):
                 yield RawRows(rows.height, {key: rows[key] for key in keys})
 
-    def _open(self, **options: object) -> pq.ParquetFile:
+    def open(self, **options: object) -> pq.ParquetFile:
         return pq.ParquetFile(
             pa.BufferReader(self._data),
             metadata=self._metadata,
@@ -76,15 +76,15 @@ class ParquetFile:
         field = self._fields[key]
         plain_type = _plain_type(field)
         # INT96 times outside 1677 to 2262 wrap around when read as nanoseconds.
-        file = self._open(coerce_int96_timestamp_unit="us")
+        file = self.open(coerce_int96_timestamp_unit="us")
         leaf = int(file.reader.column_paths.index([field.name]))
         pieces = self._read_leaf(file, leaf, plain_type, rows_per_part)
         if self._metadata.schema.column(leaf).physical_type == "INT96":
-            file = self._open(coerce_int96_timestamp_unit="ns")
+            file = self.open(coerce_int96_timestamp_unit="ns")
             nanoseconds = self._read_leaf(file, leaf, pa.timestamp("ns"), rows_per_part)
             pieces = map(_int96_instants, pieces, nanoseconds)
         elif isinstance(field.type, pa.UuidType):
-            pieces = map(_uuid_text, pieces)
+            pieces = map(uuid_text, pieces)
         return (cells.to_frame(key) for cells in pieces)
 
     def _read_leaf(
@@ -100,23 +100,18 @@ class ParquetFile:
                 yield pl.Series(plain)
             # A column that is short or long would pair its cells with those of other rows.
             if rows_left:
-                raise _damaged()
+                raise damaged()
 
     def _batches(
         self, file: pq.ParquetFile, group: int, leaf: int, rows_per_part: int
     ) -> Iterator[pa.Array]:
-        # On damaged chunk metadata a read raises, whereas `column` aborts the process.
-        next(_leaf_batches(file, group, leaf, rows=0), None)
-        chunk = self._metadata.row_group(group).column(leaf)
+        chunk = column_chunk(file, group, leaf)
         parts_in_group = max(1, self._group_rows[group] / rows_per_part)
         self._limits.check_decoded_bytes(int(chunk.total_uncompressed_size / parts_in_group))
-        longest = self._longest_repeatable_value(chunk, group, leaf)
-        batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(1, longest)))
-        return _leaf_batches(file, group, leaf, batch_rows)
+        longest = self.longest_repeatable_value(chunk, group, leaf)
+        return leaf_batches(file, group, leaf, rows_per_batch(longest))
 
-    def _longest_repeatable_value(
-        self, chunk: pq.ColumnChunkMetaData, group: int, leaf: int
-    ) -> int:
+    def longest_repeatable_value(self, chunk: pq.ColumnChunkMetaData, group: int, leaf: int) -> int:
         """A bound on the bytes that one row can expand to, beyond what the footer declares."""
         if chunk.physical_type != "BYTE_ARRAY":
             return int(self._metadata.schema.column(leaf).length)
@@ -126,13 +121,23 @@ class ParquetFile:
             return min(stored_bytes, _BATCH_BYTES // _FEWEST_DELTA_ROWS)
         if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
             return 0
-        first_row = next(_leaf_batches(self._open(read_dictionary=[leaf]), group, leaf, 1), None)
+        first_row = next(leaf_batches(self.open(read_dictionary=[leaf]), group, leaf, 1), None)
         if not isinstance(first_row, pa.DictionaryArray):
             return stored_bytes
         return int(pc.max(pc.binary_length(first_row.dictionary)).as_py() or 0)
 
 
-def _leaf_batches(file: pq.ParquetFile, group: int, leaf: int, rows: int) -> Iterator[pa.Array]:
+def column_chunk(file: pq.ParquetFile, group: int, leaf: int) -> pq.ColumnChunkMetaData:
+    # On damaged chunk metadata a read raises, whereas `column` aborts the process.
+    next(leaf_batches(file, group, leaf, rows=0), None)
+    return file.metadata.row_group(group).column(leaf)
+
+
+def rows_per_batch(row_bytes: int) -> int:
+    return max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(1, row_bytes)))
+
+
+def leaf_batches(file: pq.ParquetFile, group: int, leaf: int, rows: int) -> Iterator[pa.Array]:
     # By index, since the name "a.b" would also select field b of a struct a.
     for batch in file.reader.iter_batches(rows, [group], [leaf], use_threads=False):
         yield batch.column(0)
@@ -161,7 +166,7 @@ def _plain_type(field: pa.Field) -> pa.DataType:
     return pa.large_binary()
 
 
-def _uuid_text(cells: pl.Series) -> pl.Series:
+def uuid_text(cells: pl.Series) -> pl.Series:
     return cells.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})(.{12})", "$1-$2-$3-$4-$5")
 
 

@@ -1,0 +1,102 @@
+"""Cuts records out of a CSV file and leaves every other byte as it was."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from foundation.tables.columns import locate_columns
+from foundation.tables.csv_file import read_head
+from foundation.tables.csv_header import Row
+from foundation.tables.cutting import outcome
+from foundation.tables.cutting.csv_bytes import StoredText
+from foundation.tables.cutting.csv_suspects import Needles
+from foundation.tables.cutting.csv_survey import CsvFindings, CsvView, survey_csv
+from foundation.tables.cutting.id_columns import IdColumn
+from foundation.tables.cutting.mentions import Mentions
+from foundation.tables.cutting.spans import Offsets, without_spans
+from foundation.tables.layout import Limits
+from foundation.tables.violations import UnusableFile
+
+_Heads = dict[IdColumn, tuple[str, Row]]
+
+
+def cut_csv(
+    data: bytes, id_columns: Sequence[IdColumn], mentions: Mentions, limits: Limits
+) -> outcome.Cut | None:
+    """None when no mapping can read the file."""
+    if _plainly_lacks(data, mentions):
+        return outcome.finished()
+    heads, views = _views(data, id_columns, limits)
+    findings: list[CsvFindings] = []
+    for view in views:
+        with suppress(UnusableFile):
+            findings.append(survey_csv(data, view, mentions))
+    if not findings:
+        return None
+    own = _union([found.own for found in findings])
+    other_rows = _count_without([found.naming for found in findings], own)
+    reason = None
+    if _count_without([found.ragged for found in findings], own):
+        reason = outcome.ID_IN_RAGGED_ROW
+    elif any(found.is_in_header for found in findings):
+        reason = outcome.ID_IN_HEADER
+    if not own.size:
+        return outcome.finished(None, 0, other_rows, reason)
+    new_data = _without_records(data, own, views)
+    if new_data is None or not _reads_alike(new_data, heads, limits):
+        return outcome.kept(outcome.UNFAITHFUL_REWRITE, len(own), other_rows)
+    return outcome.finished(new_data, len(own), other_rows, reason)
+
+
+def _plainly_lacks(data: bytes, mentions: Mentions) -> bool:
+    # Without NULs the file is not UTF-16, and the other encodings spell ASCII alike.
+    if b"\0" in data or not (all(map(str.isascii, mentions.ids)) or data.isascii()):
+        return False
+    return not Needles(mentions.ids).may_be_in(data)
+
+
+def _views(
+    data: bytes, id_columns: Sequence[IdColumn], limits: Limits
+) -> tuple[_Heads, list[CsvView]]:
+    heads: _Heads = {}
+    views: dict[tuple[str, str, int], CsvView] = {}
+    for column in dict.fromkeys(id_columns):
+        with suppress(UnusableFile):
+            encoding, header = read_head(data, column.columns, limits, column.layout)
+            positions = locate_columns(header.cells, [column.name])
+            heads[column] = encoding, header
+            key = encoding, header.delimiter, header.line
+            view = views.setdefault(key, CsvView(encoding, header))
+            view.id_positions.update(positions.values())
+            view.mapped_keys.update(column.keys)
+    return heads, list(views.values())
+
+
+def _union(spans: list[Offsets]) -> Offsets:
+    return spans[0] if len(spans) == 1 else np.unique(np.concatenate(spans), axis=0)
+
+
+def _count_without(spans: list[Offsets], own: Offsets) -> int:
+    return int(np.isin(_union(spans)[:, 0], own[:, 0], invert=True).sum())
+
+
+def _without_records(data: bytes, records: Offsets, views: Sequence[CsvView]) -> bytes | None:
+    # With quotes, one delimiter's record can be a part of another's.
+    if len({view.header.delimiter for view in views}) > 1 and b'"' in data:
+        return None
+    spans = StoredText(data, views[0].encoding).with_line_ends(records)
+    if spans is None or (np.diff(spans.ravel()) < 0).any():
+        return None
+    return without_spans(data, spans)
+
+
+def _reads_alike(new_data: bytes, heads: _Heads, limits: Limits) -> bool:
+    for column, (encoding, header) in heads.items():
+        try:
+            new_encoding, new_header = read_head(new_data, column.columns, limits, column.layout)
+        except UnusableFile:
+            return False
+        if new_header != header or (new_encoding != encoding and not new_data.isascii()):
+            return False
+    return True

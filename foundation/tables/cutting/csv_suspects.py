@@ -1,0 +1,46 @@
+"""Narrows a CSV file down, by a byte search, to the records that could hold one of a few ids."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foundation.tables.cutting.spans import Offsets
+
+# Past this, parsing every record costs less than searching for each id.
+_MOST_NEEDLES = 4
+_CHUNK_BYTES = 1 << 20
+
+
+class Needles:
+    """Quotes are left out of the search, since "ab"c and "a""b" spell abc and a"b."""
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        needles = [text.replace('"', "").encode() for text in ids[: _MOST_NEEDLES + 1]]
+        is_simple = all(needle.splitlines() == [needle] for needle in needles)
+        self._needles = needles if is_simple and len(needles) <= _MOST_NEEDLES else None
+
+    def may_be_in(self, text: bytes) -> bool:
+        if self._needles is None:
+            return True
+        if b'"' not in text:
+            return any(needle in text for needle in self._needles)
+        overlap = max(map(len, self._needles), default=0)
+        chunk = b""
+        for start in range(0, len(text), _CHUNK_BYTES):
+            chunk = chunk[-overlap:] + text[start : start + _CHUNK_BYTES].translate(None, b'"')
+            if any(needle in chunk for needle in self._needles):
+                return True
+        return False
+
+    def places(self, block: bytes) -> Offsets | None:
+        """The offsets at which an id starts, or None if any record could hold one."""
+        if self._needles is None:
+            return None
+        unquoted = block.translate(None, b'"') if b'"' in block else None
+        places = [np.empty(0, np.int64)]
+        for needle in self._needles:
+            gaps = np.fromiter(map(len, block.split(needle)), np.int64)[:-1]
+            if unquoted and unquoted.count(needle) != len(gaps):
+                return None
+            places.append(np.cumsum(gaps + len(needle)) - len(needle))
+        return np.concatenate(places)

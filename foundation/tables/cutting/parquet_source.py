@@ -1,0 +1,88 @@
+"""Reads every column of a Parquet file, mapped or not, within the limits."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from foundation.tables.cutting.arrow_leaves import leaf_cells, leaf_fields
+from foundation.tables.cutting.spans import Offsets
+from foundation.tables.layout import Limits
+from foundation.tables.parquet_file import (
+    ParquetFile,
+    column_chunk,
+    damaged,
+    leaf_batches,
+    rows_per_batch,
+)
+
+_VALUE_BYTES = 8
+
+
+class ParquetSource:
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        self.data = data
+        self.limits = limits
+        self._reader = ParquetFile(data, [], limits)
+        self._file = self._reader.open(coerce_int96_timestamp_unit="us")
+        self.metadata: pq.FileMetaData = self._file.metadata
+        self.schema: pa.Schema = self._file.schema_arrow
+        self.groups = range(self.metadata.num_row_groups)
+        self.leaves = [leaf for field in self.schema for leaf in leaf_fields(field)]
+        self.paths: list[list[str]] = self._file.reader.column_paths
+        self.columns = list(map(self.metadata.schema.column, range(len(self.paths))))
+        self.has_int96 = any(column.physical_type == "INT96" for column in self.columns)
+
+    def open(self, int96_unit: str) -> pq.ParquetFile:
+        return self._reader.open(coerce_int96_timestamp_unit=int96_unit)
+
+    def chunks(self, leaf: int) -> list[pq.ColumnChunkMetaData]:
+        return [column_chunk(self._file, group, leaf) for group in self.groups]
+
+    def cells(self, leaf: int) -> Iterator[tuple[pa.Array, Offsets]]:
+        """A leaf column's values in batches, with the row of the file that each is in."""
+        start = end = 0
+        for group in self.groups:
+            end += self.metadata.row_group(group).num_rows
+            batch_rows = rows_per_batch(self._row_bytes(group, leaf))
+            for batch in leaf_batches(self._file, group, leaf, batch_rows):
+                batch.validate()
+                values, rows = leaf_cells(batch)
+                yield values, rows + start
+                start += len(batch)
+            if start != end:
+                raise damaged()
+
+    def dictionaries(self, leaf: int) -> Iterator[pa.Array]:
+        """Each row group's dictionary page, with the entries that no row uses."""
+        if self.columns[leaf].physical_type != "BYTE_ARRAY":
+            return
+        file = self._reader.open(read_dictionary=[leaf])
+        for group, chunk in enumerate(self.chunks(leaf)):
+            if is_dictionary_encoded(chunk) and self.metadata.row_group(group).num_rows:
+                values, _ = leaf_cells(next(leaf_batches(file, group, leaf, 1)))
+                if isinstance(values, pa.DictionaryArray):
+                    yield values.dictionary
+
+    def batches(self, group: int, int96_unit: str) -> Iterator[pa.RecordBatch]:
+        row_bytes = sum(self._row_bytes(group, leaf) for leaf in range(len(self.leaves)))
+        file = self.open(int96_unit)
+        yield from file.iter_batches(rows_per_batch(row_bytes), [group], use_threads=False)
+
+    def _row_bytes(self, group: int, leaf: int) -> int:
+        chunk = column_chunk(self._file, group, leaf)
+        rows = max(1, self.metadata.row_group(group).num_rows)
+        self.limits.check_decoded_bytes(chunk.total_uncompressed_size // self._parts(rows))
+        value_bytes = _VALUE_BYTES + self._reader.longest_repeatable_value(chunk, group, leaf)
+        if self.columns[leaf].max_repetition_level:
+            # Nothing says how the values are spread, so one batch could hold them all.
+            self.limits.check_decoded_bytes(chunk.num_values * value_bytes)
+        return int(value_bytes + chunk.total_uncompressed_size // rows)
+
+    @staticmethod
+    def _parts(rows: int) -> int:
+        return max(1, rows // rows_per_batch(0))
+
+
+def is_dictionary_encoded(chunk: pq.ColumnChunkMetaData) -> bool:
+    return any("DICTIONARY" in encoding for encoding in chunk.encodings)
