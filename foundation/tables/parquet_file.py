@@ -127,9 +127,11 @@ class ParquetFile:
         return int(pc.max(pc.binary_length(first_row.dictionary)).as_py() or 0)
 
 
-def column_chunk(file: pq.ParquetFile, group: int, leaf: int) -> pq.ColumnChunkMetaData:
+def column_chunk(
+    file: pq.ParquetFile, group: int, leaf: int, along: Sequence[int] = ()
+) -> pq.ColumnChunkMetaData:
     # On damaged chunk metadata a read raises, whereas `column` aborts the process.
-    next(leaf_batches(file, group, leaf, rows=0), None)
+    next(leaf_batches(file, group, leaf, rows=0, along=along), None)
     return file.metadata.row_group(group).column(leaf)
 
 
@@ -137,9 +139,12 @@ def rows_per_batch(row_bytes: int) -> int:
     return max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(1, row_bytes)))
 
 
-def leaf_batches(file: pq.ParquetFile, group: int, leaf: int, rows: int) -> Iterator[pa.Array]:
+def leaf_batches(
+    file: pq.ParquetFile, group: int, leaf: int, rows: int, along: Sequence[int] = ()
+) -> Iterator[pa.Array]:
+    """`along` are the leaves, this one among them, of a column that can only be read whole."""
     # By index, since the name "a.b" would also select field b of a struct a.
-    for batch in file.reader.iter_batches(rows, [group], [leaf], use_threads=False):
+    for batch in file.reader.iter_batches(rows, [group], list(along or [leaf]), use_threads=False):
         yield batch.column(0)
 
 

@@ -17,16 +17,54 @@ def leaf_fields(field: pa.Field) -> Iterator[pa.Field]:
         yield from leaf_fields(kind.field(index))
 
 
-def leaf_cells(array: pa.Array) -> tuple[pa.Array, Offsets]:
-    """The values of an array that has one leaf, and the row that each is in."""
-    rows = np.arange(len(array))
-    while (nested := _unwrapped(array)).type.num_fields:
-        if pa.types.is_struct(nested.type):
-            (array,) = nested.flatten()
-        else:
-            rows = np.repeat(rows, pc.list_value_length(nested).fill_null(0).to_numpy())
-            array = nested.flatten()
-    return array, rows
+def with_leaf_fields(schema: pa.Schema, change: Callable[[pa.Field], pa.Field]) -> pa.Schema:
+    """Calls `change` on each leaf in order. Changes inside an extension type are dropped."""
+
+    def changed(field: pa.Field) -> pa.Field:
+        kind = field.type
+        if isinstance(kind, pa.BaseExtensionType):
+            changed(field.with_type(kind.storage_type))
+            return field
+        children = [changed(kind.field(index)) for index in range(kind.num_fields)]
+        return field.with_type(_with_children(kind, children)) if children else change(field)
+
+    return pa.schema(list(map(changed, schema)), schema.metadata)
+
+
+def _with_children(kind: pa.DataType, children: list[pa.Field]) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(children)
+    if pa.types.is_map(kind):
+        return pa.map_(*children[0].type, keys_sorted=kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(children[0])
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(children[0], kind.list_size)
+    return pa.list_(children[0]) if pa.types.is_list(kind) else kind
+
+
+def without_views(schema: pa.Schema) -> pa.Schema:
+    """Arrow cannot filter string views, which Parquet stores like any other strings."""
+
+    def plain(field: pa.Field) -> pa.Field:
+        if pa.types.is_string_view(field.type):
+            return field.with_type(pa.large_string())
+        return field.with_type(pa.large_binary()) if pa.types.is_binary_view(field.type) else field
+
+    return with_leaf_fields(schema, plain)
+
+
+def leaf_cells(array: pa.Array, rows: Offsets) -> Iterator[tuple[pa.Array, Offsets]]:
+    """The values of each leaf, and which of the array's `rows` each value is in."""
+    nested = _unwrapped(array)
+    if pa.types.is_struct(nested.type):
+        for child in nested.flatten():
+            yield from leaf_cells(child, rows)
+    elif nested.type.num_fields:
+        lengths = pc.list_value_length(nested).fill_null(0).to_numpy()
+        yield from leaf_cells(nested.flatten(), np.repeat(rows, lengths))
+    else:
+        yield array, rows
 
 
 def with_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:

@@ -47,7 +47,8 @@ class StoredText:
         if not (np.isin(self._at(starts - 1), (_CR, _LF)) & (ends_line | is_last)).all():
             return None
         is_crlf = (self._at(ends) == _CR) & (self._at(ends + 1) == _LF)
-        return np.column_stack([starts, ends + ends_line + is_crlf]) * self._units.itemsize
+        lines: Offsets = np.column_stack([starts, ends + ends_line + is_crlf])
+        return lines * self._units.itemsize
 
     def _at(self, places: Offsets) -> Offsets:
         units = self._units.take(places, mode="clip").astype(np.int64)

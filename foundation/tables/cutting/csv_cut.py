@@ -10,8 +10,8 @@ from foundation.tables.csv_file import read_head
 from foundation.tables.csv_header import Row
 from foundation.tables.cutting import outcome
 from foundation.tables.cutting.csv_bytes import StoredText
-from foundation.tables.cutting.csv_suspects import Needles
 from foundation.tables.cutting.csv_survey import CsvFindings, CsvView, survey_csv
+from foundation.tables.cutting.csv_suspects import Needles
 from foundation.tables.cutting.id_columns import IdColumn
 from foundation.tables.cutting.mentions import Mentions
 from foundation.tables.cutting.spans import Offsets, without_spans

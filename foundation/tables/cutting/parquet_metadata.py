@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from foundation.tables.cutting.arrow_leaves import leaf_fields
+from foundation.tables.cutting.arrow_leaves import leaf_fields, with_leaf_fields
 from foundation.tables.cutting.mentions import Mentions
 from foundation.tables.cutting.parquet_source import ParquetSource
 from foundation.tables.violations import storable
@@ -59,17 +59,13 @@ def pruned_metadata(
     leaves = iter(range(len(source.leaves)))
 
     def prune(field: pa.Field) -> pa.Field:
-        if field.type.num_fields:
-            children = [prune(field.type.field(index)) for index in range(field.type.num_fields)]
-            return field.with_type(_with_children(field.type, children))
         if (values := used.get(next(leaves))) is None:
             return field
         kept = (value.encode() for value in _listed_values(field) if value in values)
         listing = b"".join(b"%d;%b" % (len(value), value) for value in kept)
         return field.with_metadata(field.metadata | {_ENUM_VALUES: listing})
 
-    stored = _stored_schema(source)
-    schema = pa.schema(list(map(prune, stored)), stored.metadata)
+    schema = with_leaf_fields(_stored_schema(source), prune)
     return metadata | {_ARROW_SCHEMA: base64.b64encode(schema.serialize())}
 
 
@@ -82,16 +78,6 @@ def _with_nested(field: pa.Field) -> Iterator[pa.Field]:
     yield field
     for index in range(field.type.num_fields):
         yield from _with_nested(field.type.field(index))
-
-
-def _with_children(kind: pa.DataType, children: list[pa.Field]) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct(children)
-    if pa.types.is_large_list(kind):
-        return pa.large_list(children[0])
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(children[0], kind.list_size)
-    return pa.list_(children[0]) if pa.types.is_list(kind) else kind
 
 
 def _listed_values(field: pa.Field) -> list[str]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foundation.tables.cutting.arrow_leaves import are_identical, with_leaves
+from foundation.tables.cutting.arrow_leaves import are_identical, with_leaves, without_views
 from foundation.tables.cutting.mentions import Mask
 from foundation.tables.cutting.parquet_layout import has_same_types, writer_options
 from foundation.tables.cutting.parquet_metadata import enum_values, pruned_metadata
@@ -45,7 +45,7 @@ class _Rewrite:
         }
 
     def write(self, unit: str) -> bytes | None:
-        schema = self._source.open(unit).schema_arrow
+        schema = without_views(self._source.open(unit).schema_arrow)
         if (options := writer_options(self._source, schema)) is None:
             return None
         used_by_enums = {
@@ -66,12 +66,12 @@ class _Rewrite:
             written.metadata.num_rows == self._keep.sum()
             and written.schema.equals(self._source.schema)
             and has_same_types(written.metadata, self._source.metadata)
-            and all(self._has_same_values(written.open(unit), unit) for unit in self.units)
+            and all(self._has_same_values(written, unit) for unit in self.units)
         )
 
-    def _has_same_values(self, written: pq.ParquetFile, unit: str) -> bool:
+    def _has_same_values(self, written: ParquetSource, unit: str) -> bool:
         for group, expected in enumerate(self._remaining(unit)):
-            found = pa.concat_batches(written.read_row_group(group, use_threads=False).to_batches())
+            found = pa.concat_batches(list(written.batches(group, unit)))
             if not all(map(are_identical, expected.columns, found.columns)):
                 return False
         return True

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foundation.tables.cutting.arrow_leaves import leaf_cells, leaf_fields
+from foundation.tables.cutting.arrow_leaves import leaf_cells, leaf_fields, without_views
 from foundation.tables.cutting.spans import Offsets
 from foundation.tables.layout import Limits
 from foundation.tables.parquet_file import (
@@ -15,6 +16,7 @@ from foundation.tables.parquet_file import (
     leaf_batches,
     rows_per_batch,
 )
+from foundation.tables.reader import ROWS_PER_PART
 
 _VALUE_BYTES = 8
 
@@ -28,7 +30,10 @@ class ParquetSource:
         self.metadata: pq.FileMetaData = self._file.metadata
         self.schema: pa.Schema = self._file.schema_arrow
         self.groups = range(self.metadata.num_row_groups)
-        self.leaves = [leaf for field in self.schema for leaf in leaf_fields(field)]
+        self.leaves: list[pa.Field] = []
+        self._read_together: list[range] = []
+        for field in self.schema:
+            self._add_leaves(field)
         self.paths: list[list[str]] = self._file.reader.column_paths
         self.columns = list(map(self.metadata.schema.column, range(len(self.paths))))
         self.has_int96 = any(column.physical_type == "INT96" for column in self.columns)
@@ -37,18 +42,18 @@ class ParquetSource:
         return self._reader.open(coerce_int96_timestamp_unit=int96_unit)
 
     def chunks(self, leaf: int) -> list[pq.ColumnChunkMetaData]:
-        return [column_chunk(self._file, group, leaf) for group in self.groups]
+        return [self._chunk(group, leaf) for group in self.groups]
 
     def cells(self, leaf: int) -> Iterator[tuple[pa.Array, Offsets]]:
         """A leaf column's values in batches, with the row of the file that each is in."""
+        along = self._read_together[leaf]
         start = end = 0
         for group in self.groups:
             end += self.metadata.row_group(group).num_rows
-            batch_rows = rows_per_batch(self._row_bytes(group, leaf))
-            for batch in leaf_batches(self._file, group, leaf, batch_rows):
+            batch_rows = rows_per_batch(sum(self._row_bytes(group, other) for other in along))
+            for batch in leaf_batches(self._file, group, leaf, batch_rows, along):
                 batch.validate()
-                values, rows = leaf_cells(batch)
-                yield values, rows + start
+                yield list(leaf_cells(batch, start + np.arange(len(batch))))[along.index(leaf)]
                 start += len(batch)
             if start != end:
                 raise damaged()
@@ -60,28 +65,43 @@ class ParquetSource:
         file = self._reader.open(read_dictionary=[leaf])
         for group, chunk in enumerate(self.chunks(leaf)):
             if is_dictionary_encoded(chunk) and self.metadata.row_group(group).num_rows:
-                values, _ = leaf_cells(next(leaf_batches(file, group, leaf, 1)))
+                self._check_size(chunk, group)
+                first_row = next(leaf_batches(file, group, leaf, 1))
+                values, _ = next(leaf_cells(first_row, np.arange(1)))
                 if isinstance(values, pa.DictionaryArray):
                     yield values.dictionary
 
     def batches(self, group: int, int96_unit: str) -> Iterator[pa.RecordBatch]:
         row_bytes = sum(self._row_bytes(group, leaf) for leaf in range(len(self.leaves)))
         file = self.open(int96_unit)
-        yield from file.iter_batches(rows_per_batch(row_bytes), [group], use_threads=False)
+        schema = without_views(file.schema_arrow)
+        for batch in file.iter_batches(rows_per_batch(row_bytes), [group], use_threads=False):
+            yield batch if batch.schema.equals(schema) else batch.cast(schema)
+
+    def _add_leaves(self, field: pa.Field) -> None:
+        first = len(self.leaves)
+        self.leaves += leaf_fields(field)
+        leaves = range(first, len(self.leaves))
+        # Arrow reads no single leaf of an extension type, such as a pandas interval.
+        is_extension = isinstance(field.type, pa.BaseExtensionType)
+        self._read_together += [leaves if is_extension else range(n, n + 1) for n in leaves]
+
+    def _chunk(self, group: int, leaf: int) -> pq.ColumnChunkMetaData:
+        return column_chunk(self._file, group, leaf, self._read_together[leaf])
 
     def _row_bytes(self, group: int, leaf: int) -> int:
-        chunk = column_chunk(self._file, group, leaf)
-        rows = max(1, self.metadata.row_group(group).num_rows)
-        self.limits.check_decoded_bytes(chunk.total_uncompressed_size // self._parts(rows))
+        chunk = self._chunk(group, leaf)
+        self._check_size(chunk, group)
         value_bytes = _VALUE_BYTES + self._reader.longest_repeatable_value(chunk, group, leaf)
+        rows = max(1, self.metadata.row_group(group).num_rows)
         if self.columns[leaf].max_repetition_level:
             # Nothing says how the values are spread, so one batch could hold them all.
             self.limits.check_decoded_bytes(chunk.num_values * value_bytes)
         return int(value_bytes + chunk.total_uncompressed_size // rows)
 
-    @staticmethod
-    def _parts(rows: int) -> int:
-        return max(1, rows // rows_per_batch(0))
+    def _check_size(self, chunk: pq.ColumnChunkMetaData, group: int) -> None:
+        parts = max(1, self.metadata.row_group(group).num_rows // ROWS_PER_PART)
+        self.limits.check_decoded_bytes(chunk.total_uncompressed_size // parts)
 
 
 def is_dictionary_encoded(chunk: pq.ColumnChunkMetaData) -> bool:

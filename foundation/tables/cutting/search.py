@@ -94,7 +94,8 @@ def _members(data: bytes) -> Iterator[IO[bytes]]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             yield from map(archive.open, _worth_searching(archive.namelist()))
     elif data.startswith(b"\xfd"):
-        yield lzma.LZMAFile(io.BytesIO(data))
+        with lzma.LZMAFile(io.BytesIO(data)) as stream:
+            yield stream
     elif codec := _CODEC_BY_FIRST_BYTE.get(data[0]):
         yield pa.CompressedInputStream(pa.BufferReader(data), codec)
     else:
