@@ -187,6 +187,12 @@ def test_a_type_that_the_writer_would_change_keeps_the_file(tmp_path):
     assert (*verdict(result), result.rows_kept) == ("kept", "unfaithful_rewrite", 1)
 
 
+@pytest.mark.parametrize(("start", "outcome"), [(0, "rewritten"), (100, "kept")])
+def test_a_range_index_keeps_the_file_unless_it_only_counts_rows(start, outcome):
+    frame = pd.DataFrame({"id": IDS}, pd.RangeIndex(start, start + 5, name="order"))
+    assert cut_parquet(written_by(frame.to_parquet), ID).outcome == outcome
+
+
 def test_expansion_stays_within_the_limits():
     limits = replace(LIMITS, max_decoded_bytes=1 << 20)
     ids = ["a", "b"] * 2000

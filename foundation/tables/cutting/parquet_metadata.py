@@ -43,6 +43,14 @@ def metadata_names_id(source: ParquetSource, mentions: Mentions) -> bool:
     )
 
 
+def has_labels_by_position(source: ParquetSource) -> bool:
+    """pandas stores an evenly spaced index as a range, which fits no other number of rows."""
+    with suppress(ValueError, LookupError, TypeError):
+        (index,) = json.loads(source.metadata.metadata[b"pandas"])["index_columns"]
+        return index["name"] is not None and (index["start"], index["step"]) != (0, 1)
+    return False
+
+
 def enum_values(source: ParquetSource) -> list[list[str]]:
     """For each leaf, the categories that polars lists for an Enum."""
     leaves = (leaf for field in _stored_schema(source) for leaf in leaf_fields(field))

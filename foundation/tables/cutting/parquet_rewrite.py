@@ -10,7 +10,11 @@ import pyarrow.parquet as pq
 from foundation.tables.cutting.arrow_leaves import are_identical, with_leaves, without_views
 from foundation.tables.cutting.mentions import Mask
 from foundation.tables.cutting.parquet_layout import has_same_types, writer_options
-from foundation.tables.cutting.parquet_metadata import enum_values, pruned_metadata
+from foundation.tables.cutting.parquet_metadata import (
+    enum_values,
+    has_labels_by_position,
+    pruned_metadata,
+)
 from foundation.tables.cutting.parquet_source import ParquetSource
 
 # Nanoseconds wrap around outside 1677 to 2262 and microseconds drop digits, so a faithful copy
@@ -24,6 +28,8 @@ def rewrite_parquet(source: ParquetSource, keep: Mask) -> ParquetSource | None:
     leaves = range(len(source.leaves))
     if any(chunk.metadata for leaf in leaves for chunk in source.chunks(leaf)):
         return None  # The writer has no way to put metadata on a column chunk.
+    if has_labels_by_position(source) and not keep.all():
+        return None
     rewrite = _Rewrite(source, keep)
     for unit in rewrite.units:
         if (data := rewrite.write(unit)) is not None:
@@ -57,6 +63,7 @@ class _Rewrite:
         with pq.ParquetWriter(sink, schema, **options) as writer:
             for rows in self._remaining(unit):
                 writer.write_batch(self._pruned(rows), row_group_size=len(rows))
+                self._source.limits.check_decoded_bytes(sink.tell() - 2 * len(self._source.data))
             if metadata := pruned_metadata(self._source, used_by_enums):
                 writer.add_key_value_metadata(metadata)
         return bytes(sink.getvalue())

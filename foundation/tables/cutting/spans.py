@@ -1,4 +1,6 @@
-"""Picks runs of bytes out of a buffer, or drops them from it, in one native pass."""
+"""Picks runs of bytes out of a buffer, or drops them from it."""
+
+import io
 
 import numpy as np
 import pyarrow as pa
@@ -23,5 +25,11 @@ def joined(runs: pa.Array) -> bytes:
 
 def without_spans(data: bytes, spans: Offsets) -> bytes:
     """The spans are (start, end) pairs, in order and not overlapping."""
-    runs = pieces(data, np.concatenate([[0], spans.ravel(), [len(data)]]))
-    return joined(runs.take(np.arange(0, len(runs), 2)))
+    starts, ends = np.append(0, spans[:, 1]), np.append(spans[:, 0], len(data))
+    has_bytes = starts < ends
+    # Unlike an Arrow buffer, this becomes bytes without a second copy of the file.
+    rest = io.BytesIO()
+    rest.writelines(
+        map(memoryview(data).__getitem__, map(slice, starts[has_bytes], ends[has_bytes]))
+    )
+    return rest.getvalue()
