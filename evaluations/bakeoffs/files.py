@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -75,8 +76,9 @@ def files_of(actor: Actor, request: dict[str, Any]) -> Files:
         name: str = part
         if part in ("model", "comparator"):
             name = stem = given.get("name") or PurePath(uploads[0].file_name).stem[:190] or part
+            numbered = (f"{stem}-{number}" for number in count(2))
             while name in names:
-                name = f"{stem}-{len(names)}" if name == stem else f"{name}_"
+                name = next(numbered)
             names.add(name)
         return File(
             part,

@@ -1,7 +1,7 @@
 """The preflight's checks on one label, each in words and in numbers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,10 +12,11 @@ from comparators.scores import Scores
 from evaluations.arms import Arm, HoldOut, UnfitScores, arm_of, require_full_coverage
 from evaluations.bakeoffs.files import File
 from evaluations.report.warnings import is_staler
-from evaluations.report.wording import duration, listed, share
+from evaluations.report.wording import duration, listed, masked_in_words, share
 from foundation.jobs.failures import JobFailure
 from metrics_core.guards import MIN_ENTITIES
 from metrics_core.ranking import rank
+from metrics_core.registry import find_metric
 from protocols.banding import banding_policy
 from protocols.models import Protocol
 
@@ -60,18 +61,17 @@ class LabelChecks:
         self._policy = banding_policy(protocol.banding_policy)
         self._is_latest = hold_out.targets["entity"].is_last_distinct()
 
-    def targets(self, counts: dict[str, Any]) -> Iterator[Finding]:
+    def targets(self, counts: dict[str, Any], *, has_features: bool) -> Iterator[Finding]:
         masked = counts["n_masked"]
-        immature = masked.get("not_matured", 0)
-        words = (
-            f"{immature:,} targets are too recent for their outcomes to be known, and are left out."
-        )
-        yield self._finding(
-            "immature_targets",
-            bool(immature),
-            words if immature else "Every target has matured.",
-            n_masked=masked,
-        )
+        words = f"It leaves out {masked_in_words(masked)}." if masked else "No target is left out."
+        check = "immature_targets" if "not_matured" in masked else "masked_targets"
+        yield self._finding(check, bool(masked), words, n_masked=masked)
+        if self._hold_out.label.is_timeless:
+            words = "The files have no times, so nothing can show whether a score saw its outcome."
+            yield self._finding("point_in_time_not_checked", True, words)
+        if self._protocol.reference_checks and not (has_features and counts["n_targets"]["train"]):
+            words = "The reference checks need features and a train split, and would be skipped."
+            yield replace(self._finding("reference_checks", True, words), severity="error")
         if missing := counts.get("n_listed_without_target"):
             words = f"{missing:,} of the test ids have no target."
             yield self._finding("test_ids", True, words, n_listed_without_target=missing)
@@ -81,11 +81,15 @@ class LabelChecks:
         self, files: Sequence[tuple[File, ScoreFile, Scores]], known_ids: pl.Series
     ) -> Iterator[Finding]:
         arms: dict[File, Arm] = {}
+        is_timed = not self._hold_out.label.is_timeless
         for file, score_file, scores in files:
-            yield self._overlap(file, scores.keys["entity"].unique(), known_ids)
+            yield self._overlap(file, scores.keys["entity"].drop_nulls().unique(), known_ids)
             try:
                 arms[file] = arm = arm_of(score_file, scores, self._hold_out)
-                yield self._finding("point_in_time_violation", False, "No row would leak.", file)
+                if is_timed:
+                    yield self._finding(
+                        "point_in_time_violation", False, "No row would leak.", file
+                    )
                 if file.part == "model":
                     require_full_coverage(score_file, arm, self._hold_out)
             except UnfitScores as unfit:
@@ -102,7 +106,9 @@ class LabelChecks:
             yield self._coverage(file, arm)
             if self._hold_out.task == "binary" and self._policy.min_scores:
                 yield from self._bands(file, arm)
-        yield from self._staleness(arms)
+            yield from self._probabilities(file, arm)
+        if is_timed:
+            yield from self._staleness(arms)
 
     def _support(self) -> Finding:
         targets = self._hold_out.targets
@@ -112,15 +118,33 @@ class LabelChecks:
             by_class = targets.group_by("value").agg(pl.col("entity").n_unique())["entity"]
             fewest = min(by_class.to_list()) if len(by_class) > 1 else 0
             words += f", {fewest:,} of them with the rarest outcome"
-        problems = []
-        if fewest < MIN_ENTITIES:
-            problems.append(f" A verdict needs {MIN_ENTITIES}.")
-        if max(self._policy.list_size or 0, self._policy.alert_budget or 0) >= entities:
-            problems.append(" The list or the alert budget would hold everyone, and not be judged.")
         facts = {"n_targets": targets.height, "n_entities": entities, "n_in_smallest_class": fewest}
-        return self._finding(
-            "support", bool(problems), f"{words}.{''.join(problems)}", None, **facts
+        problems = [f" A verdict needs {MIN_ENTITIES}."] if fewest < MIN_ENTITIES else []
+        for metric in map(find_metric, self._protocol.metrics):
+            everyone = {"n_covered": entities, "n_entities": entities}
+            if metric.top and self._policy.n_top(metric.top.size, **everyone) == entities:
+                problems.append(
+                    f" The list of {metric.name} would hold everyone, and not be judged."
+                )
+        severity: Severity = "error" if problems else "ok"
+        return Finding(
+            "support",
+            severity,
+            f"{words}.{''.join(problems)}",
+            None,
+            self._hold_out.label.name,
+            facts,
         )
+
+    def _probabilities(self, file: File, arm: Arm) -> Iterator[Finding]:
+        needing = [name for name in ("brier", "log_loss") if name in self._protocol.metrics]
+        if needing and self._hold_out.task == "binary":
+            scores = np.asarray(arm.scores)[arm.covered]
+            if ((scores < 0) | (scores > 1)).any():
+                words = f"Its scores are not all from 0 to 1, as {listed(needing)} needs."
+                yield replace(
+                    self._finding("scores_not_probabilities", True, words, file), severity="error"
+                )
 
     def _overlap(self, file: File, ids: pl.Series, known: pl.Series) -> Finding:
         shared = int(ids.is_in(known.implode()).sum())

@@ -13,7 +13,7 @@ from evaluations.arms import HoldOut
 from evaluations.bakeoffs import findings
 from evaluations.bakeoffs.files import File
 from evaluations.bakeoffs.sequence import Sequence
-from foundation.datasets.snapshots import Snapshot
+from foundation.datasets.snapshots import Snapshot, own_features
 from foundation.datasets.splits import SPLITS
 from foundation.errors import Refusal
 from foundation.jobs.failures import JobFailure
@@ -62,7 +62,9 @@ def preflight(sequence: Sequence, step: Callable[[float], None]) -> list[dict[st
                 snapshot.targets(target_file, split)["entity"] for split in SPLITS
             ).unique()
             about = findings.LabelChecks(hold_out, protocol)
-            found += about.targets(counts)
+            found += about.targets(
+                counts, has_features=bool(dataset.features_key or own_features(hold_out.targets))
+            )
             found += about.score_files(
                 [
                     (file, each, read[file])

@@ -8,6 +8,7 @@ from evaluations.bakeoffs.records import settled
 from evaluations.bakeoffs.sequence import Sequence
 from evaluations.models import Evaluation
 from evaluations.services import request_evaluation
+from foundation.entities.turns import after_erasures
 from foundation.errors import Refusal
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt
@@ -15,6 +16,7 @@ from foundation.projects.access import Actor
 from foundation.projects.models import Role
 
 
+@after_erasures
 def run_bakeoff(bakeoff: Bakeoff, attempt: Attempt) -> None:
     actor = Actor(bakeoff.requested_by, bakeoff.environment, Role.ANALYST)
     sequence = Sequence(actor, bakeoff.request)

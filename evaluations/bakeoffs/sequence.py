@@ -7,13 +7,13 @@ from evaluations.bakeoffs.choosing import Chooser
 from evaluations.bakeoffs.files import File, files_of
 from evaluations.bakeoffs.label_task import infer_task
 from evaluations.bakeoffs.records import Records, settled
+from evaluations.report.wording import masked_in_words
 from foundation.datasets.definitions import window_task
 from foundation.datasets.models import Dataset, Label, Source
 from foundation.errors import InvalidArgument
 from foundation.projects.access import Actor
 from foundation.tables.columns import column_key
 from foundation.tables.violations import quoted
-from foundation.uploads.reading import read_upload
 from metrics_core.registry import primary_metric
 from protocols.criteria import CHECKS
 from protocols.models import Protocol
@@ -65,24 +65,36 @@ class Sequence:
 
     def protocol(self, labels: list[Label], comparators: list[ScoreFile]) -> Protocol:
         primary: list[Any] = [label.task for label in labels]
+        metrics = self._request.get("metrics") or [*dict.fromkeys(map(primary_metric, primary))]
+        if idle := sorted(set(self._request.get("margins", ())) - set(metrics)):
+            raise InvalidArgument(
+                "margin_without_criterion",
+                f"{idle[0]} has a margin, but is not a criterion. Make it a metric too.",
+            )
         return self._records.protocol(
             **_only(self._request, "name", "margins", "banding_policy", "min_coverage"),
             provenance=Protocol.Provenance.EXPLORATORY.value,
             label_ids=[label.id for label in labels],
-            metrics=self._request.get("metrics") or [*dict.fromkeys(map(primary_metric, primary))],
+            metrics=metrics,
             comparator_ids=[comparator.id for comparator in comparators],
             reference_checks=self._checks(),
         )
 
     def dataset(self, labels: list[Label], protocol: Protocol | None) -> Dataset:
         events = self.files.events
-        return self._records.dataset(
+        dataset = self._records.dataset(
             protocol,
             label_ids=[label.id for label in labels],
             split=self._split(),
             event_source_ids=self._event_source_ids,
             **_only(events.options if events else {}, "repeated_events"),
         )
+        for label, counts in zip(labels, (dataset.manifest or {})["labels"], strict=True):
+            if masked := counts["n_masked"]:
+                self.chooser.note(
+                    "masked", f"{quoted(label.name)} leaves out {masked_in_words(masked)}"
+                )
+        return dataset
 
     def _checks(self) -> list[str]:
         """All of them, once there is something to learn from."""
@@ -145,8 +157,8 @@ class Sequence:
         columns = file.mapping["labels"]
         if "task" in file.options or "positive_value" in file.options:
             return dict.fromkeys(columns, file.options.get("task", Label.Task.BINARY.value))
-        table = read_upload(file.uploads[0], [file.mapping["entity_id"], *columns])
-        tasks = {column: str(infer_task(table, column)) for column in columns}
+        id_column = file.mapping["entity_id"]
+        tasks = {each: str(infer_task(file.uploads[0], each, beside=id_column)) for each in columns}
         for column, task in tasks.items():
             self.chooser.note("task", f"{quoted(column)} is {task}", file)
         return tasks

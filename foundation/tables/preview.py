@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
@@ -23,7 +23,8 @@ from foundation.tables.violations import UnusableFile, storable
 
 Kind = Literal["number", "time", "text", "empty"]
 
-_SAMPLED_ROWS = 1000
+_SAMPLED_ROWS = 100
+_MOST_SAMPLED_BYTES = 1 << 20
 _MOST_SAMPLED_COLUMNS = 100
 
 
@@ -46,13 +47,14 @@ def preview(data: bytes, *, file_format: str, limits: Limits) -> list[Column]:
 
 def _parquet_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
     found: list[tuple[str, Kind]] = []
+    modest = replace(limits, max_decoded_bytes=_MOST_SAMPLED_BYTES)
     for field in ParquetFile(data, [], limits).schema:
         kind = _kind_of_type(field.type)
         # Times and numbers are often stored as text. A column that cannot be read stays text.
         if kind == "text" and len(found) < _MOST_SAMPLED_COLUMNS:
             with suppress(UnusableFile):
                 key = column_key(field.name)
-                for rows in islice(ParquetFile(data, [key], limits).parts([key], _SAMPLED_ROWS), 1):
+                for rows in islice(ParquetFile(data, [key], modest).parts([key], _SAMPLED_ROWS), 1):
                     kind = _kind_of_cells(decoded(rows.cells[key]))
         found.append((field.name, kind))
     return found
@@ -87,7 +89,13 @@ def _table_rows(rows: Sequence[Row]) -> list[Row]:
     filled = [sum(bool(cell.strip()) for cell in row.cells) for row in rows]
     # A header may leave the name of an index column empty.
     enough = max(min(width, 2), min(width - 1, max(filled, default=0)))
-    return rows[next((place for place, count in enumerate(filled) if count >= enough), 0) :]
+    start = next((place for place, count in enumerate(filled) if count >= enough), 0)
+    # Above the names there may be a row that groups them, with gaps, and a data row has numbers.
+    for place, row in enumerate(rows[start + 1 : start + 2], start + 1):
+        is_names = filled[place] == width and not any(map(looks_like_data, row.cells))
+        if is_names and not all(cell.strip() for cell in rows[start].cells[1:]):
+            return rows[place:]
+    return rows[start:]
 
 
 def _is_split(rows: Sequence[Row]) -> bool:

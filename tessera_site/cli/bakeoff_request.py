@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -20,6 +20,10 @@ _COLUMN_ROLES = {
 _LISTS = {"labels", "features", "values"}
 _JSON = {"scores", "score_map", "where", "maturation_days"}
 _TIMES = {"as_of_value", "as_of_until", "observed_at_value"}
+_OPTIONS = {
+    *("timezone", "time_format", "task", "positive_value", "score_transform", "missing_scores"),
+    *("repeated_events", "score_map", "where", "maturation_days", *_TIMES),
+}
 _PROTOCOL_FIELDS = {
     "name",
     "metrics",
@@ -31,6 +35,10 @@ _PROTOCOL_FIELDS = {
 
 
 def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
+    for flag, given in flags.items():
+        # An unset variable in a script must not turn a gate into a mere bar.
+        if given == "" or (isinstance(given, tuple) and "" in given):
+            raise BadInput(f"--{flag.replace('_', '-')} was given an empty value.")
     zone = _zone(flags["timezone"])
     request = _files(flags, zone)
     if flags["protocol"]:
@@ -89,6 +97,10 @@ def _apply(setting: str, files: dict[str, Any], zone: ZoneInfo) -> None:
     name, _, key = target.rpartition(".")
     if not equals or name not in files:
         raise BadInput(f"--set takes FILE.KEY=VALUE, where FILE is one of: {', '.join(files)}.")
+    if key not in _COLUMN_ROLES | _OPTIONS:
+        raise BadInput(
+            f"--set {target}: KEY is one of {', '.join(sorted(_COLUMN_ROLES | _OPTIONS))}."
+        )
     value: Any = text
     if key in _JSON or (key in _LISTS and text.startswith("[")):
         try:
@@ -110,7 +122,7 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
             )
     try:
         declared = yaml.safe_load(Path(flags["protocol"]).read_bytes())
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise BadInput(f"The protocol is not YAML or JSON. {error}") from None
     known = _PROTOCOL_FIELDS | {"labels", "comparators"}
     if not isinstance(declared, dict) or not set(declared) <= known:
@@ -165,11 +177,12 @@ def _margin(text: str) -> tuple[str, float]:
 
 
 def _instant(text: str, zone: ZoneInfo) -> str:
-    """A bare date is its first moment in the zone. Anything else is left for the time rule."""
+    """A date or time with no offset is in the zone. Anything else is left for the time rule."""
     try:
-        return datetime.combine(date.fromisoformat(text), time(), zone).isoformat()
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return text
+    return text if moment.tzinfo else moment.replace(tzinfo=zone).isoformat()
 
 
 def _zone(name: str | None) -> ZoneInfo:

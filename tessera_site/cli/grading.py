@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tessera_site.client.base import BaseClient
 
 EXIT_CODES = {"pass": 0, "bar_only": 0, "fail": 1, "inconclusive": 3}
-VERIFY_EXIT_CODES = {"verified": 0, "mismatch": 1, "engine_changed": 3}
+VERIFY_EXIT_CODES = {"verified": 0, "mismatch": 1, "engine_changed": 3, "changed_by_erasure": 4}
 # Failures that are not the input's fault.
 _OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
 _COUNT = click.IntRange(min=1)
@@ -77,14 +77,16 @@ def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
         for block in failed:
             printing.print_failure(msgspec.to_builtins(block) | {"details": {"file": block.name}})
         sys.exit(EXIT_INTERNAL_ERROR if failed[0].reason in _OUR_FAULTS else BadInput.exit_code)
-    sys.exit(EXIT_CODES[outcome.overall])
+    verdict = outcome.report.verdict
+    is_measured = verdict and any(each.arm_value is not None for each in verdict.criteria)
+    sys.exit(EXIT_CODES[outcome.overall if is_measured else "inconclusive"])
 
 
 @click.command()
 @click.argument("report_id")
 @exit_codes
 def verify(report_id: str) -> None:
-    """Compute a report again, and compare fingerprints. Exits with 1 if they differ."""
+    """Compute a report again. Exits with 1 if they differ, 4 after an erasure."""
     with _client("Verifying") as client:
         result = client.verify(report_id)
     click.echo(f"{result.outcome}: {result.explanation}\nstored      {result.fingerprint}")

@@ -1,5 +1,8 @@
 """Runs a command against the local data folder."""
 
+import atexit
+import gc
+import os
 import traceback
 from collections.abc import Callable
 from functools import wraps
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 OPERATOR = "command line"
 EXIT_INTERNAL_ERROR = 5
 EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
 
 
 class BadInput(click.ClickException):
@@ -37,8 +41,10 @@ def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             raise BadInput(str(error)) from None
         except (KeyboardInterrupt, click.Abort):
             raise SystemExit(EXIT_INTERRUPTED) from None
-        except (click.ClickException, BrokenPipeError):
+        except click.ClickException:
             raise
+        except BrokenPipeError:
+            os._exit(EXIT_BROKEN_PIPE)  # Exiting normally would try the pipe again.
         except Exception:
             traceback.print_exc()
             raise SystemExit(EXIT_INTERNAL_ERROR) from None
@@ -66,6 +72,9 @@ def operator(project: "Project", environment: str = "live") -> "Actor":
 
 def start_locally() -> None:
     """Starts Django on a migrated database."""
+    # Loading the libraries makes a million lasting objects, none of them worth a collection.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from django.core.exceptions import ImproperlyConfigured
     from django.db import OperationalError
 
@@ -74,6 +83,9 @@ def start_locally() -> None:
     try:
         set_up_django()
         migrate()
+        from foundation.entities.secrecy import check_key
+
+        check_key()
     except ImproperlyConfigured as error:
         raise BadInput(str(error)) from None
     except OperationalError as error:

@@ -19,7 +19,20 @@ from evaluations.report.schema import Criterion, ModelReport, Report
 from tessera_site.client.base import Choice, Preflight
 
 _MOST_VIOLATIONS = 5
+_VALUES = {
+    "as_of_until": "last_target",
+    "as_of_value": "TIME",
+    "missing_scores": "uncovered",
+    "observed_at_value": "TIME",
+    "score_map": '{"High": 0.9, "Low": 0.1}',
+    "score_transform": "complement",
+}
 _SIGNS = {"ok": "ok", "warning": "WARNING", "error": "ERROR"}
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which here means that the model lost.
 
 
 @contextmanager
@@ -77,6 +90,10 @@ def print_verdict(report: Report) -> None:
         _say(f"\n{wording.gate_sentence(report)}")
     for note in notes:
         _say(f"\nNote: {note}")
+    for arm in dict.fromkeys(
+        each.arm for each in criteria if each.reason == "comparator_looks_inverted"
+    ):
+        _say(_example(names[arm], "score_transform"))
     _say(f"\nReport {report.report_id}")
 
 
@@ -101,7 +118,7 @@ def print_findings(preflight: Preflight) -> None:
 
 
 def print_failure(record: dict[str, Any]) -> None:
-    _say(f"Error: {record['message']}", stderr=True)
+    _say(f"Error: {record['message']}".replace("`ignore_times`", "--ignore-times"), stderr=True)
     _print_remedy(record["message"], record.get("details", {}), record)
 
 
@@ -113,13 +130,21 @@ def _print_remedy(message: str, details: dict[str, Any], record: dict[str, Any])
             facts = filter(None, [each.get("column"), each.get("reason"), each.get("entity")])
             _say(f"  row {each['row']:,}: {', '.join(facts)}", stderr=True)
     named = re.search(r"option `?(\w+)", message)
-    key = details.get("role") or (named and named[1])
-    if key and details.get("file"):
-        value = next(iter(details.get("candidates", [])), "VALUE")
-        if f"{key}_value" in message:
-            key, value = f"{key}_value", "TIME"
-        setting = shlex.quote(f"{details['file']}.{key}={value}")
-        _say(f"For example: --set {setting}", stderr=True)
+    if (key := details.get("role") or (named and named[1])) and details.get("file"):
+        _say(_example(details["file"], key, details.get("candidates", [])), stderr=True)
+
+
+def _example(file: str, key: str, candidates: Sequence[str] = ()) -> str:
+    if key == "timezone":
+        return "For example: --timezone UTC"
+    value = (
+        candidates[0]
+        if len(candidates) == 1
+        else "COLUMN"
+        if candidates
+        else _VALUES.get(key, "VALUE")
+    )
+    return f"For example: --set {shlex.quote(f'{file}.{key}={value}')}"
 
 
 def _figures(criterion: Criterion, is_model: bool) -> list[str]:
@@ -144,11 +169,11 @@ def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None
         column.overflow = "fold"
     for row in rows:
         table.add_row(*map(_plain, row))
-    Console(width=None if sys.stdout.isatty() else 120).print(table)
+    _Console(width=None if sys.stdout.isatty() else 120).print(table)
 
 
 def _say(words: str, *, style: str = "", stderr: bool = False) -> None:
-    console = Console(stderr=stderr)
+    console = _Console(stderr=stderr)
     console.print(_plain(words), style=style, soft_wrap=not console.is_terminal)
 
 

@@ -1,5 +1,6 @@
 """Bake-offs and verifications, whether a server runs them or this process does."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import msgspec
 
 from evaluations.report.schema import REPORT_TYPES, Report
+from foundation.errors import InvalidArgument
 from tessera_site.client.files import File, Table
 
 Json = dict[str, Any]
@@ -111,6 +113,10 @@ class BaseClient(ABC):
         return msgspec.convert(record, Preflight)
 
     def verify(self, report_id: str) -> Verification:
+        if not re.fullmatch("rpt_[0-9a-z]+", report_id):
+            raise InvalidArgument(
+                "invalid_value", "A report's id is `rpt_` and 26 letters and digits."
+            )
         return msgspec.convert(_succeeded(self._run_verification(report_id)), Verification)
 
     @abstractmethod
@@ -150,8 +156,7 @@ class BaseClient(ABC):
         if isinstance(against, Mapping):
             against = [replace(_file(each), name=name) for name, each in against.items()]
         request["comparators"] = [self._scores(each, "comparator") for each in _several(against)]
-        body: Json = msgspec.json.decode(msgspec.json.encode(request))  # Times become text.
-        return body
+        return _as_json(request)
 
     def _scores(self, given: Given, name_of_a_frame: str) -> Json:
         file = _file(given)
@@ -165,6 +170,19 @@ class BaseClient(ABC):
             "column_mapping": dict(file.columns),
             "options": dict(file.options),
         }
+
+
+def _as_json(request: Json) -> Json:
+    """Times become text, and NumPy's numbers plain ones."""
+    try:
+        body: Json = msgspec.json.decode(
+            msgspec.json.encode(request, enc_hook=lambda each: each.item())
+        )
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        raise InvalidArgument(
+            "invalid_value", f"The request cannot be written as JSON: {error}"
+        ) from None
+    return body
 
 
 def _file(given: Given) -> File:

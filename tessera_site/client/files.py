@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
 
 from foundation.errors import InvalidArgument
+
+_MOST_PIPED_BYTES = 1 << 30
 
 
 class PolarsFrame(Protocol):
@@ -47,7 +50,7 @@ def opened(table: Table) -> Iterator[Content]:
     else:
         name, stream = "frame.parquet", _as_parquet(table)
     with stream:
-        is_parquet = stream.read(4) == b"PAR1" or name.lower().endswith(".parquet")
+        is_parquet = stream.read(4) == b"PAR1"
         size = stream.seek(0, os.SEEK_END)
         if not size:
             raise InvalidArgument("empty_file", f"{name} is empty.")
@@ -59,8 +62,18 @@ def opened(table: Table) -> Iterator[Content]:
 
 def _open_path(path: Path) -> IO[bytes]:
     try:
-        # A pipe, as from a shell's <(...), can be read only once.
-        return path.open("rb") if path.is_file() else BytesIO(path.read_bytes())
+        if path.is_file():
+            return path.open("rb")
+        # A pipe, as from a shell's <(...), can be read only once, and may never end.
+        spool = TemporaryFile()  # noqa: SIM115
+        with path.open("rb") as pipe:
+            while spool.tell() <= _MOST_PIPED_BYTES and (block := pipe.read(1 << 20)):
+                spool.write(block)
+        if spool.tell() > _MOST_PIPED_BYTES:
+            spool.close()
+            raise InvalidArgument("file_too_large", f"{path} gives over 1 GiB. Save it as a file.")
+        spool.seek(0)
+        return spool
     except OSError as error:
         raise InvalidArgument("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
 

@@ -114,11 +114,14 @@ def test_what_is_not_a_score_is_not_taken_for_one(client, shop, files, tmp_path)
         assert 'score "score"' in chosen(outcome, name)
 
 
-@pytest.mark.parametrize("name", ["Profile Created On", "Last Active", "date", "updated_at"])
+@pytest.mark.parametrize(
+    "name", ["Profile Created On", "Last Active", "date", "updated_at", "target_date"]
+)
 def test_a_time_that_does_not_say_it_is_the_scoring_time_is_never_taken_for_it(client, files, name):
     vendor = files["against"]["old"].rename({"scored_at": name})
     error = failure(client.bakeoff, **files | {"against": {"vendor": vendor}})
-    assert (error.reason, error.details["candidates"]) == ("time_required", [name])
+    possible = [name] if name in ("date", "updated_at", "target_date") else []
+    assert (error.reason, error.details["candidates"]) == ("time_required", possible)
     dated = {"vendor": File(vendor, options={"as_of_value": FEBRUARY})}
     assert client.bakeoff(**files | {"against": dated}).overall == "pass"
 
@@ -142,6 +145,63 @@ def test_files_with_no_times_are_one_moment_and_the_report_says_so(client, files
         assert "was not checked" in report.evaluation_basis.point_in_time
 
 
+def test_a_column_that_could_be_the_time_is_never_ignored_or_overridden_in_silence(client, files):
+    dated = {
+        "labels": files["labels"].rename({"observed_at": "date"}),
+        "against": files["model"].rename({"scored_at": "date"}),
+    }
+    assert failure(client.bakeoff, **dated).details["role"] == "observed_at"
+    hidden = File(files["model"], options={"as_of_value": JANUARY})
+    assert failure(client.bakeoff, **files | {"model": hidden}).reason == "time_overridden"
+
+
+@pytest.mark.parametrize(
+    ("columns", "candidates"),
+    [
+        ({"score": pl.lit("High"), "orders": 3}, ["score", "orders"]),
+        ({"score": pl.lit(None, pl.String), "orders": 3}, ["score", "orders"]),
+        ({"score": pl.lit("62%"), "y_true": 1}, None),
+    ],
+)
+def test_a_stray_number_is_not_taken_for_the_score(client, files, columns, candidates):
+    error = failure(client.bakeoff, **files | {"model": files["model"].with_columns(**columns)})
+    assert error.details.get("candidates") == candidates
+    assert candidates or error.violations[0]["column"] == "score"
+
+
+def test_a_row_number_is_not_taken_for_the_id(client, files):
+    def numbered(table):
+        return table.rename({"customer_id": "who"}).with_row_index("id")
+
+    error = failure(
+        client.bakeoff, labels=numbered(files["labels"]), against=numbered(files["model"])
+    )
+    assert error.details["candidates"] == ["id", "who"]
+
+
+def test_blank_outcomes_are_never_left_out_in_silence(client, shop, files):
+    request = files | {"labels": shop.outcomes(outcome=[None, None, *map(int, shop.outcome[2:])])}
+    assert '"outcome" leaves out 2 targets with no outcome' in chosen(
+        client.bakeoff(**request), None
+    )
+    assert list(problems(client.check(**request))) == [(None, "masked_targets")]
+
+
+@pytest.mark.parametrize(
+    ("terms", "check"),
+    [
+        ({"metrics": ["precision@list"], "banding_policy": {"list_size": 400}}, "support"),
+        ({"metrics": ["brier"]}, "scores_not_probabilities"),
+        ({"reference_checks": ["gbdt"]}, "reference_checks"),
+    ],
+)
+def test_a_preflight_fails_when_no_verdict_is_possible(client, files, terms, check):
+    preflight = client.check(
+        **files | {"model": files["model"].with_columns(pl.col("score") * 9)}, **terms
+    )
+    assert [each.check for each in preflight.findings if each.severity == "error"] == [check]
+
+
 def test_the_id_is_the_column_that_every_file_has(client, files):
     def each_file(change):
         return {
@@ -156,7 +216,8 @@ def test_the_id_is_the_column_that_every_file_has(client, files):
     assert client.bakeoff(**oddly_named).overall == "pass"
 
     renamed = files["model"].rename({"customer_id": "who"})
-    assert failure(client.bakeoff, **files | {"model": renamed}).details["role"] == "entity_id"
+    asked = failure(client.bakeoff, **files | {"model": renamed}).details
+    assert (asked["file"], asked["role"]) == ("model", "entity_id")
     assert (
         client.bakeoff(**files | {"model": File(renamed, {"entity_id": "who"})}).overall == "pass"
     )
@@ -170,7 +231,7 @@ def test_the_id_is_the_column_that_every_file_has(client, files):
         (["1", "2"], {}, "task_required"),
         (["stayed", "left"], {}, "task_required"),
         (["stayed", "left"], {"positive_value": "left"}, None),
-        (["0", "1", "2"], {}, "task_required"),
+        (["0", "1", "140"], {}, "invalid_rows"),
         (["0", "1", "maybe"], {}, "invalid_rows"),
     ],
 )
@@ -331,7 +392,7 @@ def test_a_preflight_reports_every_problem_at_once(client):
     assert {key: each.severity for key, each in found.items()} == {
         ("broken", "invalid_rows"): "error",
         (None, "immature_targets"): "warning",
-        (None, "support"): "warning",
+        (None, "support"): "error",
         ("model", "model_coverage_gap"): "error",
         ("leaky", "point_in_time_violation"): "error",
         ("stale", "coverage"): "warning",

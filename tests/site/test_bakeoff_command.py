@@ -73,7 +73,7 @@ def test_progress_shows_on_a_terminal_only(installation, folder):
     os.close(screen)
     assert (process.returncode, b"Grading" in shown) == (0, True)
     assert "Grading" not in installation.run(*shlex.split(FILES)).stderr
-    assert len(list(installation.folder.glob("files/*/uploads/*/*"))) == 3
+    assert len(list(installation.folder.glob("files/*/upload/*/*"))) == 3
 
 
 @pytest.mark.parametrize(
@@ -113,8 +113,7 @@ def test_a_vendor_export_is_put_right_one_remedy_at_a_time(tessera, folder):
     ).write_csv("old.csv")
     steps = [
         ("old.as_of_value=", "old.as_of_value=2026-02-28"),
-        ("entity_id", "old.entity_id=Email"),
-        ("old.score=Risk", "old.score=Risk"),
+        ("old.entity_id=", "old.entity_id=Email"),
         ("old.score_map=", """'old.score_map={"High": 0, "Low": 1}'"""),
     ]
     line = FILES
@@ -158,7 +157,10 @@ def test_an_orders_file_alone_gives_the_bar(tessera):
         (f"{FILES} --margin auc=nan", "margins.auc"),
         (f"{FILES} --metric accuracy", "Unknown metric"),
         (f"{FILES} --set vendor.score=x", "FILE is one of: labels, model, new, old"),
-        (f"{FILES} --set old.colour=red", "Unknown field"),
+        (f"{FILES} --set old.colour=red", "KEY is one of"),
+        (f"{FILES} --model ''", "--model was given an empty value"),
+        (f"{FILES} --margin brier=0.1", "not a criterion"),
+        (f"{FILES} --label \udce9", "cannot be written as JSON"),
         (f"{FILES} --set old.score_map=high", "takes JSON"),
         (f"{FILES} --timezone Mars", "IANA"),
         (f"{FILES} --test-from soon", "RFC 3339"),
