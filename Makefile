@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/tessera demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check .

@@ -13,7 +13,7 @@ from foundation.tables.violations import MAX_LISTED_VIOLATIONS
 
 LAST_TARGET = "last_target"
 LEAK_REMEDY = (
-    "Remove those rows, or register the file again with the option `as_of_until` "
+    "Remove those rows, or give the file the option `as_of_until` "
     f"(a time, or `{LAST_TARGET}`) to set them aside."
 )
 
@@ -74,6 +74,6 @@ def match(targets: pl.DataFrame, scores: Scores, *, as_of_until: str | None) -> 
         keys=matched.select("entity", "time"),
         source_rows=matched["row"] - 1,
         ages=(matched["time"] - matched["as_of"]).dt.total_seconds(),
-        n_rows_without_target=scores.keys.height - rows.height,
+        n_rows_without_target=scores.keys["entity"].count() - rows.height,
         n_rows_set_aside=rows.height - usable.height,
     )

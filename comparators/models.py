@@ -1,5 +1,6 @@
 from django.db import models
 
+from foundation.entities.services import Reading
 from foundation.jobs.models import JobSubject
 from foundation.uploads.models import Upload
 
@@ -20,12 +21,26 @@ class ScoreFile(JobSubject):
     options = models.JSONField()
     entity_type = models.CharField(max_length=64, blank=True)
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    graded_entity_types = models.JSONField(default=list)
+    upload_version = models.CharField(max_length=64, blank=True)
     layout = models.JSONField(null=True)
     fingerprint = models.CharField(max_length=64, blank=True)
     row_count = models.BigIntegerField(null=True)
     entity_count = models.BigIntegerField(null=True)
     as_of_min = models.DateTimeField(null=True)
     as_of_max = models.DateTimeField(null=True)
+
+    @property
+    def known_entity_type(self) -> str | None:
+        """Declared, or the only one that it was graded on. With none, any deletion applies."""
+        graded = self.graded_entity_types
+        return self.entity_type or (graded[0] if len(graded) == 1 else None)
+
+    @property
+    def reading(self) -> Reading:
+        mapping = self.column_mapping
+        keys = [mapping[role] for role in ("entity_id", "as_of") if role in mapping]
+        return Reading(mapping["entity_id"], keys + self.score_columns, self.layout)
 
     def columns_for(self, label_id: str) -> str | dict[str, str] | None:
         """The label's score column, or one for each of its classes. `score` serves any label."""

@@ -5,11 +5,20 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
+from django.db import transaction
+from django.utils import timezone
 
 from comparators.models import ScoreFile
+from foundation.entities.models import Change
+from foundation.entities.rewriting import drop_deleted
+from foundation.entities.tombstones import living_ids
+from foundation.entities.turns import after_erasures
+from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt
 from foundation.tables.layout import Layout
 from foundation.tables.reader import Table
+from foundation.tables.violations import UnusableFile
+from foundation.uploads.models import Upload
 from foundation.uploads.reading import read_upload
 
 
@@ -17,28 +26,54 @@ from foundation.uploads.reading import read_upload
 class Scores:
     """A row for each of the file's, in the file's order."""
 
-    keys: pl.DataFrame  # `entity` and `as_of`
+    keys: pl.DataFrame  # `entity` (null in an erased row of a file that was kept) and `as_of`
     values: dict[str, pl.Series]  # by mapped column name; null where a score may be missing and is
     layout: Layout
 
 
+@after_erasures
 def validate(score_file: ScoreFile, attempt: Attempt) -> None:
-    attempt.succeed(**findings(score_file))
+    attempt.succeed(**first_findings(score_file, attempt))
 
 
-def findings(score_file: ScoreFile) -> dict[str, Any]:
+def first_findings(score_file: ScoreFile, attempt: Attempt) -> dict[str, Any]:
+    drop_deleted(score_file.upload, score_file.reading, score_file.known_entity_type, attempt)
+    revalidate(score_file.upload, attempt)
+    return _findings(score_file)
+
+
+def revalidate(upload: Upload, attempt: Attempt) -> None:
+    """Validates again those of the upload's score files that an erasure has left behind."""
+    if not Change.objects.filter(subject_id=upload.id).exists():
+        return
+    settled = upload.score_files.exclude(status=ScoreFile.Status.PENDING)
+    for score_file in settled.exclude(upload_version=upload.version):
+        try:
+            fields = _findings(score_file) | {"failure": None}
+        except UnusableFile as error:
+            fields = dict.fromkeys(["row_count", "entity_count", "as_of_min", "as_of_max"])
+            fields |= {"status": ScoreFile.Status.FAILED, "failure": JobFailure.of(error).record}
+            fields |= {"fingerprint": "", "upload_version": upload.version}
+        with transaction.atomic():
+            attempt.report_progress(0.9)
+            ScoreFile.objects.filter(id=score_file.id).update(**fields, updated_at=timezone.now())
+
+
+def _findings(score_file: ScoreFile) -> dict[str, Any]:
     """The fields that make a sound file `ready`. Raises UnusableFile for any other."""
     table, scores = _read(score_file)
     row_count = _count_distinct_rows(table, scores, "missing_scores" in score_file.options)
     table.raise_violations()
+    keys = scores.keys.drop_nulls("entity")
     return {
         "status": ScoreFile.Status.READY,
         "layout": asdict(scores.layout),
         "fingerprint": score_file.upload.fingerprint,
+        "upload_version": score_file.upload.version,
         "row_count": row_count,
-        "entity_count": scores.keys["entity"].n_unique(),
-        "as_of_min": scores.keys["as_of"].min(),
-        "as_of_max": scores.keys["as_of"].max(),
+        "entity_count": keys["entity"].n_unique(),
+        "as_of_min": keys["as_of"].min(),
+        "as_of_max": keys["as_of"].max(),
     }
 
 
@@ -51,11 +86,9 @@ def read_scores(score_file: ScoreFile) -> Scores:
 
 def _read(score_file: ScoreFile) -> tuple[Table, Scores]:
     mapping, options = score_file.column_mapping, score_file.options
-    key_columns = [mapping[role] for role in ("entity_id", "as_of") if role in mapping]
-    table = read_upload(
-        score_file.upload, key_columns + score_file.score_columns, layout=score_file.layout
-    )
-    keys = pl.DataFrame({"entity": table.entity_ids(mapping["entity_id"])})
+    upload, reading = score_file.upload, score_file.reading
+    table = read_upload(upload, reading.mapped, layout=reading.layout)
+    keys = living_ids(table, reading.name, upload, score_file.known_entity_type).to_frame()
     if "as_of" in mapping:
         as_of = table.times(
             mapping["as_of"],
@@ -83,7 +116,7 @@ def _transformed(scores: pl.Series, transform: str | None) -> pl.Series:
 
 def _count_distinct_rows(table: Table, scores: Scores, may_be_missing: bool) -> int:
     """Rows that repeat an entity and time count once, and are violations if their scores differ."""
-    distinct = scores.keys.n_unique()
+    distinct = scores.keys.drop_nulls().n_unique()
     if distinct == scores.keys.height:
         return distinct
     first = scores.keys.with_row_index().select(pl.col("index").first().over("entity", "as_of"))

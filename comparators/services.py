@@ -54,3 +54,11 @@ def register_score_file(
     enqueue(score_file, kind.validation_handler)
     actor.audit(f"{kind._meta.model_name}.registered", score_file.id)
     return score_file
+
+
+def note_entity_type(score_file: ScoreFile, entity_type: str) -> None:
+    """Call it in a transaction, when the file is about to be graded on that type."""
+    locked = ScoreFile.objects.select_for_update().get(id=score_file.id)
+    if entity_type not in locked.graded_entity_types:
+        locked.graded_entity_types.append(entity_type)
+        locked.save(update_fields=["graded_entity_types"])

@@ -12,7 +12,7 @@ from comparators.matching import LEAK_REMEDY, Leak, match
 from comparators.models import ScoreFile
 from comparators.scores import Scores, read_scores
 from foundation.datasets.models import Label, TargetFile
-from foundation.entities.pseudonyms import pseudonym
+from foundation.entities.secrecy import pseudonym
 from foundation.jobs.failures import JobFailure
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS
 from metrics_core.registry import Task

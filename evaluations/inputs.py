@@ -79,17 +79,21 @@ class Inputs:
         return fingerprint([file.test_fingerprint for file in files])
 
     @property
+    def pins(self) -> dict[str, str]:
+        files = {arm: file.upload.version for arm, file in self.score_files.items()}
+        return {"dataset": self.dataset.fingerprint, **files}
+
+    @property
     def report_id(self) -> str:
         protocol = self.protocol
         identity = {
             "environment": self.dataset.environment_id,
             "basis": self.basis.value,
-            "dataset": self.dataset.fingerprint,
+            "inputs": self.pins,
             "targets": {file.label_id: file.test_fingerprint for file in self.target_files},
             "protocol": [protocol.id, protocol.fingerprint_of_terms()] if protocol else None,
             # Two models may read different columns of one file.
             "model": self.model.id if self.model else None,
-            "files": {arm: file.upload.fingerprint for arm, file in self.score_files.items()},
             "seed": self.seed,
             "resamples": RESAMPLES,
             "engine": ENGINE_VERSION,

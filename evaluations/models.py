@@ -3,6 +3,7 @@ from django.db import models
 from comparators.models import ScoreFile
 from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.jobs.models import JobSubject
+from foundation.uploads.references import StorageKey
 from protocols.models import Protocol
 
 
@@ -61,15 +62,27 @@ class Evaluation(JobSubject):
     model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="evaluations")
     comparator_ids = models.JSONField()
     seed = models.BigIntegerField()
+    # The version of each input when it was requested.
+    pins = models.JSONField()
     target_files = models.ManyToManyField(TargetFile, related_name="evaluations")
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
     estimated_seconds = models.FloatField()
     overall = models.CharField(max_length=16, blank=True)
     gate = models.CharField(max_length=16, choices=Gate, blank=True)
-    artifact_keys = models.JSONField(default=list)
     fingerprint = models.CharField(max_length=64, blank=True)
     # Text, because PostgreSQL's JSON type reorders keys and respells numbers.
     report_json = models.TextField(blank=True)
+
+
+class Artifact(models.Model):
+    """A fitted reference check. It is kept for the record, and never served."""
+
+    evaluation = models.ForeignKey(Evaluation, models.PROTECT, related_name="artifacts")
+    storage_key = StorageKey()
+    fingerprint = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.storage_key
 
 
 class FreshScores(ScoreFile):
@@ -99,7 +112,7 @@ class Delivery(JobSubject):
     scores = models.ForeignKey(ScoreFile, models.PROTECT, related_name="+")
     status = models.CharField(max_length=16, choices=Status, default=Status.BUILDING)
     summary = models.JSONField(null=True)
-    storage_key = models.CharField(max_length=255, blank=True)
+    storage_key = StorageKey(blank=True)
     file_fingerprint = models.CharField(max_length=64, blank=True)
 
 
@@ -114,6 +127,7 @@ class Verification(JobSubject):
     class Outcome(models.TextChoices):
         VERIFIED = "verified"
         MISMATCH = "mismatch"
+        CHANGED_BY_ERASURE = "changed_by_erasure"
         ENGINE_CHANGED = "engine_changed"
 
     id_prefix = "vrf"

@@ -4,16 +4,18 @@ from contextlib import suppress
 
 from django.db import transaction
 
-from comparators.scores import findings
+from comparators.scores import first_findings
 from evaluations.models import Model
 from evaluations.services import request_evaluation
+from foundation.entities.turns import after_erasures
 from foundation.errors import Refusal
 from foundation.jobs.runner import Attempt, finish
 from foundation.projects.access import Actor
 
 
+@after_erasures
 def validate_model(model: Model, attempt: Attempt) -> None:
-    fields = findings(model)
+    fields = first_findings(model, attempt)
     if model.dataset:
         finish(model.dataset)
     with transaction.atomic():

@@ -7,7 +7,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from comparators.models import Comparator
-from comparators.services import register_score_file
+from comparators.services import note_entity_type, register_score_file
+from evaluations.erasure import require_no_rewrite
 from evaluations.inputs import Inputs, has_scores_for
 from evaluations.models import Evaluation, Model, Verification
 from evaluations.runtime import Workload, require_within_budget
@@ -65,6 +66,7 @@ def request_evaluation(
     )
     if protocol:
         _require_applicable(protocol, inputs.dataset)
+    require_no_rewrite(inputs)
     _require_gradable(inputs)
     return _launch(actor, inputs)
 
@@ -154,6 +156,7 @@ def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
             "model": inputs.model,
             "comparator_ids": inputs.comparator_ids,
             "seed": inputs.seed,
+            "pins": inputs.pins,
             "estimated_seconds": workload.estimated_seconds,
             "created_at": now,
             "updated_at": now,
@@ -171,6 +174,8 @@ def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
         Model.objects.filter(promotion=evaluation).update(promotion=None)
     else:
         return evaluation
+    for score_file in sorted(inputs.score_files.values(), key=lambda each: each.id):
+        note_entity_type(score_file, inputs.dataset.entity_type)
     evaluation.target_files.set(inputs.target_files)
     enqueue(evaluation, "evaluations.running.evaluate")
     actor.audit("evaluation.launched" if created else "evaluation.relaunched", evaluation.id)

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
+from evaluations.erasure import erased_input
 from evaluations.inputs import Inputs
 from evaluations.models import Verification
 from evaluations.report.assembly import build_report
 from foundation.canonical import fingerprint
+from foundation.entities.turns import after_erasures
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt
 from metrics_core import ENGINE_VERSION
@@ -17,6 +19,7 @@ from metrics_core import ENGINE_VERSION
 _MOST_DIFFERENCES = 10
 
 
+@after_erasures
 def verify(verification: Verification, attempt: Attempt) -> None:
     attempt.succeed(status=Verification.Status.SUCCEEDED, **_compare(verification, attempt))
 
@@ -34,6 +37,12 @@ def _compare(verification: Verification, attempt: Attempt) -> dict[str, Any]:
             f"is engine {ENGINE_VERSION}. Verify it with the release that made it.",
         }
     inputs = Inputs.of(evaluation)
+    if erased := erased_input(evaluation, inputs):
+        return {
+            "outcome": Verification.Outcome.CHANGED_BY_ERASURE,
+            "explanation": "The report is intact, but a deletion has since rewritten the "
+            f"{' '.join(erased)}, so it cannot be computed again.",
+        }
     if inputs.report_id != evaluation.id:
         return _mismatch("The record of an input has changed since the report was computed.")
     try:

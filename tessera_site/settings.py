@@ -4,6 +4,7 @@ import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -36,7 +37,8 @@ SECRET_KEY = os.environ.get("TESSERA_SECRET_KEY") or data_folder.secret(
 TESSERA_MAX_SCORE_FILE_BYTES = _count("TESSERA_MAX_SCORE_FILE_BYTES", 64 * MIB)
 TESSERA_MAX_SCORE_FILE_ROWS = _count("TESSERA_MAX_SCORE_FILE_ROWS", 20_000_000)
 TESSERA_MAX_SOURCE_FILE_BYTES = _count("TESSERA_MAX_SOURCE_FILE_BYTES", 1024 * MIB)
-TESSERA_MAX_SOURCE_FILE_ROWS = _count("TESSERA_MAX_SOURCE_FILE_ROWS", 200_000_000)
+TESSERA_MAX_EVENT_FILE_ROWS = _count("TESSERA_MAX_EVENT_FILE_ROWS", 200_000_000)
+TESSERA_MAX_TABLE_ROWS = _count("TESSERA_MAX_TABLE_ROWS", 20_000_000)
 TESSERA_MAX_DECODED_BYTES = _count("TESSERA_MAX_DECODED_BYTES", 4096 * MIB)
 TESSERA_MAX_DERIVED_TARGETS = _count("TESSERA_MAX_DERIVED_TARGETS", 10_000_000)
 TESSERA_MAX_FEATURE_VALUES = _count("TESSERA_MAX_FEATURE_VALUES", 500_000_000)
@@ -73,6 +75,7 @@ INSTALLED_APPS = [
     "foundation.jobs",
     "foundation.web",
     "foundation.uploads",
+    "foundation.entities",
     "foundation.datasets",
     "comparators",
     "protocols",
@@ -105,19 +108,40 @@ if _database.get("ENGINE") == _SQLITE:
     }
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
 
-if os.environ.get("TESSERA_STORAGE_URL"):
-    raise ImproperlyConfigured(
-        "This version keeps files in TESSERA_DATA_DIR only. Unset TESSERA_STORAGE_URL."
-    )
-STORAGES = {
-    "default": {
-        "BACKEND": "django.core.files.storage.FileSystemStorage",
+
+def _file_storage(url: str) -> dict[str, Any]:
+    if not url:
+        private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}
+        return {
+            "BACKEND": "foundation.uploads.local_files.LocalFiles",
+            "OPTIONS": {"location": TESSERA_DATA_DIR / "files", **private},
+        }
+    parts = urlsplit(url)
+    options = dict(parse_qsl(parts.query))
+    if (
+        parts.scheme != "s3"
+        or not parts.netloc
+        or not set(options) <= {"endpoint_url", "region_name"}
+    ):
+        raise ImproperlyConfigured(
+            "TESSERA_STORAGE_URL must be s3://BUCKET/PREFIX, with ?endpoint_url= or ?region_name= "
+            "if need be."
+        )
+    return {
+        "BACKEND": "foundation.uploads.bucket_files.BucketFiles",
         "OPTIONS": {
-            "location": TESSERA_DATA_DIR / "files",
-            "file_permissions_mode": 0o600,
-            "directory_permissions_mode": 0o700,
+            "bucket_name": parts.netloc,
+            "location": parts.path.strip("/"),
+            "signature_version": "s3v4",
+            "max_memory_size": 16 * MIB,
+            **options,
         },
-    },
+    }
+
+
+FILE_UPLOAD_TEMP_DIR = TESSERA_DATA_DIR  # Where a large file from a bucket is spooled.
+STORAGES = {
+    "default": _file_storage(os.environ.get("TESSERA_STORAGE_URL", "")),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 STATIC_URL = "/static/"
@@ -198,7 +222,12 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "plain": {
+            "class": "foundation.web.logs.WithoutEntityIds",
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -9,6 +9,7 @@ from evaluations.bakeoffs.api import Bakeoffs
 from evaluations.deliveries.api import Deliveries
 from evaluations.pages.views import report_page
 from foundation.datasets.api import Datasets, Labels, Sources, Uploads
+from foundation.entities.api import Deletions, deleting_routes
 from foundation.uploads.api import UploadContent
 from foundation.web.sign_in import sign_in_by_link
 from foundation.web.usage import Usage
@@ -19,12 +20,13 @@ from tessera_site import views
 router = Router()
 for collection in (
     *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
-    *(Models, Evaluations, Verifications, Bakeoffs, Deliveries, Usage),
+    *(Models, Evaluations, Verifications, Bakeoffs, Deliveries, Deletions, Usage),
 ):
     router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
 
 api = [
     *router.urls,
+    *deleting_routes(),
     re_path(
         r"^uploads/(?P<id>[0-9a-z_]+)/content$", UploadContent.as_view(), name="upload-content"
     ),

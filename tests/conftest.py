@@ -9,6 +9,7 @@ from foundation.projects.models import Role
 from foundation.projects.services import create_key, ensure_project
 from tessera_site.cli.local import operator
 from tests.client import Api
+from tests.installation import Installation
 from tests.shop import Shop
 
 
@@ -47,3 +48,8 @@ def api(connect):
 @pytest.fixture
 def shop():
     return Shop()
+
+
+@pytest.fixture
+def installation(tmp_path):
+    return Installation(tmp_path / "data")

@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from django.db import transaction
 
 from comparators.matching import match
 from comparators.scores import read_scores
 from evaluations.models import Delivery
 from foundation.canonical import rfc3339
+from foundation.entities.models import Part, Progress
+from foundation.entities.turns import after_erasures, in_its_turn
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt, finish
 from foundation.uploads import storage
-from foundation.uploads.frames import store_frame
+from foundation.uploads.frames import load_frame, store_frame
 from metrics_core.ranking import rank
 from protocols.banding import banding_policy
 
 
+@after_erasures
 def deliver(delivery: Delivery, attempt: Attempt) -> None:
     finish(delivery.scores)
     if delivery.scores.failure:
@@ -39,10 +43,37 @@ def deliver(delivery: Delivery, attempt: Attempt) -> None:
         )
 
 
+@in_its_turn
+def erase_from_delivery(part: Part, ids: list[str], attempt: Attempt) -> None:
+    """Everyone else keeps the rank and the band that was delivered."""
+    delivery = Delivery.objects.get(id=part.subject_id)
+    table = load_frame(
+        storage.StoredFile(delivery.storage_key, delivery.file_fingerprint), owner_id=delivery.id
+    )
+    rest = table.filter(~pl.col("entity_id").is_in(ids))
+    if rest.height == table.height:
+        attempt.succeed(status=Progress.COMPLETED, outcome=Part.Outcome.UNTOUCHED)
+        return
+    with storage.drafts(delivery) as files:
+        stored = store_frame(files, rest)
+        with transaction.atomic():
+            removed = table.height - rest.height
+            attempt.succeed(
+                status=Progress.COMPLETED, outcome=Part.Outcome.REWRITTEN, rows_removed=removed
+            )
+            Delivery.objects.filter(id=delivery.id).update(
+                storage_key=stored.key,
+                file_fingerprint=stored.fingerprint,
+                summary=(delivery.summary or {}) | {"entity_count": rest.height},
+            )
+
+
 def _scores_as_of(delivery: Delivery) -> tuple[pl.DataFrame, dict[str, int]]:
     """Each entity's latest score by then, in id order, and counts of what that left out."""
     scores = read_scores(delivery.scores)
-    everyone = scores.keys.select(pl.col("entity").unique().sort(), time=delivery.as_of)
+    everyone = scores.keys.select(
+        pl.col("entity").drop_nulls().unique().sort(), time=delivery.as_of
+    )
     matched = match(everyone, scores, as_of_until=rfc3339(delivery.as_of))
     columns: Any = delivery.scores.columns_for(delivery.label_id)
     scored = pl.DataFrame(

@@ -103,5 +103,5 @@ def _fresh_scores(actor: Actor, model: Model, upload_id: str, as_of: str) -> Sco
         upload_id=upload_id,
         column_mapping=model.column_mapping,
         options=options,
-        entity_type=model.entity_type,
+        entity_type=model.known_entity_type or "",
     )

@@ -1,7 +1,7 @@
 """Numbers and reasons as a reader sees them, in the report, the pages and the terminal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localcontext
 
 from evaluations.report.schema import ComparatorBlock, Criterion, ModelReport, Report
@@ -31,11 +31,11 @@ REASONS = {
     "low_coverage": "The comparator covers less of the test set than the protocol requires.",
     "comparator_looks_inverted": (
         "The comparator ranks worse than chance, so its scores may run backwards. "
-        "Register it again with a `score_transform`, if only `none`."
+        "Give it the option `score_transform`: `complement`, `negate` or `none`."
     ),
     "comparator_looks_misscaled": (
         "The comparator's scores seem to be in other units than the outcome. Convert them, or "
-        "register it again with the `score_transform` `none`."
+        "give it the option `score_transform` as `none`."
     ),
     "no_features": (
         "There is nothing for a reference check to learn from. Add a source of events, or "
@@ -109,6 +109,16 @@ def gate_sentence(report: Report) -> str:
 
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def masked_in_words(counts: Mapping[str, int]) -> str:
+    why = {
+        "empty_value": "with no outcome",
+        "not_matured": "too recent for the outcome to be known",
+        "outside_time_range": "outside the time range",
+        "not_known_at_test_from": "whose outcome was not known when testing starts",
+    }
+    return listed([f"{count:,} targets {why[reason]}" for reason, count in counts.items()])
 
 
 def share(part: int, whole: int) -> str:

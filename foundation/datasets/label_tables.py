@@ -6,7 +6,8 @@ from datetime import datetime
 import polars as pl
 
 from foundation.datasets.models import Label, SourceFile
-from foundation.datasets.target_sets import TARGET_COLUMNS
+from foundation.datasets.target_sets import TARGET_COLUMNS, TIME
+from foundation.entities.tombstones import living_ids
 from foundation.jobs.failures import JobFailure
 from foundation.tables.columns import column_key
 from foundation.tables.outcomes import comparable
@@ -22,7 +23,12 @@ _REMEDY = (
 
 def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
     """Distinct, ordered targets (`value` is null when empty), and their feature columns."""
-    frames = [_read_rows(label, file, number) for number, file in enumerate(files)]
+    # Deletions can leave a file with no rows.
+    frames = [
+        _read_rows(label, file, number) for number, file in enumerate(files) if file.row_count
+    ]
+    if not frames:
+        return pl.DataFrame(schema={"entity": pl.String, "time": TIME, "value": pl.Float64})
     features = list(_feature_columns(label))
     _require_one_kind_of_feature(label, frames)
     rows = pl.concat(frames, how="vertical_relaxed")
@@ -60,7 +66,7 @@ def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
         mapped = [*filter(None, [id_column, time_column]), value_column, *features.values()]
         table = read_upload(file.upload, mapped, layout=file.layout)
         columns = {
-            "entity": table.entity_ids(id_column),
+            "entity": living_ids(table, id_column, file.upload, label.entity_type),
             "time": table.times(time_column, **label.source.time_options)
             if time_column
             else pl.repeat(
@@ -77,7 +83,12 @@ def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
     except UnusableFile as error:
         where = {"label": label.id, "upload_id": file.upload_id}
         raise JobFailure.of_file(error, remedy=_REMEDY, details=where) from None
-    return pl.DataFrame(columns).with_row_index("row", offset=1).with_columns(file=number)
+    return (
+        pl.DataFrame(columns)
+        .with_row_index("row", offset=1)
+        .with_columns(file=number)
+        .drop_nulls("entity")
+    )
 
 
 def _values(label: Label, table: Table, column: str) -> pl.Series:

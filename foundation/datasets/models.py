@@ -1,9 +1,11 @@
 from django.db import models
 
+from foundation.entities.services import Reading
 from foundation.jobs.models import JobSubject
 from foundation.projects.models import ScopedRecord
 from foundation.tables.columns import column_key
 from foundation.uploads.models import Upload
+from foundation.uploads.references import StorageKey
 
 # The time of outcomes and scores that came with none.
 NO_TIME = "1970-01-01T00:00:00.000000Z"
@@ -28,6 +30,16 @@ class Source(ScopedRecord):
     def value_names(self) -> list[str]:
         return [column_key(name) for name in self.column_mapping.get("values", ())]
 
+    def reading_of(self, upload: Upload) -> Reading:
+        mapping = self.column_mapping
+        mapped = [
+            *(column for role, column in mapping.items() if role != "values"),
+            *mapping.get("values", ()),
+            *(condition["column"] for condition in self.options.get("where", ())),
+        ]
+        layout = upload.synced.layout if hasattr(upload, "synced") else None
+        return Reading(mapping["entity_id"], mapped, layout)
+
     @property
     def time_options(self) -> dict[str, str | None]:
         return {name: self.options.get(name) for name in ("timezone", "time_format")}
@@ -38,6 +50,7 @@ class SourceFile(models.Model):
 
     upload = models.OneToOneField(Upload, models.PROTECT, primary_key=True, related_name="synced")
     source = models.ForeignKey(Source, models.PROTECT, related_name="files")
+    upload_version = models.CharField(max_length=64)
     layout = models.JSONField()
     row_count = models.BigIntegerField()
     # The rest is for events, which are also kept in a parsed copy.
@@ -45,7 +58,7 @@ class SourceFile(models.Model):
     rows_left_out = models.BigIntegerField(null=True)
     first_event_at = models.DateTimeField(null=True)
     last_event_at = models.DateTimeField(null=True)
-    events_key = models.CharField(max_length=255, blank=True)
+    events_key = StorageKey(blank=True)
     events_fingerprint = models.CharField(max_length=64, blank=True)
 
     def __str__(self) -> str:
@@ -110,8 +123,13 @@ class Dataset(JobSubject):
     status = models.CharField(max_length=16, choices=Status, default=Status.BUILDING)
     fingerprint = models.CharField(max_length=64, blank=True)
     manifest = models.JSONField(null=True)
-    features_key = models.CharField(max_length=255, blank=True)
+    features_key = StorageKey(blank=True)
     features_fingerprint = models.CharField(max_length=64, blank=True)
+
+    @property
+    def listed_reading(self) -> Reading | None:
+        column = self.split.get("entity_id_column")
+        return Reading(column, [column], None) if column else None
 
     def files_of(self, source: Source) -> list[SourceFile]:
         """Those of the source's files that this build has pinned, oldest first."""
@@ -124,7 +142,7 @@ class TargetFile(models.Model):
 
     dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="target_files")
     label = models.ForeignKey(Label, models.PROTECT, related_name="+")
-    storage_key = models.CharField(max_length=255)
+    storage_key = StorageKey()
     file_fingerprint = models.CharField(max_length=64)
     test_fingerprint = models.CharField(max_length=64)
 

@@ -58,7 +58,7 @@ def complete_upload(actor: Actor, upload_id: str, *, source_id: str | None = Non
         raise InvalidArgument(
             "source_mismatch", f"This upload belongs to the source {upload.source_id}."
         )
-    if upload.job_id:
+    if upload.source_id and not upload.is_open:
         return upload
     uploads.require_bytes(upload)
     source_id = upload.source_id or source_id

@@ -16,8 +16,11 @@ class Snapshot:
 
     def targets(self, file: TargetFile, split: str) -> pl.DataFrame:
         """One split's targets, followed by the label's own feature columns."""
+        return self.all_targets(file).filter(split=split).drop("split")
+
+    def all_targets(self, file: TargetFile) -> pl.DataFrame:
         stored = StoredFile(file.storage_key, file.file_fingerprint)
-        return load_frame(stored, owner_id=self._dataset.id).filter(split=split).drop("split")
+        return load_frame(stored, owner_id=self._dataset.id)
 
     def features(self, label: Label, targets: pl.DataFrame) -> pl.DataFrame:
         """A row for each of these targets, or no columns when the label has no features."""
@@ -28,14 +31,14 @@ class Snapshot:
     def event_features(self, keys: pl.DataFrame) -> list[pl.Series]:
         if not self._dataset.features_key:
             return []
-        places = self._features.select(keys.columns).with_row_index("place")
+        places = self.all_features.select(keys.columns).with_row_index("place")
         rows = keys.join(places, on=keys.columns, how="left", maintain_order="left")["place"]
         if rows.has_nulls():
             raise ValueError("A target has no row in the feature view.")
-        return self._features.drop(keys.columns)[rows].get_columns()
+        return self.all_features.drop(keys.columns)[rows].get_columns()
 
     @cached_property
-    def _features(self) -> pl.DataFrame:
+    def all_features(self) -> pl.DataFrame:
         stored = StoredFile(self._dataset.features_key, self._dataset.features_fingerprint)
         return load_frame(stored, owner_id=self._dataset.id)
 

@@ -7,7 +7,10 @@ import polars as pl
 
 from foundation.datasets.entity_hash import unit_hash
 from foundation.datasets.models import Dataset, Label
+from foundation.entities.rewriting import drop_deleted
+from foundation.entities.tombstones import living_ids
 from foundation.jobs.failures import JobFailure
+from foundation.jobs.runner import Attempt
 from foundation.tables.violations import UnusableFile
 from foundation.uploads.reading import read_upload
 
@@ -45,18 +48,19 @@ def with_mask(dataset: Dataset, label: Label, targets: pl.DataFrame) -> pl.DataF
     ).drop("observed", strict=False)
 
 
-def read_listed_ids(dataset: Dataset) -> pl.Series | None:
-    if dataset.split["method"] != "listed":
+def read_listed_ids(dataset: Dataset, attempt: Attempt) -> pl.Series | None:
+    reading = dataset.listed_reading
+    if reading is None:
         return None
     upload = dataset.uploads.get(id=dataset.split["upload_id"])
-    column = dataset.split["entity_id_column"]
+    drop_deleted(upload, reading, dataset.entity_type, attempt)
     try:
-        table = read_upload(upload, [column])
-        ids = table.entity_ids(column)
+        table = read_upload(upload, reading.mapped)
+        ids = living_ids(table, reading.name, upload, dataset.entity_type)
         table.raise_violations()
     except UnusableFile as error:
         raise JobFailure.of_file(error, details={"upload_id": upload.id}) from None
-    return ids.unique()
+    return ids.drop_nulls().unique()
 
 
 def split_targets(
@@ -76,8 +80,8 @@ def split_targets(
     if found.is_empty():
         raise JobFailure(
             "no_test_targets",
-            f"The label {label.name!r} has no target at all: no entity has an event before any of "
-            "its anchors. Check those, and what the source's uploads say they skipped.",
+            f"The label {label.name!r} has no target: its source has no rows, or no entity has an "
+            "event before an anchor. Check those, and what its uploads skipped.",
             details=summary,
         )
     if not summary["n_targets"]["test"]:

@@ -1,1 +1,1 @@
-"""How the people behind entity ids are named in what Tessera stores."""
+"""The people behind entity ids: their pseudonyms, and their deletion from every stored file."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import connection
+from django.dispatch import Signal
 from django.utils import timezone
 
 from foundation.jobs import queue
@@ -16,6 +17,9 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.03
 UPKEEP_SECONDS = 5.0
 READY_WINDOW = timedelta(seconds=30)
+
+# Sent every few seconds by each worker, for apps that have periodic jobs to queue.
+upkeep = Signal()
 
 
 def relay_forever(worker_name: str, publish: Callable[[int], object]) -> None:
@@ -46,6 +50,7 @@ def keep_up(worker_name: str) -> None:
     Worker.objects.filter(seen_at__lt=now - READY_WINDOW).delete()
     queue.recover_abandoned()
     queue.expire_overdue()
+    upkeep.send(Worker)
 
 
 def start_afresh() -> None:

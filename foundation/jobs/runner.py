@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +29,8 @@ class Superseded(Exception):
 @dataclass(frozen=True)
 class Attempt:
     job: Job
+    # Runs first in each of this attempt's transactions, and raises if it may not go on.
+    fence: Callable[[], None] = lambda: None
 
     @transaction.atomic
     def report_progress(self, fraction: float, **fields: Any) -> None:
@@ -44,6 +46,7 @@ class Attempt:
         queue.subject_of(self.job).update(**fields, updated_at=timezone.now())
 
     def _update(self, **fields: Any) -> None:
+        self.fence()
         now = timezone.now()
         if not queue.as_read(self.job).filter(deadline__gt=now).update(heartbeat_at=now, **fields):
             raise Superseded

@@ -48,6 +48,8 @@ class Environment(Record):
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="environments")
     name = models.CharField(max_length=4, choices=Name)
+    # Moves with every erasure, so that a job can tell whether one came while it ran.
+    erasures = models.BigIntegerField(default=0)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_environment")]

@@ -1,7 +1,9 @@
 from django.db import models
 from django.utils import timezone
 
+from foundation.canonical import fingerprint
 from foundation.jobs.models import JobSubject
+from foundation.uploads.references import StorageKey
 
 
 class Upload(JobSubject):
@@ -24,6 +26,7 @@ class Upload(JobSubject):
         COMPARATOR = "comparator"  # Any score file: a model is registered as a comparator is.
         DATASET = "dataset"
 
+    OPEN = (Status.CREATED, Status.UPLOADED)
     EXPIRED = "expired"
     id_prefix = "upl"
 
@@ -36,13 +39,33 @@ class Upload(JobSubject):
     # Whether it has a source's limits, which are higher than those of a score file.
     is_for_source = models.BooleanField()
     claimed_by = models.CharField(max_length=16, choices=Claimant, blank=True)
-    storage_key = models.CharField(max_length=255, blank=True)
+    storage_key = StorageKey(blank=True)
     size_bytes = models.BigIntegerField(null=True)
     fingerprint = models.CharField(max_length=64, blank=True)
+    # The file that a rewrite replaced, until it has been purged. Nothing reads it.
+    retired_key = models.CharField(max_length=255, blank=True)
+    # How many erasures could not rewrite the file, whose readers must then skip those rows.
+    erasures_kept = models.PositiveIntegerField(default=0)
+
+    class Meta(JobSubject.Meta):
+        indexes = [*JobSubject.Meta.indexes, models.Index(fields=["status", "expires_at"])]
+
+    @property
+    def version(self) -> str:
+        """Changes whenever the rows that are read from it do."""
+        return (
+            fingerprint([self.fingerprint, self.erasures_kept])
+            if self.erasures_kept
+            else self.fingerprint
+        )
+
+    @property
+    def is_shared(self) -> bool:
+        return self.status == self.Status.CLAIMED
 
     @property
     def is_open(self) -> bool:
-        return self.status in (self.Status.CREATED, self.Status.UPLOADED)
+        return self.status in self.OPEN
 
     @property
     def is_expired(self) -> bool:

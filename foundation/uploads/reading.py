@@ -23,42 +23,51 @@ def read_upload(
 ) -> Table:
     """Given the layout recorded at its first reading, it reads alike."""
     return read_table(
-        _bytes_of(upload),
+        bytes_of(upload),
         file_format=upload.format,
         columns=columns,
-        limits=_limits(upload),
+        limits=limits_of(upload, of_events=False),
         layout=Layout(**layout) if layout else None,
     )
 
 
 def read_upload_in_parts(
-    upload: Upload, columns: Sequence[str], consume: Callable[[Table], None]
+    upload: Upload,
+    columns: Sequence[str],
+    consume: Callable[[Table], None],
+    *,
+    layout: dict[str, Any] | None,
+    of_events: bool = False,
 ) -> Layout:
-    limits = _limits(upload)
+    limits = limits_of(upload, of_events=of_events)
     return read_in_parts(
-        _bytes_of(upload),
+        bytes_of(upload),
         file_format=upload.format,
         columns=columns,
         limits=replace(
             limits, max_decoded_bytes=min(limits.max_decoded_bytes, MOST_BYTES_PER_PART)
         ),
         consume=consume,
+        layout=Layout(**layout) if layout else None,
     )
 
 
 def preview_upload(upload: Upload) -> list[Column]:
-    return preview(_bytes_of(upload), file_format=upload.format, limits=_limits(upload))
+    return preview(bytes_of(upload), file_format=upload.format, limits=limits_of(upload))
 
 
-def _bytes_of(upload: Upload) -> bytes:
+def bytes_of(upload: Upload) -> bytes:
     return read_verified(StoredFile(upload.storage_key, upload.fingerprint), owner_id=upload.id)
 
 
-def _limits(upload: Upload) -> Limits:
+def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:
+    """Only events are never held in memory all at once, so only they may have the most rows."""
     return Limits(
-        max_rows=settings.TESSERA_MAX_SOURCE_FILE_ROWS
-        if upload.is_for_source
-        else settings.TESSERA_MAX_SCORE_FILE_ROWS,
+        max_rows=settings.TESSERA_MAX_SCORE_FILE_ROWS
+        if not upload.is_for_source
+        else settings.TESSERA_MAX_EVENT_FILE_ROWS
+        if of_events
+        else settings.TESSERA_MAX_TABLE_ROWS,
         max_columns=settings.TESSERA_MAX_COLUMNS,
         max_decoded_bytes=min(
             MOST_EXPANSION * byte_limit(upload), settings.TESSERA_MAX_DECODED_BYTES

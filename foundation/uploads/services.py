@@ -145,10 +145,10 @@ def _check_size(upload: Upload, size: int) -> None:
         raise InvalidArgument("empty_file", "The request had no body. Send the file's bytes.")
     limit = byte_limit(upload)
     if size > limit:
-        kind = "A source's file" if upload.is_for_source else "A file that is not for a source"
         raise ResourceExhausted(
             "file_too_large",
-            f"{kind} may be {limit:,} bytes at most, and this is {size:,}. "
+            f"{upload.file_name} is over the limit of {limit:,} bytes for "
+            f"{'outcomes and events' if upload.is_for_source else 'scores and test ids'}. "
             "Leave out the columns that are not needed, or save it as Parquet.",
             limit_bytes=limit,
         )

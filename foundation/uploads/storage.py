@@ -14,6 +14,7 @@ from django.core.files.storage import default_storage
 from foundation.jobs.failures import JobFailure
 from foundation.projects.ids import new_id
 from foundation.projects.models import ScopedRecord
+from foundation.uploads.references import unreferenced
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,18 @@ def spool() -> IO[bytes]:
     return TemporaryFile(dir=settings.TESSERA_DATA_DIR)
 
 
+def folder_of(owner: ScopedRecord) -> str:
+    return f"{owner.environment_id}/{owner._meta.model_name}/{owner.id}"
+
+
+def keys_under(prefix: str) -> set[str]:
+    keys: set[str] = default_storage.keys_under(prefix)  # type: ignore[attr-defined]
+    return keys
+
+
 def store(owner: ScopedRecord, content: IO[bytes], *, prefix: str = "") -> StoredFile:
-    folder = f"{owner.environment_id}/{owner._meta.model_name}s/{owner.id}"
     fingerprint = _fingerprint(content)
-    key = default_storage.save(f"{folder}/{prefix}{new_id('file')}", File(content))
+    key = default_storage.save(f"{folder_of(owner)}/{prefix}{new_id('file')}", File(content))
     return StoredFile(key, fingerprint)
 
 
@@ -54,7 +63,8 @@ def drafts(owner: ScopedRecord) -> Iterator[Drafts]:
     try:
         yield files
     except BaseException:
-        for key in files.keys:
+        # An interrupt can come just after the commit that made one of them the only copy.
+        for key in unreferenced(files.keys):
             discard(key)
         raise
 

@@ -1,6 +1,5 @@
 """Collections that show a caller only their own environment."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import IO, Any, ClassVar, cast
@@ -9,6 +8,7 @@ import msgspec
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import FileResponse
+from django.utils.crypto import salted_hmac
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import DynamicRoute, Route, SimpleRouter
@@ -112,11 +112,14 @@ def writes(
             if key is None:
                 return respond(act())
             asked = msgspec.json.encode([request.path, fields], order="sorted")
+            # Keyed, since a deletion's request holds little but an id that could be guessed.
             answer, replayed = idempotency.once(
                 act,
                 environment=view.actor.environment,
                 key=key,
-                request_fingerprint=hashlib.sha256(asked).hexdigest(),
+                request_fingerprint=salted_hmac(
+                    "tessera.request", asked, algorithm="sha256"
+                ).hexdigest(),
             )
             return respond(answer, **{"Idempotent-Replayed": str(replayed).lower()})
 

@@ -75,6 +75,7 @@ def requests(api, shop):
         "metrics": ["auc"],
     }
     api.create("bakeoffs", bakeoff)
+    api.create("entities/device/1:delete")
     api.create(f"evaluations/{promotion['report_id']}:verify")
     spare = api.add_file(source_id, csv(shop.outcomes(hint=shop.outcome).head(0)) + b"z,,,\n")
     return [
@@ -107,6 +108,8 @@ def requests(api, shop):
         ),
         ("evaluations", body | {"seed": 1, "comparator_ids": protocol["comparator_ids"]}),
         ("evaluations:baseline", {key: body[key] for key in ("dataset_id", "protocol_id")}),
+        ("entities/device/2:delete", {}),
+        ("entities/device:batchDelete", {"entity_ids": ["3", 4]}),
     ]
 
 
@@ -122,6 +125,7 @@ def test_requests_and_answers_follow_the_openapi_schema(api, requests):
     posted = set()
     for path, body in requests:
         route = "/v1/" + re.sub(r"[a-z]+_\w{26}", "{id}", path)
+        route = route.replace("device", "{entity_type}").replace("/2:", "/{entity_id}:")
         operation = openapi["paths"][route]["post"]
         response = api.post(path, body)
         if body:
@@ -154,7 +158,8 @@ def test_another_scope_sees_nothing_and_can_use_nothing(api, connect, requests, 
         assert refusal(other.request("GET", path))[:2] == (404, "not_found")
     before = row_counts()
     for path, body in requests:
-        assert path == "sources" or refusal(other.post(path, body))[:2] == (404, "not_found")
+        names_no_record = path.startswith(("sources", "entities"))
+        assert names_no_record or refusal(other.post(path, body))[:2] == (404, "not_found")
     assert row_counts() == before
 
 
@@ -184,7 +189,9 @@ def test_a_viewer_reads_and_an_analyst_creates(connect, requests):
         logged = AuditEntry.objects.filter(actor=f"key:{analyst.key[:8]}").count
         before = logged()
         response = analyst.post(path, body)
-        assert response.is_success == (logged() > before) == (not path.endswith(":promote"))
+        assert (
+            response.is_success == (logged() > before) == (not re.search(":promote|elete$", path))
+        )
 
 
 def test_no_route_answers_without_a_good_key(api, requests):

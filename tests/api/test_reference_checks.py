@@ -8,7 +8,7 @@ from django.core.files.storage import default_storage
 from sklearn.metrics import f1_score
 
 from evaluations import checks
-from evaluations.models import Evaluation
+from evaluations.models import Artifact
 from tests.client import HALF
 from tests.orders import day, orders
 from tests.shop import Shop, csv, valid_report
@@ -77,7 +77,7 @@ def test_the_bar_for_every_task_from_events_alone(api):
         (None, "not_applicable")
     ]
 
-    keys = Evaluation.objects.get().artifact_keys
+    keys = Artifact.objects.values_list("storage_key", flat=True)
     assert len(keys) == 9
     for key in keys:
         assert f"/{report['report_id']}/baseline/" in key

@@ -86,9 +86,9 @@ def test_a_run_is_metered_once_whatever_came_before_it(api, shop, settings, monk
     assert record["dims"]["basis"] == "baseline_eval"
     assert record["quantity"] == 8 * record["dims"]["wall_seconds"] > 0
     stored = list(
-        settings.TESSERA_DATA_DIR.glob(f"files/*/evaluations/{record['subject']}/**/file_*")
+        settings.TESSERA_DATA_DIR.glob(f"files/*/evaluation/{record['subject']}/**/file_*")
     )
-    assert len(stored) == len(Evaluation.objects.get().artifact_keys) == 1
+    assert len(stored) == Evaluation.objects.get().artifacts.count() == 1
     assert "overran" not in caplog.text
 
 

@@ -25,7 +25,7 @@ def open_upload(api, **fields):
 
 def stored_files(upload_id):
     upload = Upload.objects.get(id=upload_id)
-    return default_storage.listdir(f"{upload.environment_id}/uploads/{upload_id}")[1]
+    return default_storage.listdir(f"{upload.environment_id}/upload/{upload_id}")[1]
 
 
 def test_the_fingerprint_is_that_of_the_bytes(api):

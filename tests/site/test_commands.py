@@ -58,9 +58,15 @@ def test_bad_input_exits_2_with_the_cause_and_changes_nothing(tessera, line, com
 
 @pytest.mark.parametrize("setting", ["TESSERA_MAX_COLUMNS", "TESSERA_STORAGE_URL"])
 def test_a_bad_setting_is_named(installation, setting):
-    result = installation.run("projects", **{setting: "s3://x"})
+    result = installation.run("projects", **{setting: "ftp://x"})
     assert result.returncode == 2
     assert setting in result.stderr
+
+
+def test_another_pseudonym_key_is_refused(tessera, settings):
+    assert tessera("projects").exit_code == 0
+    settings.TESSERA_PSEUDONYM_KEY = "another"
+    assert "another pseudonym key" in tessera("projects").stderr
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_a_job_outlives_its_worker_and_its_server(installation, shop):
     with installation.api() as (server, api):
         body = shop.prepare(api, shop.scores(1), model=shop.scores(3))
         # A pipe that nobody writes to, in place of the targets, holds each attempt mid-run.
-        [targets] = installation.folder.glob("files/*/datasets/*/*")
+        [targets] = installation.folder.glob("files/*/dataset/*/*")
         original = targets.rename(installation.folder / "original")
         os.mkfifo(targets)
         report_id = api.create("evaluations", body)["report_id"]

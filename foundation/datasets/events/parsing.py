@@ -7,31 +7,29 @@ from typing import Any
 import polars as pl
 
 from foundation.datasets.models import Source
+from foundation.entities.tombstones import living_ids
 from foundation.tables.outcomes import comparable, comparable_words
 from foundation.tables.reader import Table
+from foundation.uploads.models import Upload
 
 LARGEST_VALUE = 1e15
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def mapped_columns(source: Source) -> list[str]:
-    mapping = source.column_mapping
-    roles = ("entity_id", "occurred_at", "event_type", "event_id")
-    return [
-        *(mapping[role] for role in roles if role in mapping),
-        *mapping.get("values", ()),
-        *(condition["column"] for condition in source.options.get("where", ())),
-    ]
-
-
-def read_events(source: Source, table: Table, skipped: Counter[str]) -> pl.DataFrame:
+def read_events(
+    source: Source, upload: Upload, table: Table, skipped: Counter[str]
+) -> pl.DataFrame:
     """`entity`, `time`, `type` and `event_id` where mapped, and `value0`, `value1`…
 
     Rows with no entity, and rows that `where` leaves out, are counted in `skipped`. Their other
     cells may hold anything, as those of a cancelled order often do.
     """
     mapping = source.column_mapping
-    columns = {"entity": table.entity_ids(mapping["entity_id"], allow_empty=True)}
+    columns = {
+        "entity": living_ids(
+            table, mapping["entity_id"], upload, source.entity_type, allow_empty=True
+        )
+    }
     kept = columns["entity"].is_not_null()
     skipped["rows_without_entity"] += columns["entity"].null_count()
     table.ignore(~kept)

@@ -1,0 +1,90 @@
+"""Deliveries' and artifacts' part in a deletion, and what a deletion means for an evaluation."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+
+from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.models import Artifact, Delivery, Evaluation
+from foundation.entities.models import Change, Deletion, Part, Progress
+from foundation.entities.services import add_part, entities_deleted
+from foundation.entities.turns import in_its_turn
+from foundation.errors import FailedPrecondition
+from foundation.jobs.runner import Attempt
+from foundation.uploads import storage
+
+
+@receiver(entities_deleted)
+def queue_rewrites(deletion: Deletion, **_: Any) -> None:
+    deliveries = Delivery.objects.filter(
+        environment=deletion.environment, label__entity_type=deletion.entity_type
+    )
+    for delivery_id in deliveries.exclude(storage_key="").values_list("id", flat=True):
+        add_part(deletion, delivery_id, "evaluations.deliveries.ranking.erase_from_delivery")
+    if _artifacts(deletion).exists():
+        add_part(deletion, "artifacts", "evaluations.erasure.erase_artifacts")
+
+
+@in_its_turn
+def erase_artifacts(part: Part, ids: list[str], attempt: Attempt) -> None:
+    """A fitted check holds no rows, but may hold an id as a category. It is never needed again."""
+    holding = []
+    for artifact in _artifacts(part.deletion):
+        stored = storage.StoredFile(artifact.storage_key, artifact.fingerprint)
+        fitted = json.loads(storage.read_verified(stored, owner_id=artifact.evaluation_id))
+        if not set(ids).isdisjoint(_texts(fitted)):
+            holding.append(artifact.pk)
+    with transaction.atomic():
+        outcome = Part.Outcome.REWRITTEN if holding else Part.Outcome.UNTOUCHED
+        attempt.succeed(status=Progress.COMPLETED, outcome=outcome, rows_removed=len(holding))
+        Artifact.objects.filter(pk__in=holding).delete()
+
+
+def require_no_rewrite(inputs: Inputs) -> None:
+    records = _records(inputs)
+    rewriting = Part.objects.filter(
+        subject_id__in=[subject for *_, subject in records], status=Progress.RUNNING
+    )
+    busy = set(rewriting.values_list("subject_id", flat=True))
+    for noun, record_id, _, subject_id in records:
+        if subject_id in busy:
+            raise FailedPrecondition(
+                f"{noun}_rewritten_by_erasure",
+                f"A deletion is rewriting the {noun} {record_id}. Ask again once it has completed.",
+                **{f"{noun}_id": record_id},
+            )
+
+
+def erased_input(evaluation: Evaluation, inputs: Inputs) -> tuple[str, str] | None:
+    """The kind and id of the first input that an erasure has changed since it was pinned."""
+    for noun, record_id, pin, subject_id in _records(inputs):
+        if Change.objects.filter(subject_id=subject_id, before=evaluation.pins[pin]).exists():
+            return noun, record_id
+    return None
+
+
+def _records(inputs: Inputs) -> list[tuple[str, str, str, str]]:
+    """Each input's kind, id and pin, and the id that it is erased under. Comparators are first."""
+    return [
+        *(("comparator", each.id, each.id, each.upload_id) for each in inputs.comparators),
+        *([("model", inputs.model.id, MODEL_ARM, inputs.model.upload_id)] if inputs.model else []),
+        ("dataset", inputs.dataset.id, "dataset", inputs.dataset.id),
+    ]
+
+
+def _artifacts(deletion: Deletion) -> Any:
+    return Artifact.objects.filter(
+        evaluation__environment=deletion.environment,
+        evaluation__dataset__entity_type=deletion.entity_type,
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(inner)

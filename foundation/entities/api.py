@@ -1,0 +1,88 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Prefetch
+from django.urls import URLPattern, re_path
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from foundation.entities.models import Deletion, Part, Progress
+from foundation.entities.services import delete_entities
+from foundation.projects.models import Role
+from foundation.web.fields import Text
+from foundation.web.serializers import BackgroundResource, Shape
+from foundation.web.viewsets import Collection, writes
+
+MOST_IDS = 10_000
+
+
+@extend_schema_field({"type": ["string", "integer"]})
+class EntityId(Text):
+    def to_internal_value(self, data: Any) -> str:
+        return super().to_internal_value(str(data) if type(data) is int else data)
+
+
+class BatchDeletion(Shape):
+    entity_ids = serializers.ListField(
+        child=EntityId(max_length=10_000), min_length=1, max_length=MOST_IDS
+    )
+
+
+class ErasedRecord(Shape):
+    id = Text(source="subject_id")
+    status = serializers.ChoiceField(Progress.values)
+    outcome = serializers.ChoiceField(Part.Outcome.values, required=False)
+    rows_removed = serializers.IntegerField()
+    message = serializers.CharField(source="failure.message", required=False)
+
+
+class ErasedFile(ErasedRecord):
+    id = None  # type: ignore[assignment]
+    upload_id = Text(source="subject_id")
+    needs_review = serializers.BooleanField()
+    reason = Text(source="review_reason", required=False)
+    other_rows_naming_entity = serializers.IntegerField()
+
+
+class DeletionSerializer(BackgroundResource):
+    deletion_id = Text(source="id")
+    entity_type = Text()
+    entity_count = serializers.IntegerField()
+    status = serializers.ChoiceField(Progress.values)
+    needs_review = serializers.BooleanField()
+    files = ErasedFile(many=True)
+    records = ErasedRecord(many=True, help_text="Builds, deliveries and artifacts.")
+
+
+class Deletions(Collection):
+    """What became of each file when entities were deleted. It never holds their ids."""
+
+    queryset = Deletion.objects.select_related("job").prefetch_related(
+        Prefetch("parts", Part.objects.order_by("subject_id"))
+    )
+    shape = DeletionSerializer
+
+    def annotate(self, records: Sequence[Any]) -> None:
+        for deletion in records:
+            deletion.files = [part for part in deletion.parts.all() if part.id_columns]
+            deletion.records = [part for part in deletion.parts.all() if not part.id_columns]
+            deletion.needs_review = any(part.needs_review for part in deletion.parts.all())
+
+    @writes(None, 202, role=Role.ADMIN)
+    def delete_one(self, entity_type: str, entity_id: str) -> Deletion:
+        """Remove an entity from every stored file of this environment. Percent-encode its id."""
+        return delete_entities(self.actor, entity_type=entity_type, entity_ids=[entity_id])
+
+    @writes(BatchDeletion, 202, role=Role.ADMIN)
+    def delete_many(self, entity_type: str, **body: Any) -> Deletion:
+        """Remove up to 10,000 entities at once, rewriting each file only once."""
+        return delete_entities(self.actor, entity_type=entity_type, **body)
+
+
+def deleting_routes() -> list[URLPattern]:
+    start = r"^entities/(?P<entity_type>[-\w]{1,64})"
+    routes = {r"/(?P<entity_id>[\s\S]+):delete$": "delete_one", ":batchDelete$": "delete_many"}
+    return [
+        re_path(start + rest, Deletions.as_view({"post": action}, basename="deletions"))
+        for rest, action in routes.items()
+    ]

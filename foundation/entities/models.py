@@ -1,0 +1,91 @@
+from django.db import models
+from django.utils import timezone
+
+from foundation.jobs.models import JobSubject
+from foundation.projects.models import Environment
+
+
+class Progress(models.TextChoices):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+
+
+class Deletion(JobSubject):
+    id_prefix = "del"
+
+    entity_type = models.CharField(max_length=64)
+    entity_count = models.PositiveIntegerField()
+    # Emptied once every part has ended.
+    encrypted_ids = models.TextField()
+    # The environment's erasure counter as this left it. Deletions run in this order.
+    turn = models.BigIntegerField()
+    status = models.CharField(
+        max_length=16, choices=Progress, default=Progress.RUNNING, db_index=True
+    )
+
+
+class Part(JobSubject):
+    """A deletion's work on one upload, or on one record that Tessera derived."""
+
+    class Outcome(models.TextChoices):
+        REWRITTEN = "rewritten"
+        UNTOUCHED = "untouched"
+        KEPT = "kept"
+
+    id_prefix = "part"
+
+    deletion = models.ForeignKey(Deletion, models.PROTECT, related_name="parts")
+    subject_id = models.CharField(max_length=32, db_index=True)
+    # For an upload: how its users read ids from it, and what to call once it has changed.
+    id_columns = models.JSONField(default=list)
+    refreshers = models.JSONField(default=list)
+    status = models.CharField(max_length=16, choices=Progress, default=Progress.RUNNING)
+    outcome = models.CharField(max_length=16, choices=Outcome, blank=True)
+    rows_removed = models.BigIntegerField(default=0)
+    other_rows_naming_entity = models.BigIntegerField(default=0)
+    review_reason = models.CharField(max_length=64, blank=True)
+
+    @property
+    def needs_review(self) -> bool:
+        return bool(self.review_reason or self.failure)
+
+
+class Tombstone(models.Model):
+    """All that remains of a deleted entity: a keyed hash, to drop it from later uploads."""
+
+    environment = models.ForeignKey(Environment, models.PROTECT, related_name="+", db_index=False)
+    entity_type = models.CharField(max_length=64)
+    digest = models.CharField(max_length=32)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["environment", "entity_type", "digest"], name="one_tombstone"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class Change(models.Model):
+    """An erasure changed a fingerprint. With no deletion, an upload came after one."""
+
+    subject_id = models.CharField(max_length=32, db_index=True)
+    before = models.CharField(max_length=64)
+    after = models.CharField(max_length=64)
+    deletion = models.ForeignKey(Deletion, models.PROTECT, null=True, related_name="changes")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.subject_id} from {self.before}"
+
+
+class KeyCheck(models.Model):
+    """One row, by which every process can tell that it has the same pseudonym key."""
+
+    digest = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.digest

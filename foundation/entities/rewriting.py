@@ -1,0 +1,132 @@
+"""Cutting entities out of an upload: for a deletion, or when one is registered after a deletion."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from io import BytesIO
+from typing import Any
+
+from django.db import transaction
+from django.utils.module_loading import import_string
+
+from foundation.entities.models import Change, Deletion, Part, Progress
+from foundation.entities.services import Reading, count_erasure
+from foundation.entities.tombstones import deleted_among, tombstones
+from foundation.entities.turns import Overtaken, in_its_turn
+from foundation.jobs.runner import Attempt, Superseded
+from foundation.tables.cutting import Cut, IdColumn, cut_rows, distinct_ids
+from foundation.tables.layout import Layout
+from foundation.uploads import storage
+from foundation.uploads.models import Upload
+from foundation.uploads.reading import bytes_of, limits_of
+
+
+@in_its_turn
+def erase_upload(part: Part, ids: list[str], attempt: Attempt) -> None:
+    upload = Upload.objects.get(id=part.subject_id)
+
+    def record(cut: Cut) -> None:
+        # An attempt that follows a crash finds no rows, and must not forget those already cut.
+        removed = part.rows_removed + cut.rows_removed
+        attempt.report_progress(
+            0.5,
+            outcome=Part.Outcome.REWRITTEN if part.outcome == "rewritten" else cut.outcome,
+            rows_removed=removed,
+            other_rows_naming_entity=cut.other_rows_naming_entity,
+            review_reason=cut.reason if cut.needs_review else "",
+        )
+
+    try:
+        _rewrite(upload, bytes_of(upload), _id_columns(part.id_columns), ids, part.deletion, record)
+    except Superseded:
+        raise
+    except Exception:
+        # Whatever becomes of this part, nothing may read those rows again.
+        with transaction.atomic():
+            _switch(Upload.objects.get(id=upload.id), None, part.deletion)
+        raise
+    for refresher in part.refreshers:
+        import_string(refresher)(Upload.objects.get(id=upload.id), attempt)
+    attempt.succeed(status=Progress.COMPLETED)
+
+
+def drop_deleted(
+    upload: Upload, reading: Reading, entity_type: str | None, attempt: Attempt
+) -> None:
+    """Cuts out the entities that were deleted before this upload came to be used."""
+    if not tombstones(upload.environment_id, entity_type).exists():
+        return
+    _discard_retired(upload)
+    data, columns = bytes_of(upload), _id_columns([asdict(reading)])
+    found = distinct_ids(
+        data, file_format=upload.format, id_columns=columns, limits=limits_of(upload)
+    )
+    ids = deleted_among(found, upload.environment_id, entity_type)
+    before = upload.version
+
+    def fence(cut: Cut) -> None:
+        attempt.report_progress(0.0)
+        if cut.data is not None and upload.is_shared:
+            count_erasure(upload.environment_id)  # Others may be reading the file that goes.
+
+    if ids:
+        _rewrite(upload, data, columns, ids, None, fence)
+        upload.refresh_from_db()
+        if upload.version != before and upload.is_shared:
+            raise Overtaken
+
+
+def _rewrite(
+    upload: Upload,
+    data: bytes,
+    columns: Sequence[IdColumn],
+    ids: list[str],
+    deletion: Deletion | None,
+    in_the_switch: Callable[[Cut], None],
+) -> None:
+    """Writes a new file, reads it back, and only then points the upload at it."""
+    cutting = partial(
+        cut_rows, file_format=upload.format, id_columns=columns, ids=ids, limits=limits_of(upload)
+    )
+    cut = cutting(data)
+    with storage.drafts(upload) as files:
+        stored = None
+        if cut.data is not None:
+            stored = files.store(BytesIO(cut.data))
+            if cutting(storage.read_verified(stored, owner_id=upload.id)).outcome != "untouched":
+                raise RuntimeError("A rewritten file still holds the entity.")
+        with transaction.atomic():
+            in_the_switch(cut)
+            if stored or (cut.rows_kept and (deletion or not upload.erasures_kept)):
+                _switch(upload, stored, deletion, size=len(cut.data or b""))
+    _discard_retired(upload)
+
+
+def _switch(
+    upload: Upload, new: storage.StoredFile | None, deletion: Deletion | None, size: int = 0
+) -> None:
+    """To a new file or, with none, to reading the old one less its erased rows."""
+    fields: dict[str, Any] = {"erasures_kept": upload.erasures_kept + 1}
+    if new:
+        fields = {"storage_key": new.key, "fingerprint": new.fingerprint, "size_bytes": size}
+        fields["retired_key"] = upload.storage_key
+    before = upload.version
+    if not Upload.objects.filter(id=upload.id, storage_key=upload.storage_key).update(**fields):
+        raise Overtaken
+    upload.refresh_from_db()
+    Change.objects.create(
+        subject_id=upload.id, before=before, after=upload.version, deletion=deletion
+    )
+
+
+def _discard_retired(upload: Upload) -> None:
+    if upload.retired_key:
+        storage.discard(upload.retired_key)
+        Upload.objects.filter(id=upload.id, retired_key=upload.retired_key).update(retired_key="")
+
+
+def _id_columns(readings: Sequence[dict[str, Any]]) -> list[IdColumn]:
+    return [
+        IdColumn(each["name"], tuple(each["mapped"]), each["layout"] and Layout(**each["layout"]))
+        for each in readings
+    ]

@@ -1,0 +1,93 @@
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.dispatch import Signal
+
+from foundation.entities import secrecy
+from foundation.entities.models import Deletion, Part, Tombstone
+from foundation.errors import InvalidArgument
+from foundation.jobs.queue import enqueue
+from foundation.projects.access import Actor
+from foundation.projects.models import Environment, Role
+
+# Sent with `deletion` inside its transaction. Each app that holds entity data adds its parts.
+entities_deleted = Signal()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one user of an upload finds the ids in it."""
+
+    name: str
+    mapped: Sequence[str]
+    layout: dict[str, Any] | None
+
+
+def delete_entities(actor: Actor, *, entity_type: str, entity_ids: Sequence[str]) -> Deletion:
+    actor.require(Role.ADMIN)
+    ids = _as_files_spell_them(entity_ids)
+    with transaction.atomic():
+        deletion = Deletion.objects.create(
+            environment=actor.environment,
+            entity_type=entity_type,
+            entity_count=len(ids),
+            encrypted_ids=secrecy.encrypt(ids),
+            turn=count_erasure(actor.environment.id),
+        )
+        Tombstone.objects.bulk_create(
+            (
+                Tombstone(environment=actor.environment, entity_type=entity_type, digest=digest)
+                for digest in secrecy.tombstone_digests(actor.environment.id, ids)
+            ),
+            ignore_conflicts=True,
+        )
+        entities_deleted.send(Deletion, deletion=deletion)
+        enqueue(deletion, "foundation.entities.completion.complete")
+        actor.audit("entities.deleted", deletion.id)
+    return deletion
+
+
+def count_erasure(environment_id: str) -> int:
+    """Moves the counter, and holds its row so that nothing publishes until the transaction ends."""
+    environment = Environment.objects.filter(id=environment_id)
+    environment.update(erasures=F("erasures") + 1)
+    return environment.get().erasures
+
+
+def add_part(deletion: Deletion, subject_id: str, handler: str) -> Part:
+    part = deletion.parts.filter(subject_id=subject_id).first()
+    if part is None:
+        part = Part.objects.create(
+            environment=deletion.environment, deletion=deletion, subject_id=subject_id
+        )
+        enqueue(part, handler)
+    return part
+
+
+def add_upload(
+    deletion: Deletion, upload_id: str, reading: Reading, *, refresher: str = ""
+) -> None:
+    """One part rewrites the upload for all who read it, then calls each refresher with it."""
+    part = add_part(deletion, upload_id, "foundation.entities.rewriting.erase_upload")
+    part.id_columns.append(asdict(reading))
+    if refresher and refresher not in part.refreshers:
+        part.refreshers.append(refresher)
+    part.save(update_fields=["id_columns", "refreshers"])
+
+
+def _as_files_spell_them(entity_ids: Sequence[str]) -> list[str]:
+    import polars as pl  # The one id rule works on columns.
+
+    from foundation.tables.ids import read_entity_ids
+
+    reading = read_entity_ids(pl.Series(entity_ids, dtype=pl.String))
+    for fault, faulty in reading.faults.items():
+        if faulty.any():
+            place = int(faulty.fill_null(False).arg_true()[0])
+            raise InvalidArgument(
+                fault.reason, f"Id number {place + 1} can be in no file. {fault.message}"
+            )
+    return reading.values.unique(maintain_order=True).to_list()
