@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from foundation.datasets.serializers import MOST_LABELS
+from foundation.datasets.serializers.builds import MOST_LABELS
 from foundation.web.fields import Distinct, Keyed, Number, Text, Whole, checked
 from foundation.web.serializers import Resource, Shape
 from metrics_core.registry import find_metric

@@ -5,8 +5,10 @@ from rest_framework import serializers
 from comparators.serializers import ScoreOptions
 from evaluations.bakeoffs.models import Bakeoff
 from evaluations.serializers import LabelColumns
-from foundation.datasets import serializers as datasets
 from foundation.datasets.models import Label
+from foundation.datasets.serializers.builds import MOST_LABELS
+from foundation.datasets.serializers.labels import AGGREGATES, MOST_DAYS, MOST_FEATURES, WindowRule
+from foundation.datasets.serializers.sources import CellValue, SourceMapping, SourceOptions
 from foundation.web.fields import Distinct, EntityType, Instant, Keyed, Seed, Text, Whole
 from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
 from protocols.serializers import MOST_METRICS, MetricName, ProtocolTerms
@@ -19,15 +21,15 @@ class IdMapping(Shape):
 
 class OutcomeMapping(IdMapping):
     observed_at = Text(required=False)
-    labels = Distinct(child=Text(), required=False, min_length=1, max_length=datasets.MOST_LABELS)
-    features = Distinct(child=Text(), required=False, max_length=datasets.MOST_FEATURES)
+    labels = Distinct(child=Text(), required=False, min_length=1, max_length=MOST_LABELS)
+    features = Distinct(child=Text(), required=False, max_length=MOST_FEATURES)
 
 
 class OutcomeOptions(TimeOptions):
     observed_at_value = Instant(required=False, help_text="One time, for a file with no column.")
     task = serializers.ChoiceField(Label.Task.values, required=False)
-    positive_value = datasets.CellValue(required=False)
-    maturation_days = Whole(min_value=0, max_value=datasets.MOST_DAYS, required=False)
+    positive_value = CellValue(required=False)
+    maturation_days = Whole(min_value=0, max_value=MOST_DAYS, required=False)
 
 
 class OutcomeFile(Shape):
@@ -58,11 +60,11 @@ class BakeoffModel(BakeoffComparator):
     column_mapping = BakeoffModelMapping(required=False)
 
 
-class EventMapping(datasets.SourceMapping):
+class EventMapping(SourceMapping):
     entity_id = Text(required=False)
 
 
-class EventOptions(datasets.SourceOptions):
+class EventOptions(SourceOptions):
     repeated_events = serializers.ChoiceField(["once", "each"], required=False)
 
 
@@ -72,10 +74,8 @@ class EventFiles(Shape):
     options = EventOptions(required=False)
 
 
-class OutcomeWindow(datasets.WindowRule):
-    aggregate = serializers.ChoiceField(
-        datasets.AGGREGATES, default="none", help_text="`none` is churn."
-    )
+class OutcomeWindow(WindowRule):
+    aggregate = serializers.ChoiceField(AGGREGATES, default="none", help_text="`none` is churn.")
 
 
 class IdFile(Shape):

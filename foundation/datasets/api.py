@@ -2,8 +2,12 @@ from typing import IO, Any
 
 from rest_framework.decorators import action
 
-from foundation.datasets import serializers, services
+from foundation.datasets import services
 from foundation.datasets.models import Dataset, Label, Source
+from foundation.datasets.serializers.builds import DatasetSerializer, ExportQuery, NewDataset
+from foundation.datasets.serializers.labels import LabelSerializer, NewLabel
+from foundation.datasets.serializers.sources import NewSource, SourceSerializer
+from foundation.datasets.serializers.uploads import NewUpload, UploadCompletion, UploadSerializer
 from foundation.uploads.models import Upload
 from foundation.uploads.services import open_upload
 from foundation.web.viewsets import Collection, downloads, writes
@@ -13,16 +17,16 @@ class Uploads(Collection):
     """Files on their way in."""
 
     queryset = Upload.objects.select_related("job", "synced")
-    shape = serializers.UploadSerializer
+    shape = UploadSerializer
 
-    @writes(serializers.NewUpload, 201)
+    @writes(NewUpload, 201)
     def create(self, **body: Any) -> Upload:
         """Open an upload. PUT the file to the answer's `upload_url`, and use it within a day."""
         opener = services.open_source_upload if "source_id" in body else open_upload
         return opener(self.actor, **body)
 
     @action(["POST"], detail=True, url_path=":complete")
-    @writes(serializers.UploadCompletion, 202)
+    @writes(UploadCompletion, 202)
     def complete(self, id: str, **body: Any) -> Upload:
         """Add the file to its source. Score files are registered instead, and never completed."""
         return services.complete_upload(self.actor, id, **body)
@@ -38,9 +42,9 @@ class Sources(Collection):
     """Events or tables of outcomes, each made of the uploads completed into it."""
 
     queryset = Source.objects.all()
-    shape = serializers.SourceSerializer
+    shape = SourceSerializer
 
-    @writes(serializers.NewSource, 201)
+    @writes(NewSource, 201)
     def create(self, **body: Any) -> Source:
         return services.create_source(self.actor, **body)
 
@@ -49,9 +53,9 @@ class Labels(Collection):
     """What is predicted: a column of a table, or what an entity does next."""
 
     queryset = Label.objects.all()
-    shape = serializers.LabelSerializer
+    shape = LabelSerializer
 
-    @writes(serializers.NewLabel, 201)
+    @writes(NewLabel, 201)
     def create(self, **body: Any) -> Label:
         return services.define_label(self.actor, **body)
 
@@ -60,15 +64,15 @@ class Datasets(Collection):
     """Snapshots of labels, split for training and testing."""
 
     queryset = Dataset.objects.select_related("job")
-    shape = serializers.DatasetSerializer
+    shape = DatasetSerializer
 
-    @writes(serializers.NewDataset, 202)
+    @writes(NewDataset, 202)
     def create(self, **body: Any) -> Dataset:
         """Build a dataset. Declare the protocol first: a later one cannot be applied to it."""
         return services.start_build(self.actor, **body)
 
     @action(["GET"], detail=True, url_path="/targets")
-    @downloads(serializers.ExportQuery)
+    @downloads(ExportQuery)
     def targets(self, id: str, **query: Any) -> IO[bytes]:
         """A split's targets and features, with their outcomes except in the test split."""
         return services.export_targets(self.actor, id, **query)

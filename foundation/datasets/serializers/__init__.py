@@ -1,0 +1,1 @@
+"""The JSON shapes of uploads, sources, labels and builds."""

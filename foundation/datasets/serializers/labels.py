@@ -1,0 +1,99 @@
+import math
+from typing import Any
+
+from rest_framework import serializers
+
+from foundation.datasets.models import Label
+from foundation.datasets.serializers.sources import CellValue
+from foundation.web.fields import Distinct, EntityType, Instant, Number, Only, Text, Whole
+from foundation.web.serializers import (
+    Resource,
+    Shape,
+    one_of,
+)
+
+MOST_DAYS = 36_500
+MOST_FEATURES = 500
+AGGREGATES = ["any", "none", "count", "sum"]
+
+
+class LabelTable(Shape):
+    unsupported = ("slice_columns",)
+
+    kind = Only("label_table")
+    source_id = Text()
+    entity_id_column = Text()
+    value_column = Text()
+    observed_at_column = Text(required=False, help_text="The moment that the prediction is for.")
+    observed_at_value = Instant(required=False, help_text="That moment, if no column has it.")
+    feature_columns = Distinct(
+        child=Text(),
+        required=False,
+        max_length=MOST_FEATURES,
+        help_text="What was known at that moment.",
+    )
+
+
+class Anchors(Shape):
+    renamed = {"start": "from"}
+
+    at = Distinct(child=Instant(), required=False, min_length=1, max_length=1000)
+    every_days = Whole(required=False, min_value=1, max_value=MOST_DAYS)
+    start = Instant(required=False)
+    on_event = Only(True, required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if set(attrs) not in ({"at"}, {"every_days", "from"}, {"on_event"}):
+            raise serializers.ValidationError("Give `at`, `every_days` with `from`, or `on_event`.")
+        return attrs
+
+
+class OutcomeClass(Shape):
+    renamed = {"name": "class"}
+
+    name = Text()
+    min = Number(required=False, help_text="Inclusive. The lowest class may leave it out.")
+
+
+class WindowRule(Shape):
+    event_types = Distinct(child=Text(), required=False, min_length=1, max_length=200)
+    horizon_days = Whole(min_value=1, max_value=MOST_DAYS)
+    aggregate = serializers.ChoiceField(AGGREGATES)
+    value_column = Text(required=False, help_text="For `sum`.")
+    classes = serializers.ListField(
+        child=OutcomeClass(), required=False, min_length=2, max_length=50
+    )
+    anchors = Anchors()
+
+    def validate_classes(self, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        mins = {each.get("min", -math.inf) for each in classes}
+        if not len(mins) == len({each["class"] for each in classes}) == len(classes):
+            raise serializers.ValidationError("Each class needs its own name and its own `min`.")
+        if min(mins) > 0:
+            raise serializers.ValidationError("Add a class for doing nothing, with a `min` of 0.")
+        return classes
+
+
+class EventWindow(WindowRule):
+    kind = Only("event_window")
+    source_id = Text()
+
+
+class NewLabel(Shape):
+    name = Text()
+    entity_type = EntityType()
+    task = serializers.ChoiceField(Label.Task.values)
+    source = one_of(  # type: ignore[assignment]
+        "LabelSource",
+        "kind",
+        {"label_table": LabelTable, "event_window": EventWindow},
+        source="definition",
+    )
+    positive_value = CellValue(required=False, help_text="Any other value is then negative.")
+    maturation_days = Whole(
+        min_value=0, max_value=MOST_DAYS, default=0, help_text="How long until an outcome is known."
+    )
+
+
+class LabelSerializer(Resource, NewLabel):
+    label_id = Text(source="id")
