@@ -43,7 +43,7 @@ def test_typed_parquet_columns_read_as_their_text_would(typed, text):
     assert repr(feature(typed)) == repr(feature(text))
 
 
-@pytest.mark.parametrize("cells", [["", "NULL"], pa.nulls(2), pa.nulls(2, pa.date32())], ids=repr)
+@pytest.mark.parametrize("cells", [["", "NULL"], pa.nulls(2), pa.nulls(2, pa.date32())])
 def test_an_empty_column_is_missing_numbers(cells):
     values = column_of(cells).feature("x")
     assert (values.dtype.is_float(), values.to_list()) == (True, [None, None])
