@@ -38,7 +38,6 @@ def validate(score_file: ScoreFile, attempt: Attempt) -> None:
 
 def first_findings(score_file: ScoreFile, attempt: Attempt) -> dict[str, Any]:
     drop_deleted(score_file.upload, score_file.reading, score_file.known_entity_type, attempt)
-    revalidate(score_file.upload, attempt)
     return _findings(score_file)
 
 

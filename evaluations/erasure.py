@@ -10,9 +10,8 @@ from django.dispatch import receiver
 from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.models import Artifact, Delivery, Evaluation
 from foundation.entities.models import Change, Deletion, Part, Progress
-from foundation.entities.services import add_part, entities_deleted
+from foundation.entities.services import add_part, entities_deleted, require_erased
 from foundation.entities.turns import in_its_turn
-from foundation.errors import FailedPrecondition
 from foundation.jobs.runner import Attempt
 from foundation.uploads import storage
 
@@ -20,7 +19,7 @@ from foundation.uploads import storage
 @receiver(entities_deleted)
 def queue_rewrites(deletion: Deletion, **_: Any) -> None:
     deliveries = Delivery.objects.filter(
-        environment=deletion.environment, label__entity_type=deletion.entity_type
+        environment=deletion.environment, label__entity_type__in=deletion.applies_to
     )
     for delivery_id in deliveries.exclude(storage_key="").values_list("id", flat=True):
         add_part(deletion, delivery_id, "evaluations.deliveries.ranking.erase_from_delivery")
@@ -44,18 +43,8 @@ def erase_artifacts(part: Part, ids: list[str], attempt: Attempt) -> None:
 
 
 def require_no_rewrite(inputs: Inputs) -> None:
-    records = _records(inputs)
-    rewriting = Part.objects.filter(
-        subject_id__in=[subject for *_, subject in records], status=Progress.RUNNING
-    )
-    busy = set(rewriting.values_list("subject_id", flat=True))
-    for noun, record_id, _, subject_id in records:
-        if subject_id in busy:
-            raise FailedPrecondition(
-                f"{noun}_rewritten_by_erasure",
-                f"A deletion is rewriting the {noun} {record_id}. Ask again once it has completed.",
-                **{f"{noun}_id": record_id},
-            )
+    for noun, record_id, _, subject_id in _records(inputs):
+        require_erased(noun, record_id, subject_id=subject_id)
 
 
 def erased_input(evaluation: Evaluation, inputs: Inputs) -> tuple[str, str] | None:
@@ -78,7 +67,7 @@ def _records(inputs: Inputs) -> list[tuple[str, str, str, str]]:
 def _artifacts(deletion: Deletion) -> Any:
     return Artifact.objects.filter(
         evaluation__environment=deletion.environment,
-        evaluation__dataset__entity_type=deletion.entity_type,
+        evaluation__dataset__entity_type__in=deletion.applies_to,
     )
 
 

@@ -3,6 +3,7 @@ from django.db import models
 from evaluations.models import Evaluation
 from foundation.jobs.models import JobSubject
 from foundation.projects.models import Environment
+from foundation.uploads.models import Upload
 
 
 class Bakeoff(JobSubject):
@@ -15,6 +16,7 @@ class Bakeoff(JobSubject):
 
     is_check = models.BooleanField()
     request = models.JSONField()
+    uploads = models.ManyToManyField(Upload, related_name="bakeoffs")
     requested_by = models.CharField(max_length=200)
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
     choices = models.JSONField(default=list)

@@ -12,6 +12,7 @@ from evaluations.services import register_model
 from foundation.canonical import fingerprint
 from foundation.datasets import services as datasets
 from foundation.datasets.models import Dataset, Label, Source
+from foundation.entities.models import Change
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.models import JobSubject
 from foundation.jobs.runner import finish
@@ -71,7 +72,7 @@ class Records:
             kind,
             [fields, _content(file.uploads)],
             lambda: register(self._actor, upload_id=upload.id, **fields),
-            lambda held: not held.failure and held.upload.fingerprint == upload.fingerprint,
+            lambda held: not held.failure and _came_from(held.upload, upload),
         )
         return score_file
 
@@ -128,6 +129,11 @@ def settled(subject: Subject) -> Subject:
     if subject.failure:
         raise JobFailure(**subject.failure)
     return subject
+
+
+def _came_from(held: Upload, upload: Upload) -> bool:
+    erased = Change.objects.filter(subject_id=held.id, before=upload.fingerprint)
+    return held.fingerprint == upload.fingerprint or erased.exists()
 
 
 def _uploads_of(source: Source) -> list[Upload]:

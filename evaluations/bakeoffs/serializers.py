@@ -9,6 +9,7 @@ from foundation.datasets.models import Label
 from foundation.datasets.serializers.builds import MOST_LABELS
 from foundation.datasets.serializers.labels import AGGREGATES, MOST_DAYS, MOST_FEATURES, WindowRule
 from foundation.datasets.serializers.sources import CellValue, SourceMapping, SourceOptions
+from foundation.entities.models import UNKNOWN_TYPE
 from foundation.web.fields import Distinct, EntityType, Instant, Keyed, Seed, Text, Whole
 from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
 from protocols.serializers import MOST_METRICS, MetricName, ProtocolTerms
@@ -87,7 +88,7 @@ class NewBakeoff(ProtocolTerms):
     """Columns that are left out are chosen where only one is possible."""
 
     name = Text(default="Bake-off")
-    entity_type = EntityType(default="entity")
+    entity_type = EntityType(default=UNKNOWN_TYPE)
     labels = OutcomeFile(required=False)
     window = OutcomeWindow(required=False, help_text="In place of `labels`: derived from `events`.")
     events = EventFiles(required=False)

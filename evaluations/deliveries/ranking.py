@@ -11,6 +11,7 @@ from comparators.scores import read_scores
 from evaluations.models import Delivery
 from foundation.canonical import rfc3339
 from foundation.entities.models import Part, Progress
+from foundation.entities.tombstones import with_overdue
 from foundation.entities.turns import after_erasures, in_its_turn
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt, finish
@@ -50,6 +51,7 @@ def erase_from_delivery(part: Part, ids: list[str], attempt: Attempt) -> None:
     table = load_frame(
         storage.StoredFile(delivery.storage_key, delivery.file_fingerprint), owner_id=delivery.id
     )
+    ids = with_overdue(ids, part, table["entity_id"], delivery.label.entity_type)
     rest = table.filter(~pl.col("entity_id").is_in(ids))
     if rest.height == table.height:
         attempt.succeed(status=Progress.COMPLETED, outcome=Part.Outcome.UNTOUCHED)

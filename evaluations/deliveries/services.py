@@ -7,6 +7,7 @@ from comparators.models import ScoreFile
 from comparators.services import register_score_file
 from evaluations.models import Delivery, Evaluation, FreshScores, Model
 from foundation.datasets.models import Label
+from foundation.entities.services import require_erased
 from foundation.errors import FailedPrecondition, InvalidArgument
 from foundation.jobs.failures import require_ready
 from foundation.jobs.queue import enqueue
@@ -67,6 +68,7 @@ def request_delivery(
 def download_delivery(actor: Actor, delivery_id: str, *, format: str) -> IO[bytes]:
     delivery = actor.get(Delivery.objects.all(), delivery_id)
     require_ready(delivery)
+    require_erased("delivery", delivery.id)
     from foundation.uploads.frames import download_of, load_frame  # Loads polars.
 
     stored = StoredFile(delivery.storage_key, delivery.file_fingerprint)

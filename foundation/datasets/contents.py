@@ -12,6 +12,7 @@ from foundation.datasets.snapshots import Snapshot
 from foundation.datasets.splits import SPLITS
 from foundation.datasets.target_sets import TARGET_COLUMNS, fingerprint_columns
 from foundation.entities.models import Change, Part, Progress
+from foundation.entities.tombstones import with_overdue
 from foundation.entities.turns import in_its_turn
 from foundation.jobs.runner import Attempt
 from foundation.uploads import storage
@@ -90,7 +91,8 @@ def erase_from_build(part: Part, ids: list[str], attempt: Attempt) -> None:
     snapshot = Snapshot(dataset)
     files = {file.label_id: file for file in dataset.target_files.select_related("label")}
     before = {files[each].label: snapshot.all_targets(files[each]) for each in dataset.label_ids}
-    stays = ~pl.col("entity").is_in(ids)
+    present = pl.concat(frame["entity"] for frame in before.values())
+    stays = ~pl.col("entity").is_in(with_overdue(ids, part, present, dataset.entity_type))
     after = {label: frame.filter(stays) for label, frame in before.items()}
     removed = sum(before[label].height - frame.height for label, frame in after.items())
     if not removed:

@@ -10,6 +10,7 @@ from foundation.datasets.definitions import (
     require_no_outcome_as_feature,
 )
 from foundation.datasets.models import Dataset, Label, Source
+from foundation.entities.services import require_erased
 from foundation.errors import FailedPrecondition, InvalidArgument
 from foundation.jobs.failures import require_ready
 from foundation.jobs.queue import enqueue
@@ -163,6 +164,7 @@ def start_build(
 def export_targets(actor: Actor, dataset_id: str, *, split: str, format: str) -> IO[bytes]:
     dataset = actor.get(Dataset.objects.all(), dataset_id)
     require_ready(dataset)
+    require_erased("dataset", dataset.id)
     from foundation.datasets.exporting import targets_table  # Loads polars.
     from foundation.uploads.frames import download_of
 

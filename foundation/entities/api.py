@@ -1,3 +1,4 @@
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,11 @@ from rest_framework import serializers
 
 from foundation.entities.models import Deletion, Part, Progress
 from foundation.entities.services import delete_entities
+from foundation.errors import InvalidArgument
 from foundation.projects.models import Role
 from foundation.web.fields import Text
 from foundation.web.serializers import BackgroundResource, Shape
-from foundation.web.viewsets import Collection, writes
+from foundation.web.viewsets import Collection, validated, writes
 
 MOST_IDS = 10_000
 
@@ -51,7 +53,9 @@ class DeletionSerializer(BackgroundResource):
     status = serializers.ChoiceField(Progress.values)
     needs_review = serializers.BooleanField()
     files = ErasedFile(many=True)
-    records = ErasedRecord(many=True, help_text="Builds, deliveries and artifacts.")
+    records = ErasedRecord(
+        many=True, help_text="Builds, deliveries, artifacts, and bake-offs' spare uploads."
+    )
 
 
 class Deletions(Collection):
@@ -71,7 +75,13 @@ class Deletions(Collection):
     @writes(None, 202, role=Role.ADMIN)
     def delete_one(self, entity_type: str, entity_id: str) -> Deletion:
         """Remove an entity from every stored file of this environment. Percent-encode its id."""
-        return delete_entities(self.actor, entity_type=entity_type, entity_ids=[entity_id])
+        # Django leaves a byte that is not UTF-8 encoded, which would delete nobody in silence.
+        if re.search("%[89A-F][0-9A-F]", entity_id):
+            raise InvalidArgument(
+                "invalid_value", "Percent-encode the id from UTF-8, or use :batchDelete."
+            )
+        body = validated(BatchDeletion, {"entity_ids": [entity_id]})
+        return delete_entities(self.actor, entity_type=entity_type, **body)
 
     @writes(BatchDeletion, 202, role=Role.ADMIN)
     def delete_many(self, entity_type: str, **body: Any) -> Deletion:
@@ -80,7 +90,7 @@ class Deletions(Collection):
 
 
 def deleting_routes() -> list[URLPattern]:
-    start = r"^entities/(?P<entity_type>[-\w]{1,64})"
+    start = r"^entities/(?P<entity_type>[-a-zA-Z0-9_]{1,64})"
     routes = {r"/(?P<entity_id>[\s\S]+):delete$": "delete_one", ":batchDelete$": "delete_many"}
     return [
         re_path(start + rest, Deletions.as_view({"post": action}, basename="deletions"))

@@ -37,7 +37,7 @@ def _purge_unreferenced_files(deletion: Deletion, attempt: Attempt) -> None:
     """
     keys = storage.keys_under(f"{deletion.environment_id}/")
     uploads = Upload.objects.filter(environment=deletion.environment_id, status__in=Upload.OPEN)
-    spared = {storage.folder_of(upload) for upload in uploads}
+    spared = {storage.folder_of(upload) for upload in uploads if not upload.is_expired}
     garbage = unreferenced([key for key in keys if key.rpartition("/")[0] not in spared])
     # Had this attempt been superseded before the listing, some of these could be a later job's.
     attempt.report_progress(0.95)

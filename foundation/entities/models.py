@@ -4,6 +4,9 @@ from django.utils import timezone
 from foundation.jobs.models import JobSubject
 from foundation.projects.models import Environment
 
+# The type of entities whose type nobody gave. A deletion of any type applies to them.
+UNKNOWN_TYPE = "entity"
+
 
 class Progress(models.TextChoices):
     RUNNING = "running"
@@ -24,6 +27,10 @@ class Deletion(JobSubject):
         max_length=16, choices=Progress, default=Progress.RUNNING, db_index=True
     )
 
+    @property
+    def applies_to(self) -> list[str]:
+        return [self.entity_type, UNKNOWN_TYPE]
+
 
 class Part(JobSubject):
     """A deletion's work on one upload, or on one record that Tessera derived."""
@@ -32,14 +39,14 @@ class Part(JobSubject):
         REWRITTEN = "rewritten"
         UNTOUCHED = "untouched"
         KEPT = "kept"
+        PURGED = "purged"
 
     id_prefix = "part"
 
     deletion = models.ForeignKey(Deletion, models.PROTECT, related_name="parts")
     subject_id = models.CharField(max_length=32, db_index=True)
-    # For an upload: how its users read ids from it, and what to call once it has changed.
+    # For an upload: how its users read ids from it.
     id_columns = models.JSONField(default=list)
-    refreshers = models.JSONField(default=list)
     status = models.CharField(max_length=16, choices=Progress, default=Progress.RUNNING)
     outcome = models.CharField(max_length=16, choices=Outcome, blank=True)
     rows_removed = models.BigIntegerField(default=0)

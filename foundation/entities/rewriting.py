@@ -7,13 +7,13 @@ from io import BytesIO
 from typing import Any
 
 from django.db import transaction
-from django.utils.module_loading import import_string
 
 from foundation.entities.models import Change, Deletion, Part, Progress
-from foundation.entities.services import Reading, count_erasure
+from foundation.entities.secrecy import tombstone_digests
+from foundation.entities.services import Reading, count_erasure, upload_erased
 from foundation.entities.tombstones import deleted_among, tombstones
 from foundation.entities.turns import Overtaken, in_its_turn
-from foundation.jobs.runner import Attempt, Superseded
+from foundation.jobs.runner import Attempt
 from foundation.tables.cutting import Cut, IdColumn, cut_rows, distinct_ids
 from foundation.tables.layout import Layout
 from foundation.uploads import storage
@@ -36,17 +36,8 @@ def erase_upload(part: Part, ids: list[str], attempt: Attempt) -> None:
             review_reason=cut.reason if cut.needs_review else "",
         )
 
-    try:
-        _rewrite(upload, bytes_of(upload), _id_columns(part.id_columns), ids, part.deletion, record)
-    except Superseded:
-        raise
-    except Exception:
-        # Whatever becomes of this part, nothing may read those rows again.
-        with transaction.atomic():
-            _switch(Upload.objects.get(id=upload.id), None, part.deletion)
-        raise
-    for refresher in part.refreshers:
-        import_string(refresher)(Upload.objects.get(id=upload.id), attempt)
+    _rewrite(upload, bytes_of(upload), _id_columns(part.id_columns), ids, part.deletion, record)
+    upload_erased.send(Upload, upload=upload, attempt=attempt)
     attempt.succeed(status=Progress.COMPLETED)
 
 
@@ -62,18 +53,19 @@ def drop_deleted(
         data, file_format=upload.format, id_columns=columns, limits=limits_of(upload)
     )
     ids = deleted_among(found, upload.environment_id, entity_type)
-    before = upload.version
+    is_shared = upload.claims > 1
 
     def fence(cut: Cut) -> None:
         attempt.report_progress(0.0)
-        if cut.data is not None and upload.is_shared:
+        if cut.data is not None and is_shared:
             count_erasure(upload.environment_id)  # Others may be reading the file that goes.
 
+    before = upload.fingerprint
     if ids:
         _rewrite(upload, data, columns, ids, None, fence)
-        upload.refresh_from_db()
-        if upload.version != before and upload.is_shared:
-            raise Overtaken
+    if is_shared and upload.fingerprint != before:
+        raise Overtaken
+    upload_erased.send(Upload, upload=upload, attempt=attempt)
 
 
 def _rewrite(
@@ -97,19 +89,24 @@ def _rewrite(
                 raise RuntimeError("A rewritten file still holds the entity.")
         with transaction.atomic():
             in_the_switch(cut)
-            if stored or (cut.rows_kept and (deletion or not upload.erasures_kept)):
-                _switch(upload, stored, deletion, size=len(cut.data or b""))
+            if stored:
+                new = {"storage_key": stored.key, "fingerprint": stored.fingerprint}
+                _switch(
+                    upload,
+                    deletion,
+                    **new,
+                    size_bytes=len(cut.data or b""),
+                    retired_key=upload.storage_key,
+                )
+            elif cut.rows_kept:
+                digests = {*upload.kept_digests, *tombstone_digests(upload.environment_id, ids)}
+                if len(digests) > len(upload.kept_digests):
+                    _switch(upload, deletion, kept_digests=sorted(digests))
     _discard_retired(upload)
 
 
-def _switch(
-    upload: Upload, new: storage.StoredFile | None, deletion: Deletion | None, size: int = 0
-) -> None:
-    """To a new file or, with none, to reading the old one less its erased rows."""
-    fields: dict[str, Any] = {"erasures_kept": upload.erasures_kept + 1}
-    if new:
-        fields = {"storage_key": new.key, "fingerprint": new.fingerprint, "size_bytes": size}
-        fields["retired_key"] = upload.storage_key
+def _switch(upload: Upload, deletion: Deletion | None, **fields: Any) -> None:
+    """To a new file, or to reading the old one less more of its rows, unless someone else has."""
     before = upload.version
     if not Upload.objects.filter(id=upload.id, storage_key=upload.storage_key).update(**fields):
         raise Overtaken

@@ -7,14 +7,17 @@ from django.db.models import F
 from django.dispatch import Signal
 
 from foundation.entities import secrecy
-from foundation.entities.models import Deletion, Part, Tombstone
-from foundation.errors import InvalidArgument
+from foundation.entities.models import Deletion, Part, Progress, Tombstone
+from foundation.errors import FailedPrecondition, InvalidArgument
 from foundation.jobs.queue import enqueue
 from foundation.projects.access import Actor
 from foundation.projects.models import Environment, Role
 
 # Sent with `deletion` inside its transaction. Each app that holds entity data adds its parts.
 entities_deleted = Signal()
+# Sent with `upload` and `attempt` by a job that may have cut rows from an upload. The job may not
+# end until what was derived from it is up to date, so receivers do that work themselves.
+upload_erased = Signal()
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,24 @@ def add_part(deletion: Deletion, subject_id: str, handler: str) -> Part:
     return part
 
 
-def add_upload(
-    deletion: Deletion, upload_id: str, reading: Reading, *, refresher: str = ""
-) -> None:
-    """One part rewrites the upload for all who read it, then calls each refresher with it."""
+def add_upload(deletion: Deletion, upload_id: str, reading: Reading) -> None:
+    """One part rewrites the upload for all who read it."""
     part = add_part(deletion, upload_id, "foundation.entities.rewriting.erase_upload")
     part.id_columns.append(asdict(reading))
-    if refresher and refresher not in part.refreshers:
-        part.refreshers.append(refresher)
-    part.save(update_fields=["id_columns", "refreshers"])
+    part.save(update_fields=["id_columns"])
+
+
+def require_erased(noun: str, record_id: str, *, subject_id: str | None = None) -> None:
+    """Refuses the use of a record that a deletion has yet to rewrite, or failed to."""
+    latest = (
+        Part.objects.filter(subject_id=subject_id or record_id).order_by("-deletion__turn").first()
+    )
+    if latest is None or latest.status == Progress.COMPLETED:
+        return
+    message = f"A deletion is rewriting the {noun} {record_id}. Ask again once it has completed."
+    if latest.failure:
+        message = f"{latest.deletion_id} failed to rewrite the {noun} {record_id}. Repeat it."
+    raise FailedPrecondition(f"{noun}_rewritten_by_erasure", message, **{f"{noun}_id": record_id})
 
 
 def _as_files_spell_them(entity_ids: Sequence[str]) -> list[str]:
@@ -88,6 +100,7 @@ def _as_files_spell_them(entity_ids: Sequence[str]) -> list[str]:
         if faulty.any():
             place = int(faulty.fill_null(False).arg_true()[0])
             raise InvalidArgument(
-                fault.reason, f"Id number {place + 1} can be in no file. {fault.message}"
+                fault.reason,
+                f"Id number {place + 1} is empty, or has lost digits, so no file can hold it.",
             )
     return reading.values.unique(maintain_order=True).to_list()

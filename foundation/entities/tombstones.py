@@ -3,7 +3,7 @@
 import polars as pl
 from django.db.models import QuerySet
 
-from foundation.entities.models import Tombstone
+from foundation.entities.models import UNKNOWN_TYPE, Part, Progress, Tombstone
 from foundation.entities.secrecy import tombstone_digests
 from foundation.tables.reader import Table
 from foundation.uploads.models import Upload
@@ -14,11 +14,26 @@ _IDS_AT_ONCE = 100_000
 def tombstones(environment_id: str, entity_type: str | None) -> QuerySet[Tombstone]:
     """Of one entity type or, with none, of all."""
     found = Tombstone.objects.filter(environment=environment_id)
-    return found.filter(entity_type=entity_type) if entity_type else found
+    return found if entity_type in (None, UNKNOWN_TYPE) else found.filter(entity_type=entity_type)
 
 
 def deleted_among(ids: pl.Series, environment_id: str, entity_type: str | None) -> list[str]:
     digests = set(tombstones(environment_id, entity_type).values_list("digest", flat=True))
+    return _hashing_to(digests, ids, environment_id)
+
+
+def has_failed_part(subject_id: str) -> bool:
+    return Part.objects.filter(subject_id=subject_id, status=Progress.FAILED).exists()
+
+
+def with_overdue(ids: list[str], part: Part, present: pl.Series, entity_type: str) -> list[str]:
+    """The part's ids, and any that an earlier deletion failed to take out of the same record."""
+    if not has_failed_part(part.subject_id):
+        return ids
+    return ids + deleted_among(present, part.environment_id, entity_type)
+
+
+def _hashing_to(digests: set[str], ids: pl.Series, environment_id: str) -> list[str]:
     deleted: list[str] = []
     for part in ids.drop_nulls().unique().to_frame().iter_slices(_IDS_AT_ONCE):
         names = part.to_series().to_list()
@@ -32,8 +47,15 @@ def living_ids(
 ) -> pl.Series:
     """The column's ids. In a file that was kept, an erased row's is null and its cells unread."""
     ids = table.entity_ids(column, allow_empty=allow_empty).alias("entity")
-    if not upload.erasures_kept:
+    gone = (
+        _hashing_to(set(upload.kept_digests), ids, upload.environment_id)
+        if upload.kept_digests
+        else []
+    )
+    if has_failed_part(upload.id):
+        gone += deleted_among(ids, upload.environment_id, entity_type)
+    if not gone:
         return ids
-    erased = ids.is_in(deleted_among(ids, upload.environment_id, entity_type)).fill_null(False)
+    erased = ids.is_in(gone).fill_null(False)
     table.ignore(erased)
     return ids.set(erased, None)

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+from django.db.models import Q
+
 from foundation.entities import secrecy
 from foundation.entities.models import Deletion, Part, Progress
 from foundation.jobs import queue
@@ -61,6 +63,12 @@ def in_its_turn(handler: Callable[[Part, list[str], Attempt], None]) -> Handler:
 
 
 def await_deletions(environment_id: str, *, before: int) -> None:
-    running = Deletion.objects.filter(environment=environment_id, status=Progress.RUNNING)
-    for deletion in running.filter(turn__lt=before).order_by("turn"):
+    earlier = Deletion.objects.filter(environment=environment_id, turn__lt=before)
+    for deletion in earlier.filter(Q(status=Progress.RUNNING) | ~Q(encrypted_ids="")).order_by(
+        "turn"
+    ):
         finish(deletion)
+        if deletion.encrypted_ids:  # Its own job died too often, and its parts may live on.
+            for part in deletion.parts.all():
+                finish(part)
+            earlier.filter(id=deletion.id).update(encrypted_ids="")

@@ -15,8 +15,8 @@ from foundation.uploads.models import Upload
 
 @receiver(upkeep)
 def queue_purges(**_: Any) -> None:
-    expired = Upload.objects.filter(status=Upload.Status.UPLOADED, expires_at__lte=timezone.now())
-    waiting = expired.filter(job=None).exclude(storage_key="")
+    expired = Upload.objects.filter(status__in=Upload.OPEN, expires_at__lte=timezone.now())
+    waiting = expired.filter(job=None)
     for upload_id in waiting.values_list("id", flat=True):
         with transaction.atomic():
             if upload := waiting.select_for_update().filter(id=upload_id).first():

@@ -44,8 +44,9 @@ class Upload(JobSubject):
     fingerprint = models.CharField(max_length=64, blank=True)
     # The file that a rewrite replaced, until it has been purged. Nothing reads it.
     retired_key = models.CharField(max_length=255, blank=True)
-    # How many erasures could not rewrite the file, whose readers must then skip those rows.
-    erasures_kept = models.PositiveIntegerField(default=0)
+    # The keyed hashes of erased entities whose rows could not be cut, and which readers skip.
+    kept_digests = models.JSONField(default=list)
+    claims = models.PositiveIntegerField(default=0)
 
     class Meta(JobSubject.Meta):
         indexes = [*JobSubject.Meta.indexes, models.Index(fields=["status", "expires_at"])]
@@ -54,14 +55,10 @@ class Upload(JobSubject):
     def version(self) -> str:
         """Changes whenever the rows that are read from it do."""
         return (
-            fingerprint([self.fingerprint, self.erasures_kept])
-            if self.erasures_kept
+            fingerprint([self.fingerprint, self.kept_digests])
+            if self.kept_digests
             else self.fingerprint
         )
-
-    @property
-    def is_shared(self) -> bool:
-        return self.status == self.Status.CLAIMED
 
     @property
     def is_open(self) -> bool:

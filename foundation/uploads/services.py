@@ -93,7 +93,8 @@ def claim(actor: Actor, upload_id: str, *, claimant: Upload.Claimant) -> Upload:
         upload.status = Upload.Status.CLAIMED
         upload.claimed_by = claimant
         upload.updated_at = timezone.now()
-        upload.save()
+    upload.claims += 1
+    upload.save()
     return upload
 
 

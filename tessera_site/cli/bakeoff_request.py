@@ -51,6 +51,8 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
         request["margins"] = dict(map(_margin, flags["margin"]))
     if sizes := {key: flags[key] for key in ("list_size", "alert_budget") if flags[key]}:
         request["banding_policy"] = sizes
+    if flags["entity_type"]:
+        request["entity_type"] = flags["entity_type"]
     if flags["test_from"]:
         request["test_from"] = _instant(flags["test_from"], zone)
     request |= _window(flags, zone)

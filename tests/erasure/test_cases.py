@@ -7,7 +7,9 @@ import pytest
 from django.utils import timezone
 
 from foundation.entities import rewriting
-from foundation.jobs import relay
+from foundation.entities.models import Deletion
+from foundation.jobs import queue, relay, runner
+from foundation.jobs.failures import JobFailure
 from foundation.tables.cutting import Cut
 from foundation.uploads import storage
 from foundation.uploads.models import Upload
@@ -276,6 +278,73 @@ def test_a_file_that_cannot_be_written_fails_the_deletion_and_a_second_one_mends
     assert (failed["reason"], failed["files"][0]["needs_review"]) == ("erasure_incomplete", True)
     assert delete(api)["files"][0]["outcome"] == "rewritten"
     assert again(api, comparator)["entity_count"] == 299
+
+
+def test_a_record_that_a_deletion_missed_is_not_served_until_a_later_one_mends_it(api, monkeypatch):
+    world = plant(api)
+    paths = f"datasets/{world.body['dataset_id']}/targets", f"deliveries/{world.delivery_id}/file"
+    with monkeypatch.context() as patch:
+        patch.setattr(storage.Drafts, "store", lambda *arguments, **options: 1 / 0)
+        assert delete(api)["status"] == "failed"
+    assert [refusal(api.request("GET", path))[2] for path in paths] == [
+        "dataset_rewritten_by_erasure",
+        "delivery_rewritten_by_erasure",
+    ]
+    delete(api, "someone else")
+    assert PLANTED not in api.download(paths[0], split="test")["entity_id"]
+    assert PLANTED not in api.download(paths[1])["entity_id"]
+    old = api.get(f"datasets/{world.body['dataset_id']}")
+    assert api.build(old["labels"], split=old["split"])["fingerprint"] == old["fingerprint"]
+
+
+def test_a_deletion_whose_own_job_was_lost_is_seen_out_by_the_next_job(api):
+    comparator = api.register("comparator", scores(PLANTED, "b"))
+    lost = Deletion.objects.get(
+        id=api.create("entities/customer:batchDelete", {"entity_ids": [PLANTED]})["deletion_id"]
+    )
+    queue.fail(lost.job, JobFailure("worker_lost", "Lost."))
+    runner.finish(Deletion.objects.get(id=api.create("entities/device/1:delete")["deletion_id"]))
+    lost.refresh_from_db()
+    assert (stored(comparator), lost.encrypted_ids) == (scores("b"), "")
+
+
+def test_a_bakeoff_is_erased_whatever_the_type_and_leaves_no_spare_copy(
+    api, folder, django_capture_on_commit_callbacks
+):
+    shop = planted_shop()
+    files = csv(shop.outcomes()), csv(shop.scores(1))
+
+    def bakeoff():
+        body = {
+            "labels": {"upload_id": api.upload(files[0])},
+            "comparators": [{"upload_id": api.upload(files[1])}],
+        }
+        return api.wait(f"bakeoffs/{api.create('bakeoffs', body)['bakeoff_id']}")
+
+    before = {bakeoff()["report_id"] for _ in range(2)}
+    with django_capture_on_commit_callbacks(execute=True):
+        assert delete(api)["needs_review"] is False
+    assert files_holding(folder, PLANTED) == []
+    assert bakeoff()["report_id"] not in before
+    assert len(api.get("comparators")["items"]) == len(api.get("protocols")["items"]) == 1
+
+
+def test_a_test_list_that_is_cut_brings_its_score_file_along(api):
+    shop = planted_shop()
+    comparator = api.register("comparator", csv(shop.scores(1)), entity_type="device")
+    delete(api)
+    split = {
+        "method": "listed",
+        "upload_id": comparator["upload_id"],
+        "entity_id_column": "customer_id",
+    }
+    assert api.build([api.label_of(csv(shop.outcomes()))], split=split)["status"] == "ready"
+    assert again(api, comparator)["row_count"] == 299
+
+
+@pytest.mark.parametrize("path", ["customer/%00", "customer/caf%25E9", "customer/NULL"])
+def test_an_id_that_no_file_can_hold_is_refused(api, path):
+    assert refusal(api.post(f"entities/{path}:delete"))[:2] == (400, "invalid_argument")
 
 
 def test_an_upload_that_nobody_uses_is_purged_when_it_expires(api, folder, time_machine):
