@@ -4,6 +4,8 @@ from io import BytesIO
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -320,6 +322,21 @@ def test_a_file_without_a_header_gives_none_of_its_cells_away(client, files, tmp
     error = failure(client.bakeoff, **files | {"model": tmp_path / "model.csv"})
     assert "header" in str(error)
     assert "c-1001" not in str(error.record)
+
+
+def test_an_unmapped_column_that_expands_enormously_is_never_decoded(client, files, tmp_path):
+    table = files["model"].to_arrow()
+    huge = pa.DictionaryArray.from_arrays(pa.array([0] * len(table)), pa.array(["x" * 20_000_000]))
+    pq.write_table(
+        table.append_column("notes", huge), tmp_path / "model.parquet", store_schema=False
+    )
+    assert client.bakeoff(**files | {"model": tmp_path / "model.parquet"}).overall == "pass"
+
+
+def test_outcomes_past_their_row_limit_are_refused_before_they_are_read(client, files, settings):
+    settings.TESSERA_MAX_TABLE_ROWS = 399
+    error = failure(client.bakeoff, **files)
+    assert (error.reason, error.details["file"]) == ("too_many_rows", "labels")
 
 
 def test_refusals_are_typed(api, client, files, tmp_path):
