@@ -65,7 +65,9 @@ def test_the_search_is_the_same_wherever_its_chunks_end(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "data", [gzip.compress(b" " * 5000), b"7z\xbc\xaf\x27\x1c", b"\xd0\xcf\x11\xe0", b"\x1f\x8b."]
+    "data",
+    [gzip.compress(b" " * 5000), b"7z\xbc\xaf\x27\x1c", b"\xd0\xcf\x11\xe0", b"\x1f\x8b."],
+    ids=["oversized_gzip", "7z", "old_office", "damaged_gzip"],
 )
 def test_a_file_that_cannot_be_searched_is_reported(data):
     limits = replace(LIMITS, max_decoded_bytes=1000)
