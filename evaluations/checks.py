@@ -9,7 +9,7 @@ import polars as pl
 from evaluations.arms import Arm, HoldOut
 from evaluations.learners import Examples, fit_check
 from evaluations.report.wording import check_name
-from foundation.datasets.snapshots import Snapshot
+from foundation.datasets.snapshots import Snapshot, in_split
 from protocols.criteria import Check
 
 Keep = Callable[[str, bytes], object]
@@ -47,18 +47,22 @@ class Trainer:
         return arm
 
     @cached_property
+    def _all_targets(self) -> pl.DataFrame:
+        return self._snapshot.all_targets(self._hold_out.file)
+
+    @cached_property
     def _validation(self) -> Examples:
         return self._examples("val")
 
     @cached_property
     def _test(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        targets = self._snapshot.targets(self._hold_out.file, "test")
+        targets = in_split(self._all_targets, "test")
         return targets.select("entity", "time"), self._snapshot.features(
             self._hold_out.label, targets
         )
 
     def _examples(self, split: str) -> Examples:
-        targets = self._snapshot.targets(self._hold_out.file, split)
+        targets = in_split(self._all_targets, split)
         return Examples(
             features=self._snapshot.features(self._hold_out.label, targets),
             outcomes=targets["value"].to_numpy(),

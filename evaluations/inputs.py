@@ -61,11 +61,12 @@ class Inputs:
     @cached_property
     def target_files(self) -> list[TargetFile]:
         """Of the protocol's labels or, with no protocol, of those that the model has scores for."""
-        files = {file.label_id: file for file in self.dataset.target_files.select_related("label")}
+        files = self.dataset.target_files_by_label()
         if self.protocol:
             return [files[label_id] for label_id in self.protocol.label_ids]
-        in_order = (files[label_id] for label_id in self.dataset.label_ids)
-        return [file for file in in_order if self.model and has_scores_for(self.model, file.label)]
+        return [
+            file for file in files.values() if self.model and has_scores_for(self.model, file.label)
+        ]
 
     def gates_on(self, label_id: str) -> bool:
         return bool(self.model) and (not self.protocol or label_id in self.protocol.gating_labels)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import polars as pl
 from django.db import transaction
 
 from comparators.models import ScoreFile
@@ -13,8 +12,7 @@ from evaluations.arms import HoldOut
 from evaluations.bakeoffs import findings
 from evaluations.bakeoffs.files import File
 from evaluations.bakeoffs.sequence import Sequence
-from foundation.datasets.snapshots import Snapshot, own_features
-from foundation.datasets.splits import SPLITS
+from foundation.datasets.snapshots import Snapshot, in_split, own_features
 from foundation.errors import Refusal
 from foundation.jobs.failures import JobFailure
 from protocols.criteria import comparators_apply
@@ -51,16 +49,12 @@ def preflight(sequence: Sequence, step: Callable[[float], None]) -> list[dict[st
         step(0.7)
 
         snapshot = Snapshot(dataset)
-        target_files = {
-            file.label_id: file for file in dataset.target_files.select_related("label")
-        }
+        target_files = dataset.target_files_by_label()
         read = {file: read_scores(each) for file, each in scores.items()}
         for counts in (dataset.manifest or {})["labels"]:
             target_file = target_files[counts["label"]]
-            hold_out = HoldOut(target_file, snapshot.targets(target_file, "test"))
-            known = pl.concat(
-                snapshot.targets(target_file, split)["entity"] for split in SPLITS
-            ).unique()
+            targets = snapshot.all_targets(target_file)
+            hold_out = HoldOut(target_file, in_split(targets, "test"))
             about = findings.LabelChecks(hold_out, protocol)
             found += about.targets(
                 counts, has_features=bool(dataset.features_key or own_features(hold_out.targets))
@@ -71,7 +65,7 @@ def preflight(sequence: Sequence, step: Callable[[float], None]) -> list[dict[st
                     for file, each in scores.items()
                     if _is_graded(file, each, hold_out)
                 ],
-                known,
+                targets["entity"].unique(),
             )
     step(1.0)
     return [finding.as_json() for finding in found]

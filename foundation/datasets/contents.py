@@ -8,8 +8,8 @@ from django.db import transaction
 
 from foundation.canonical import fingerprint
 from foundation.datasets.models import Dataset, Label, Occasion, TargetFile
-from foundation.datasets.snapshots import Snapshot
-from foundation.datasets.splits import SPLITS
+from foundation.datasets.snapshots import Snapshot, in_split
+from foundation.datasets.splits import SPLITS, count_by_split
 from foundation.datasets.target_sets import TARGET_COLUMNS, fingerprint_columns
 from foundation.entities.models import Change, Part, Progress
 from foundation.entities.tombstones import with_overdue
@@ -46,7 +46,7 @@ class Contents:
 
     def save(self, manifest: dict[str, Any]) -> None:
         for (label, frame), counts in zip(self._targets.items(), manifest["labels"], strict=True):
-            counts["n_targets"] = {split: int((frame["split"] == split).sum()) for split in SPLITS}
+            counts["n_targets"] = count_by_split(frame)
             test_fingerprint, occasions = self._keys[label]
             file, _ = TargetFile.objects.update_or_create(
                 dataset=self._dataset,
@@ -89,8 +89,8 @@ def erase_from_build(part: Part, ids: list[str], attempt: Attempt) -> None:
     """The build keeps its id and its `created_at`, and gets a new fingerprint."""
     dataset = Dataset.objects.get(id=part.subject_id)
     snapshot = Snapshot(dataset)
-    files = {file.label_id: file for file in dataset.target_files.select_related("label")}
-    before = {files[each].label: snapshot.all_targets(files[each]) for each in dataset.label_ids}
+    files = dataset.target_files_by_label().values()
+    before = {file.label: snapshot.all_targets(file) for file in files}
     present = pl.concat(frame["entity"] for frame in before.values())
     stays = ~pl.col("entity").is_in(with_overdue(ids, part, present, dataset.entity_type))
     after = {label: frame.filter(stays) for label, frame in before.items()}
@@ -123,7 +123,7 @@ def erase_from_build(part: Part, ids: list[str], attempt: Attempt) -> None:
 
 
 def _label_content(label: Label, targets: pl.DataFrame) -> str:
-    by_split = (_named_content(targets.filter(split=split).drop("split")) for split in SPLITS)
+    by_split = (_named_content(in_split(targets, split)) for split in SPLITS)
     return fingerprint([label.task, label.sits_on_events, *by_split])
 
 

@@ -12,8 +12,8 @@ _KEYS = ["entity", "cutoff", "time"]
 def targets_table(dataset: Dataset, split: str) -> pl.DataFrame:
     """A row for each entity and time that any label has in the split."""
     snapshot = Snapshot(dataset)
-    files = {file.label_id: file for file in dataset.target_files.select_related("label")}
-    labels = [files[label_id].label for label_id in dataset.label_ids]
+    files = dataset.target_files_by_label()
+    labels = [file.label for file in files.values()]
     by_label = []
     owners: dict[str, str] = {}
     for label in labels:

@@ -131,6 +131,11 @@ class Dataset(JobSubject):
         column = self.split.get("entity_id_column")
         return Reading(column, [column], None) if column else None
 
+    def target_files_by_label(self) -> dict[str, "TargetFile"]:
+        """Of a finished build, by label id and in the order of its labels."""
+        files = {file.label_id: file for file in self.target_files.select_related("label")}
+        return {label_id: files[label_id] for label_id in self.label_ids}
+
     def files_of(self, source: Source) -> list[SourceFile]:
         """Those of the source's files that this build has pinned, oldest first."""
         pinned = source.files.filter(upload__in=self.uploads.all())

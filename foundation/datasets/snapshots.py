@@ -16,7 +16,7 @@ class Snapshot:
 
     def targets(self, file: TargetFile, split: str) -> pl.DataFrame:
         """One split's targets, followed by the label's own feature columns."""
-        return self.all_targets(file).filter(split=split).drop("split")
+        return in_split(self.all_targets(file), split)
 
     def all_targets(self, file: TargetFile) -> pl.DataFrame:
         stored = StoredFile(file.storage_key, file.file_fingerprint)
@@ -41,6 +41,10 @@ class Snapshot:
     def all_features(self) -> pl.DataFrame:
         stored = StoredFile(self._dataset.features_key, self._dataset.features_fingerprint)
         return load_frame(stored, owner_id=self._dataset.id)
+
+
+def in_split(targets: pl.DataFrame, split: str) -> pl.DataFrame:
+    return targets.filter(split=split).drop("split")
 
 
 def own_features(targets: pl.DataFrame) -> list[pl.Series]:

@@ -71,7 +71,7 @@ def split_targets(
     targets = targets.with_columns(split=_split_of(dataset.split, targets, listed_ids))
     summary: dict[str, Any] = {
         "label": label.id,
-        "n_targets": dict.fromkeys(SPLITS, 0) | _tally(targets["split"]),
+        "n_targets": count_by_split(targets),
         "n_masked": _tally(found["masked"]),
     }
     if listed_ids is not None:
@@ -116,6 +116,10 @@ def _split_of(
         .then(pl.lit("val"))
         .otherwise(pl.lit("train"))
     )
+
+
+def count_by_split(targets: pl.DataFrame) -> dict[str, int]:
+    return dict.fromkeys(SPLITS, 0) | _tally(targets["split"])
 
 
 def _tally(words: pl.Series) -> dict[str, int]:

@@ -62,12 +62,14 @@ def bytes_of(upload: Upload) -> bytes:
 
 def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:
     """Only events are never held in memory all at once, so only they may have the most rows."""
+    if not upload.is_for_source:
+        max_rows = settings.TESSERA_MAX_SCORE_FILE_ROWS
+    elif of_events:
+        max_rows = settings.TESSERA_MAX_EVENT_FILE_ROWS
+    else:
+        max_rows = settings.TESSERA_MAX_TABLE_ROWS
     return Limits(
-        max_rows=settings.TESSERA_MAX_SCORE_FILE_ROWS
-        if not upload.is_for_source
-        else settings.TESSERA_MAX_EVENT_FILE_ROWS
-        if of_events
-        else settings.TESSERA_MAX_TABLE_ROWS,
+        max_rows=max_rows,
         max_columns=settings.TESSERA_MAX_COLUMNS,
         max_decoded_bytes=min(
             MOST_EXPANSION * byte_limit(upload), settings.TESSERA_MAX_DECODED_BYTES
