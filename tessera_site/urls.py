@@ -5,6 +5,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from comparators.api import Comparators
 from evaluations.api import Evaluations, Models, Verifications, report_schema
+from evaluations.backtests import urls as backtests
 from evaluations.bakeoffs.api import Bakeoffs
 from evaluations.deliveries.api import Deliveries
 from evaluations.pages.views import report_page
@@ -15,7 +16,9 @@ from foundation.web.sign_in import sign_in_by_link
 from foundation.web.usage import Usage
 from foundation.web.viewsets import Router
 from protocols.api import Protocols
+from suites import urls as suites
 from tessera_site import views
+from tessera_site.operations import urls as operations
 
 router = Router()
 for collection in (
@@ -26,6 +29,8 @@ for collection in (
 
 api = [
     *router.urls,
+    *suites.api,
+    *backtests.api,
     *deleting_routes(),
     re_path(
         r"^uploads/(?P<id>[0-9a-z_]+)/content$", UploadContent.as_view(), name="upload-content"
@@ -45,7 +50,10 @@ urlpatterns = [
     path("sign-in", LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
     path("sign-in/<int:user_id>/<slug:token>", sign_in_by_link, name="sign-in-link"),
     path("sign-out", LogoutView.as_view(), name="sign-out"),
-    path("healthz", views.health),
+    *suites.pages,
+    *backtests.pages,
+    *operations.routes,
+    path("admin/", include("tessera_site.console.urls")),
     path("docs", swagger_ui, name="api-docs"),
     path("v1/", include(api)),
 ]

@@ -11,7 +11,6 @@ from django.views.decorators.http import require_safe
 
 from evaluations.pages.views import visible_evaluations
 from foundation.errors import Internal, InvalidArgument, NotFound, Refusal
-from foundation.jobs.relay import jobs_can_run
 from foundation.web.envelope import envelope_of
 
 MOST_RECENT = 50
@@ -23,13 +22,6 @@ def home(request: HttpRequest) -> HttpResponse:
     evaluations = visible_evaluations(cast(User, request.user)).defer("report_json")
     recent = evaluations.order_by("-created_at")[:MOST_RECENT]
     return render(request, "home.html", {"evaluations": recent})
-
-
-@require_safe
-def health(request: HttpRequest) -> HttpResponse:
-    if jobs_can_run():
-        return JsonResponse({"status": "ok"})
-    return JsonResponse({"status": "no_worker"}, status=503)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

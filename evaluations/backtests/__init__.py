@@ -1,0 +1,1 @@
+"""One protocol over several origins in time."""

@@ -1,0 +1,1 @@
+"""Case runs, and their comparisons."""
