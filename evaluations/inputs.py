@@ -1,6 +1,6 @@
 """Everything that a report is a function of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,8 +10,9 @@ from foundation.canonical import fingerprint
 from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.projects.ids import derived_id
 from metrics_core import ENGINE_VERSION
-from protocols.criteria import CHECKS, GATE_REFERENCE, Check
+from protocols.criteria import CHECKS, GATE_REFERENCE, Check, criterion_applies
 from protocols.models import Protocol
+from protocols.rules import Claim, Requirement, Rule, claim_of, default_rule
 
 MODEL_ARM = "model"
 RESAMPLES = 2000
@@ -24,8 +25,9 @@ class Inputs:
     dataset: Dataset
     protocol: Protocol | None
     model: Model | None
-    comparators: list[Comparator]  # in the protocol's order
+    comparators: list[Comparator]  # in the protocol's order, and then its slots'
     seed: int
+    slots: dict[str, str] = field(default_factory=dict)  # from a name to a comparator's id
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self:
@@ -36,6 +38,7 @@ class Inputs:
             model=evaluation.model,
             comparators=[found[comparator_id] for comparator_id in evaluation.comparator_ids],
             seed=evaluation.seed,
+            slots=evaluation.slots,
         )
 
     @property
@@ -71,8 +74,35 @@ class Inputs:
     def gates_on(self, label_id: str) -> bool:
         return bool(self.model) and (not self.protocol or label_id in self.protocol.gating_labels)
 
-    def margin(self, metric: str) -> float:
-        return float(self.protocol.margins.get(metric, 0.0)) if self.protocol else 0.0
+    def default_rule(self, metric: str) -> Rule:
+        return default_rule(metric, self.protocol.margins if self.protocol else {})
+
+    def slot_of(self, arm: str) -> str | None:
+        return next((name for name, bound in self.slots.items() if bound == arm), None)
+
+    def requirements(self, label_id: str) -> list[Requirement]:
+        """The protocol's, with each slot's comparator in its place.
+
+        A model answers to every declared comparator, or it could leave out the strong one.
+        """
+        declared = self.protocol.requirements(label_id) if self.protocol else []
+        bound = [
+            replace(each, arm=self.slots[each.arm], slot=each.arm)
+            if each.arm in self.slots
+            else each
+            for each in declared
+        ]
+        selected = {*self.comparator_ids, *CHECKS}
+        return [each for each in bound if self.model or each.arm in selected]
+
+    @property
+    def claim(self) -> Claim:
+        return claim_of(
+            each
+            for file in self.target_files
+            for each in self.requirements(file.label_id)
+            if criterion_applies(file.label.task, each.metric, each.arm)
+        )
 
     @property
     def target_set_fingerprint(self) -> str:
@@ -95,6 +125,7 @@ class Inputs:
             "protocol": [protocol.id, protocol.fingerprint_of_terms()] if protocol else None,
             # Two models may read different columns of one file.
             "model": self.model.id if self.model else None,
+            "slots": self.slots or None,
             "seed": self.seed,
             "resamples": RESAMPLES,
             "engine": ENGINE_VERSION,

@@ -1,6 +1,7 @@
 from django.db import models
 
 from comparators.models import ScoreFile
+from evaluations.report.wording import title
 from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.jobs.models import JobSubject
 from foundation.uploads.references import StorageKey
@@ -60,7 +61,10 @@ class Evaluation(JobSubject):
     protocol = models.ForeignKey(Protocol, models.PROTECT, null=True, related_name="evaluations")
     dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="evaluations")
     model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="evaluations")
-    comparator_ids = models.JSONField()
+    comparator_ids = models.JSONField()  # those in slots included
+    slots = models.JSONField(default=dict)
+    # What a pass shows, by the protocol's rules. With `overall`, it gives the title.
+    claim = models.CharField(max_length=16, default="superiority")
     seed = models.BigIntegerField()
     # The version of each input when it was requested.
     pins = models.JSONField()
@@ -72,6 +76,12 @@ class Evaluation(JobSubject):
     fingerprint = models.CharField(max_length=64, blank=True)
     # Text, because PostgreSQL's JSON type reorders keys and respells numbers.
     report_json = models.TextField(blank=True)
+
+    @property
+    def title(self) -> str:
+        """That of its report, or empty while it has none."""
+        outcome = self.overall or self.gate
+        return outcome and title(outcome, self.claim)
 
 
 class Artifact(models.Model):

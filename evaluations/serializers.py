@@ -75,6 +75,11 @@ class NewBaselineEvaluation(Shape):
     dataset_id = Text()
     protocol_id = Text()
     comparator_ids = Distinct(child=Text(), required=False, help_text="Default: the protocol's.")
+    slots = Keyed(
+        child=Text(),
+        required=False,
+        help_text="A comparator's id for each of the protocol's slots.",
+    )
     seed = Seed()
 
 
@@ -101,6 +106,7 @@ class ProofEvaluation(BackgroundResource, NewBaselineEvaluation):
     estimated_seconds = serializers.FloatField()
     gate = serializers.ChoiceField(Evaluation.Gate.values, required=False, help_text="G1.")
     overall = serializers.ChoiceField(list(OVERALL), required=False)
+    title = Text(required=False, help_text="The verdict in a few words, true to its rules.")
     fingerprint = Text(required=False, help_text="Of the report, as RFC 8785 canonical JSON.")
     attempts = Attempts()
 

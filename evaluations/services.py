@@ -1,6 +1,6 @@
 """Registering models and requesting their evaluations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -36,19 +36,26 @@ def register_model(actor: Actor, *, dataset_id: str | None = None, **fields: Any
 
 
 @transaction.atomic
-def request_evaluation(
+def request_evaluation(actor: Actor, **request: Any) -> Evaluation:
+    """Starts an evaluation: a baseline if there is no model, an automatic one if no protocol.
+
+    It takes what `gather_inputs` does. A repeat returns the same evaluation, and relaunches it
+    only if it failed.
+    """
+    return _launch(actor, gather_inputs(actor, **request))
+
+
+def gather_inputs(
     actor: Actor,
     *,
     protocol_id: str | None = None,
     model_id: str | None = None,
     dataset_id: str | None = None,
     comparator_ids: Sequence[str] | None = None,
+    slots: Mapping[str, str] | None = None,
     seed: int = 0,
-) -> Evaluation:
-    """Starts an evaluation: a baseline if there is no model, an automatic one if no protocol.
-
-    A repeat returns the same evaluation, and relaunches it only if it failed.
-    """
+) -> Inputs:
+    """The records that a request names, once they are seen to be fit to grade together."""
     actor.require(Role.ANALYST)
     protocol = actor.get(Protocol.objects.all(), protocol_id) if protocol_id else None
     model = actor.get(Model.objects.all(), model_id) if model_id else None
@@ -57,18 +64,20 @@ def request_evaluation(
         raise InvalidArgument(
             "dataset_required", "Give a `dataset_id`: the model was registered without one."
         )
+    bound = _bind_slots(protocol, slots or {}) if protocol else {}
     inputs = Inputs(
         dataset=actor.get(Dataset.objects.all(), dataset_id),
         protocol=protocol,
         model=model,
-        comparators=_select_comparators(actor, protocol, comparator_ids) if protocol else [],
+        comparators=_select_comparators(actor, protocol, comparator_ids, bound) if protocol else [],
         seed=seed,
+        slots=bound,
     )
     if protocol:
         _require_applicable(protocol, inputs.dataset)
     require_no_rewrite(inputs)
     _require_gradable(inputs)
-    return _launch(actor, inputs)
+    return inputs
 
 
 @transaction.atomic
@@ -85,11 +94,36 @@ def request_verification(actor: Actor, report_id: str) -> Verification:
     return verification
 
 
+def _bind_slots(protocol: Protocol, slots: Mapping[str, str]) -> dict[str, str]:
+    """In the protocol's order."""
+    for name in slots:
+        if name not in protocol.comparator_slots:
+            raise InvalidArgument(
+                "slot_not_declared", f"The protocol has no slot {name!r}.", slot=name
+            )
+    taken = set(protocol.comparator_ids)
+    for name in protocol.comparator_slots:
+        if name not in slots:
+            raise InvalidArgument(
+                "slot_not_bound",
+                f"The protocol has the slot {name!r}. Give its comparator's id in `slots`.",
+                slot=name,
+            )
+        if slots[name] in taken:
+            raise InvalidArgument(
+                "comparator_bound_twice",
+                f"{slots[name]} is already an arm. The slot {name!r} needs another comparator.",
+                slot=name,
+            )
+        taken.add(slots[name])
+    return {name: slots[name] for name in protocol.comparator_slots}
+
+
 def _select_comparators(
-    actor: Actor, protocol: Protocol, chosen: Sequence[str] | None
+    actor: Actor, protocol: Protocol, chosen: Sequence[str] | None, slots: Mapping[str, str]
 ) -> list[Comparator]:
-    declared = protocol.comparator_ids
-    chosen = declared if chosen is None else chosen
+    declared = [*protocol.comparator_ids, *slots.values()]
+    chosen = declared if chosen is None else [*chosen, *slots.values()]
     for comparator_id in chosen:
         if comparator_id not in declared:
             raise InvalidArgument(
@@ -155,6 +189,8 @@ def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
             "dataset": inputs.dataset,
             "model": inputs.model,
             "comparator_ids": inputs.comparator_ids,
+            "slots": inputs.slots,
+            "claim": inputs.claim,
             "seed": inputs.seed,
             "pins": inputs.pins,
             "estimated_seconds": workload.estimated_seconds,

@@ -1,9 +1,12 @@
+from functools import cached_property
 from typing import Any
 
+import msgspec
 from django.db import models
 
 from foundation.canonical import fingerprint
 from foundation.projects.models import ScopedRecord
+from protocols.rules import Requirement, Rule, default_rule, requirements_of
 
 
 class Protocol(ScopedRecord):
@@ -25,6 +28,10 @@ class Protocol(ScopedRecord):
     margins = models.JSONField()
     banding_policy = models.JSONField()
     min_coverage = models.FloatField()
+    rules = models.JSONField(default=list)
+    slices = models.JSONField(default=list)
+    value_model = models.JSONField(null=True)
+    comparator_slots = models.JSONField(default=list)
     fingerprint = models.CharField(max_length=64)
 
     def save(self, *args: Any, **kwargs: Any) -> None:
@@ -46,9 +53,26 @@ class Protocol(ScopedRecord):
                 "margins": {metric: margin for metric, margin in self.margins.items() if margin},
                 "banding_policy": self.banding_policy,
                 "min_coverage": self.min_coverage,
+                "rules": sorted(self.rules, key=lambda rule: rule["id"]) or None,
+                "slices": sorted(self.slices) or None,
+                "value_model": self.value_model,
+                "comparator_slots": sorted(self.comparator_slots) or None,
             }
         )
 
     @property
     def banding_policy_fingerprint(self) -> str:
         return fingerprint(self.banding_policy)
+
+    @property
+    def references(self) -> list[str]:
+        return [*self.comparator_ids, *self.comparator_slots, *self.reference_checks]
+
+    @cached_property
+    def declared_rules(self) -> list[Rule]:
+        return msgspec.convert(self.rules, list[Rule])
+
+    def requirements(self, label_id: str) -> list[Requirement]:
+        """Every metric against every reference, those that cannot apply included."""
+        defaults = [default_rule(metric, self.margins) for metric in self.metrics]
+        return list(requirements_of(label_id, defaults, self.references, self.declared_rules))

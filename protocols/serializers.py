@@ -3,15 +3,19 @@ from typing import Any
 from rest_framework import serializers
 
 from foundation.datasets.serializers.builds import MOST_LABELS
+from foundation.datasets.serializers.labels import MOST_SLICE_COLUMNS
 from foundation.web.fields import Distinct, Keyed, Number, Text, Whole, checked
 from foundation.web.serializers import Resource, Shape
+from metrics_core.decisions import KINDS
 from metrics_core.registry import find_metric
+from protocols.consistency import MOST_COMPARATORS
 from protocols.criteria import CHECKS
 from protocols.models import Protocol
-from protocols.services import DEFAULT_MIN_COVERAGE, MOST_COMPARATORS
+from protocols.services import DEFAULT_MIN_COVERAGE
 
 MOST_METRICS = 50
 MOST_BANDS = 20
+MOST_RULES = 100
 LONGEST_LIST = 1_000_000_000
 
 
@@ -38,15 +42,33 @@ class BandingPolicy(Shape):
     )
 
 
+class RuleSlice(Shape):
+    column = Text(help_text="One of `slices`.")
+    value = Text()
+
+
+class ProtocolRule(Shape):
+    id = Text(max_length=64)
+    kind = serializers.ChoiceField(KINDS)
+    metric = MetricName()
+    margin = Number(min_value=0, required=False, help_text="In the metric's units.")
+    label = Text(required=False, help_text="Default: every label.")  # type: ignore[assignment]
+    arm = Text(required=False, help_text="A comparator, a slot or a check. Default: all.")
+    slice = RuleSlice(required=False, help_text="Adds criteria on these targets alone.")
+
+
+class ValueModel(Shape):
+    value_per_positive = Number(min_value=0, help_text="What reaching one positive is worth.")
+    cost_per_contact = Number(min_value=0, help_text="What each entity on the list costs.")
+
+    def validate_value_per_positive(self, value: float) -> float:
+        if not value:
+            raise serializers.ValidationError("Give a value above 0.")
+        return value
+
+
 class ProtocolTerms(Shape):
     """What a protocol and a bake-off both declare."""
-
-    unsupported = (
-        "rules",
-        "slices",
-        "value_model",
-        "comparator_slots",
-    )
 
     reference_checks = Distinct(child=serializers.ChoiceField(CHECKS), required=False)
     margins = Keyed(
@@ -58,6 +80,22 @@ class ProtocolTerms(Shape):
         max_value=1,
         default=DEFAULT_MIN_COVERAGE,
         help_text="A comparator that covers a smaller share of the targets is not judged.",
+    )
+    rules = serializers.ListField(
+        child=ProtocolRule(),
+        required=False,
+        max_length=MOST_RULES,
+        help_text="Each replaces the default rule for the criteria that it matches.",
+    )
+    slices = Distinct(
+        child=Text(),
+        required=False,
+        max_length=MOST_SLICE_COLUMNS,
+        help_text="Some of the labels' `slice_columns`.",
+    )
+    value_model = ValueModel(required=False)
+    comparator_slots = Distinct(
+        child=Text(), required=False, help_text="Names, which each evaluation binds to comparators."
     )
 
     def validate_margins(self, margins: dict[str, float]) -> dict[str, float]:

@@ -9,11 +9,12 @@ from foundation.datasets.services import require_entity_type
 from foundation.errors import InvalidArgument
 from foundation.projects.access import Actor
 from foundation.projects.models import Role
+from foundation.tables.columns import column_key
 from protocols import banding
-from protocols.criteria import CHECKS, comparators_apply, criterion_applies
+from protocols.consistency import check_terms
+from protocols.criteria import CHECKS
 from protocols.models import Protocol
 
-MOST_COMPARATORS = 4
 DEFAULT_MIN_COVERAGE = 0.5
 
 
@@ -31,12 +32,12 @@ def declare_protocol(
     margins: dict[str, float] | None = None,
     banding_policy: dict[str, Any] | None = None,
     min_coverage: float = DEFAULT_MIN_COVERAGE,
+    rules: Sequence[dict[str, Any]] = (),
+    slices: Sequence[str] = (),
+    value_model: dict[str, float] | None = None,
+    comparator_slots: Sequence[str] = (),
 ) -> Protocol:
     actor.require(Role.ANALYST)
-    if len(comparator_ids) > MOST_COMPARATORS:
-        raise InvalidArgument(
-            "too_many_comparators", f"A protocol names at most {MOST_COMPARATORS} comparators."
-        )
     if not set(gating_labels or ()) <= set(label_ids):
         raise InvalidArgument(
             "gating_label_not_declared", "`gating_labels` must be among `labels`."
@@ -51,11 +52,10 @@ def declare_protocol(
     entity_type = labels[0].entity_type
     for label in labels:
         require_entity_type(label, entity_type)
-        _require_a_criterion(label, metrics, [*reference_checks, *comparator_ids])
     for comparator_id in comparator_ids:
         require_entity_type(actor.get(Comparator.objects.all(), comparator_id), entity_type)
 
-    protocol = Protocol.objects.create(
+    protocol = Protocol(
         environment=actor.environment,
         name=name,
         provenance=provenance,
@@ -67,23 +67,25 @@ def declare_protocol(
         margins=margins or {},
         banding_policy=policy,
         min_coverage=min_coverage,
+        rules=[_normalized(rule, labels) for rule in rules],
+        slices=list(dict.fromkeys(_slice_column(labels, name) for name in slices)),
+        value_model=value_model,
+        comparator_slots=list(comparator_slots),
     )
+    check_terms(protocol, labels)
+    protocol.save(force_insert=True)
     actor.audit("protocol.declared", protocol.id)
     return protocol
 
 
-def _require_a_criterion(label: Label, metrics: list[str], references: list[str]) -> None:
-    """A label with nothing to pass would pass by default."""
-    if any(criterion_applies(label.task, metric, arm) for metric in metrics for arm in references):
-        return
-    if not references:
-        why = "the protocol names no comparator and no reference check"
-    elif not comparators_apply(label.task) and not set(references) & set(CHECKS):
-        why = f"comparators are not graded on {label.task} labels, so it needs a reference check"
-    else:
-        why = f"none of the metrics applies to a {label.task} label"
-    raise InvalidArgument(
-        "no_applicable_criterion",
-        f"Nothing would be tested on the label {label.name!r}: {why}.",
-        label=label.id,
-    )
+def _slice_column(labels: Sequence[Label], name: str) -> str:
+    """As the labels spell it, so that case changes no fingerprint and no rule misses its slice."""
+    spellings = [column for label in labels for column in label.slice_columns]
+    return min((each for each in spellings if column_key(each) == column_key(name)), default=name)
+
+
+def _normalized(rule: dict[str, Any], labels: Sequence[Label]) -> dict[str, Any]:
+    rule = {"margin": 0.0, **rule}
+    if part := rule.get("slice"):
+        rule["slice"] = {**part, "column": _slice_column(labels, part["column"])}
+    return rule

@@ -91,8 +91,11 @@ def files_of(actor: Actor, request: dict[str, Any]) -> Files:
     def optional(part: Part) -> File | None:
         return file(part, request[part]) if part in request else None
 
+    labels = optional("labels")
+    if labels and request.get("slices"):
+        labels.mapping["slices"] = request["slices"]
     return Files(
-        labels=optional("labels"),
+        labels=labels,
         events=optional("events"),
         model=optional("model"),
         comparators=[file("comparator", each) for each in request.get("comparators", ())],

@@ -40,10 +40,7 @@ def preflight(sequence: Sequence, step: Callable[[float], None]) -> list[dict[st
                 scores[file] = sequence.validated(file, registered[file])
         # Declared only to be checked: a protocol must not be on record as older than it is.
         with transaction.atomic():
-            comparators = [
-                registered[each] for each in sequence.files.comparators if each in registered
-            ]
-            protocol = sequence.protocol(labels, comparators)
+            protocol = sequence.protocol(labels, registered)
             transaction.set_rollback(True)
         dataset = sequence.dataset(labels, None)
         step(0.7)

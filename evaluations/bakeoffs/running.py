@@ -46,13 +46,18 @@ def _evaluate(
     # All are registered before any is waited for, so that workers can validate them together.
     registered = {file: sequence.score_file(file, labels) for file in sequence.files.scores}
     scores = {file: sequence.validated(file, each) for file, each in registered.items()}
-    protocol = sequence.protocol(labels, [scores[file] for file in sequence.files.comparators])
+    protocol = sequence.protocol(labels, scores)
     step(0.45)
     dataset = sequence.dataset(labels, protocol)
     step(0.65)
     model_id = scores[sequence.files.model].id if sequence.files.model else None
     return settled(
         request_evaluation(
-            actor, protocol_id=protocol.id, dataset_id=dataset.id, model_id=model_id, seed=seed
+            actor,
+            protocol_id=protocol.id,
+            dataset_id=dataset.id,
+            model_id=model_id,
+            slots=sequence.slots(scores),
+            seed=seed,
         )
     )

@@ -1,5 +1,6 @@
 """The steps of a bake-off, from its request. The job decides how far to take them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from comparators.models import ScoreFile
@@ -7,6 +8,7 @@ from evaluations.bakeoffs.choosing import Chooser
 from evaluations.bakeoffs.files import File, files_of
 from evaluations.bakeoffs.label_task import infer_task
 from evaluations.bakeoffs.records import Records, settled
+from evaluations.bakeoffs.terms import Terms
 from evaluations.report.wording import masked_in_words
 from foundation.datasets.definitions import window_task
 from foundation.datasets.models import Dataset, Label, Source
@@ -14,12 +16,20 @@ from foundation.errors import InvalidArgument
 from foundation.projects.access import Actor
 from foundation.tables.columns import column_key
 from foundation.tables.violations import quoted
-from metrics_core.registry import primary_metric
 from protocols.criteria import CHECKS
 from protocols.models import Protocol
 
 _WINDOW_NAMES = {"none": "churned", "any": "returned", "count": "events", "sum": "total"}
 _TIME_OPTIONS = ("timezone", "time_format")
+_TERMS_AS_GIVEN = (
+    "name",
+    "margins",
+    "banding_policy",
+    "min_coverage",
+    "slices",
+    "value_model",
+    "comparator_slots",
+)
 
 
 class Sequence:
@@ -63,22 +73,22 @@ class Sequence:
         with file.blamed():
             return settled(score_file)
 
-    def protocol(self, labels: list[Label], comparators: list[ScoreFile]) -> Protocol:
-        primary: list[Any] = [label.task for label in labels]
-        metrics = self._request.get("metrics") or [*dict.fromkeys(map(primary_metric, primary))]
-        if idle := sorted(set(self._request.get("margins", ())) - set(metrics)):
-            raise InvalidArgument(
-                "margin_without_criterion",
-                f"{idle[0]} has a margin, but is not a criterion. Make it a metric too.",
-            )
+    def protocol(self, labels: list[Label], scores: Mapping[File, ScoreFile]) -> Protocol:
+        terms = Terms(self._request, labels, self._comparator_ids(scores))
         return self._records.protocol(
-            **_only(self._request, "name", "margins", "banding_policy", "min_coverage"),
+            **_only(self._request, *_TERMS_AS_GIVEN),
+            **terms.fields(),
             provenance=Protocol.Provenance.EXPLORATORY.value,
             label_ids=[label.id for label in labels],
-            metrics=metrics,
-            comparator_ids=[comparator.id for comparator in comparators],
             reference_checks=self._checks(),
         )
+
+    def slots(self, scores: Mapping[File, ScoreFile]) -> dict[str, str]:
+        ids = self._comparator_ids(scores)
+        return {name: ids[name] for name in self._request.get("comparator_slots", ())}
+
+    def _comparator_ids(self, scores: Mapping[File, ScoreFile]) -> dict[str, str]:
+        return {file.name: scores[file].id for file in self.files.comparators if file in scores}
 
     def dataset(self, labels: list[Label], protocol: Protocol | None) -> Dataset:
         events = self.files.events
@@ -141,6 +151,7 @@ class Sequence:
             "observed_at_column": mapping.get("observed_at"),
             "observed_at_value": options.get("observed_at_value"),
             "feature_columns": mapping.get("features"),
+            "slice_columns": mapping.get("slices"),
         }
         return [
             self._records.label(

@@ -12,8 +12,8 @@ from foundation.datasets.serializers.sources import CellValue, SourceMapping, So
 from foundation.entities.models import UNKNOWN_TYPE
 from foundation.web.fields import Distinct, EntityType, Instant, Keyed, Seed, Text, Whole
 from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
+from protocols.consistency import MOST_COMPARATORS
 from protocols.serializers import MOST_METRICS, MetricName, ProtocolTerms
-from protocols.services import MOST_COMPARATORS
 
 
 class IdMapping(Shape):
@@ -105,7 +105,7 @@ class NewBakeoff(ProtocolTerms):
         required=False,
         min_length=1,
         max_length=MOST_METRICS,
-        help_text="Default: each label's primary metric.",
+        help_text="Rules add theirs. Default, for a label with no rule: its primary metric.",
     )
     seed = Seed()
 
@@ -114,6 +114,8 @@ class NewBakeoff(ProtocolTerms):
             raise serializers.ValidationError("Give either `labels`, or `events` with a `window`.")
         if "window" in attrs and "events" not in attrs:
             raise serializers.ValidationError("A `window` needs `events`.")
+        if "window" in attrs and attrs.get("slices"):
+            raise serializers.ValidationError("`slices` are columns of `labels`, so they need one.")
         if "test_ids" in attrs and "test_from" in attrs:
             raise serializers.ValidationError("Give `test_ids` or `test_from`, not both.")
         return attrs

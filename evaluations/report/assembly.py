@@ -63,10 +63,14 @@ def build_report(
     }
     if protocol := inputs.protocol:
         comparators = [
-            _comparator(each, labels, failures.get(each.id)) for each in inputs.comparators
+            _comparator(each, inputs.slot_of(each.id), labels, failures.get(each.id))
+            for each in inputs.comparators
         ]
+        measured = {
+            key: each for blocks in labels.values() for key, each in blocks.measured.items()
+        }
         fields |= {
-            "verdict": verdict(inputs, protocol, compared, baselines, comparators),
+            "verdict": verdict(inputs, protocol, measured, baselines, comparators),
             "banding_policy": protocol.banding_policy,
             "banding_policy_fingerprint": protocol.banding_policy_fingerprint,
             "comparators": comparators,
@@ -123,11 +127,15 @@ def _baseline(name: str, labels: dict[str, LabelBlocks]) -> schema.BaselineBlock
 
 
 def _comparator(
-    comparator: Comparator, labels: dict[str, LabelBlocks], failure: JobFailure | None
+    comparator: Comparator,
+    slot: str | None,
+    labels: dict[str, LabelBlocks],
+    failure: JobFailure | None,
 ) -> schema.ComparatorBlock:
     facts = failure.record if failure else {}
     return schema.ComparatorBlock(
         arm=comparator.id,
+        slot=slot,
         name=comparator.name,
         fingerprint=comparator.fingerprint,
         status="failed" if failure else "graded",

@@ -1,19 +1,43 @@
-"""Each reference's value on each metric, and whether the model beats it."""
+"""Each reference's value on each metric, and how the model fares against it under a rule."""
+
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from evaluations.grading import GradedLabel
 from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.report.measurements import estimate_of
-from evaluations.report.schema import Criterion
+from evaluations.report.schema import Criterion, PassCondition
+from metrics_core.decisions import Kind
 from metrics_core.registry import find_metric
+from metrics_core.results import Difference, Estimate
+from protocols.rules import Requirement
+
+# A requirement has a criterion for each class where its metric is measured by class.
+Measured = Mapping[Requirement, list[Criterion]]
+
+# Where higher is better, and where lower is.
+_CONDITIONS: dict[Kind, tuple[PassCondition, PassCondition]] = {
+    "superiority": ("paired_delta_ci_lower_gt_margin", "paired_delta_ci_upper_lt_minus_margin"),
+    "non_inferiority": ("paired_delta_ci_lower_ge_minus_margin", "paired_delta_ci_upper_le_margin"),
+    "equivalence": ("paired_delta_ci_within_margins", "paired_delta_ci_within_margins"),
+}
 
 
 def compare_all(inputs: Inputs, graded: GradedLabel) -> list[Criterion]:
-    """Every metric against every reference, whether or not the protocol makes it a criterion."""
-    measure = _against_model if inputs.model else _bar
+    """Every metric against every reference by the default rule, be it a criterion or not."""
     return [
-        measure(graded, blank(inputs, graded.label_id, metric.name, reference, of_class=of_class))
+        measure(
+            inputs,
+            graded,
+            Requirement(
+                graded.label_id,
+                reference,
+                inputs.default_rule(metric.name),
+                inputs.slot_of(reference),
+            ),
+            of_class,
+        )
         for metric in graded.metrics
         for of_class in graded.classes_of(metric)
         for reference in graded.arms
@@ -21,41 +45,64 @@ def compare_all(inputs: Inputs, graded: GradedLabel) -> list[Criterion]:
     ]
 
 
+def measure_requirements(inputs: Inputs, graded: GradedLabel) -> Measured:
+    """Those of the protocol's requirements whose metric and reference were graded."""
+    metrics = {metric.name: metric for metric in graded.metrics}
+    return {
+        each: [
+            measure(inputs, graded, each, of_class)
+            for of_class in graded.classes_of(metrics[each.metric])
+        ]
+        for each in inputs.requirements(graded.label_id)
+        if each.metric in metrics and each.arm in graded.arms
+    }
+
+
+def measure(
+    inputs: Inputs, graded: GradedLabel, requirement: Requirement, of_class: str | None
+) -> Criterion:
+    criterion = blank(inputs, requirement, of_class=of_class)
+    if criterion.slice:
+        return replace(criterion, reason="slice_not_measured")
+    grading, arm, metric = graded.grading, criterion.arm, criterion.metric
+    if inputs.model:
+        return judged(criterion, grading.difference(MODEL_ARM, arm, metric, of_class=of_class))
+    return as_bar(criterion, grading.metric(arm, metric, of_class=of_class))
+
+
 def blank(
     inputs: Inputs,
-    label_id: str,
-    metric: str,
-    reference: str,
+    requirement: Requirement,
     *,
     of_class: str | None = None,
     reason: str | None = None,
 ) -> Criterion:
+    rule = requirement.rule
+    if_higher, if_lower = _CONDITIONS[rule.kind]
     return Criterion(
-        label=label_id,
+        label=requirement.label,
         of_class=of_class,
-        metric=metric,
-        arm=reference,
-        margin=inputs.margin(metric),
-        rule="paired_delta_ci_lower_gt_margin"
-        if find_metric(metric).higher_is_better
-        else "paired_delta_ci_upper_lt_minus_margin",
+        metric=rule.metric,
+        arm=requirement.arm,
+        slot=requirement.slot,
+        slice=rule.slice,
+        margin=rule.margin,
+        rule=if_higher if find_metric(rule.metric).higher_is_better else if_lower,
+        rule_id=rule.id,
+        kind=rule.kind,
         model=None if inputs.model else "absent",
         reason=reason,
     )
 
 
-def _bar(graded: GradedLabel, criterion: Criterion) -> Criterion:
-    result = graded.grading.metric(criterion.arm, criterion.metric, of_class=criterion.of_class)
+def as_bar(criterion: Criterion, result: Estimate) -> Criterion:
     if arm := estimate_of(result):
         return replace(criterion, arm_value=arm.value, arm_ci95=arm.ci95)
     return replace(criterion, reason=result.reason)
 
 
-def _against_model(graded: GradedLabel, criterion: Criterion) -> Criterion:
-    difference = graded.grading.difference(
-        MODEL_ARM, criterion.arm, criterion.metric, of_class=criterion.of_class
-    )
-    decision = difference.decide(criterion.margin)
+def judged(criterion: Criterion, difference: Difference) -> Criterion:
+    decision = difference.decide(criterion.margin, criterion.kind)
     delta, model, arm = map(estimate_of, (difference, difference.first, difference.second))
     if not (delta and model and arm):
         return replace(criterion, reason=decision.reason)

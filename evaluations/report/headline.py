@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 from evaluations.inputs import Inputs
 from evaluations.report.schema import ComparatorBlock, Criterion
-from evaluations.report.wording import arm_names, listed, outcome_of, share
+from evaluations.report.wording import arm_names, listed, outcome_of, share, slice_in_words
 
 _PHRASES = {
     "Better": "beats {reference} on {criteria}",
+    "No worse": "is no worse than {reference} on {criteria}",
+    "Equivalent": "is equivalent to {reference} on {criteria}",
     "Not better": "does not beat {reference} on {criteria}",
+    "Worse": "is worse than {reference} on {criteria}",
+    "Not equivalent": "differs from {reference} on {criteria}",
     "Undecided": "is undecided against {reference} on {criteria}",
     "Not judged": "could not be judged against {reference} on {criteria}",
 }
@@ -22,7 +26,8 @@ def headline(inputs: Inputs, criteria: list[Criterion], comparators: list[Compar
     if inputs.model:
         opening = _findings(inputs.model.name, criteria, names, labels)
     elif names:
-        opening = [f"A model must beat {listed(list(names.values()))} on the same targets."]
+        must = "beat" if inputs.claim == "superiority" else "meet the protocol's rules against"
+        opening = [f"A model must {must} {listed(list(names.values()))} on the same targets."]
     else:
         opening = ["None of the chosen references applies."]
     return " ".join([*opening, *_shortfalls(comparators, labels)])
@@ -54,8 +59,19 @@ def _findings(
 def _title(criterion: Criterion, labels: dict[str, str]) -> str:
     label = labels[criterion.label] if len(labels) > 1 else None
     about = ": ".join(filter(None, [label, criterion.of_class]))
-    margin = f" by {criterion.margin:g}" if criterion.margin else ""
-    return f"{criterion.metric}{f' ({about})' if about else ''}{margin}"
+    words = [
+        criterion.metric,
+        about and f"({about})",
+        criterion.margin and _margin_in_words(criterion),
+        criterion.slice and slice_in_words(criterion.slice),
+    ]
+    return " ".join(str(each) for each in words if each)
+
+
+def _margin_in_words(criterion: Criterion) -> str:
+    if criterion.kind == "superiority":
+        return f"by {criterion.margin:g}"
+    return f"{'by more than' if criterion.decision == 'FAIL' else 'within'} {criterion.margin:g}"
 
 
 def _shortfalls(comparators: list[ComparatorBlock], labels: dict[str, str]) -> Iterator[str]:

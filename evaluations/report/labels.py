@@ -10,7 +10,7 @@ from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.learners import Skip
 from evaluations.report import gate, measurements, schema
 from evaluations.report.containment import INTERNAL_ERROR, contained
-from evaluations.report.criteria import compare_all
+from evaluations.report.criteria import Measured, compare_all, measure_requirements
 from evaluations.report.warnings import label_warnings
 from protocols.criteria import GATE_REFERENCE
 
@@ -22,6 +22,7 @@ class LabelBlocks:
     decisions: list[schema.DecisionLabel]
     gate: schema.GateLabel
     compared: list[schema.Criterion] = field(default_factory=list)
+    measured: Measured = field(default_factory=dict)
     warnings: list[schema.Warning] = field(default_factory=list)
 
 
@@ -58,8 +59,9 @@ def label_blocks(
         with contained(f"the decision metrics of {label_id}"):
             blocks.decisions = measurements.decision_labels(graded)
         # Together or not at all: a win must never stand without its warnings.
-        blocks.warnings, blocks.compared = (
+        blocks.warnings, blocks.compared, blocks.measured = (
             label_warnings(inputs, graded),
             compare_all(inputs, graded),
+            measure_requirements(inputs, graded),
         )
     return blocks

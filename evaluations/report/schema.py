@@ -5,13 +5,21 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from metrics_core.decisions import Outcome
+from metrics_core.decisions import Kind, Outcome
+from protocols.rules import Claim, Slice
 
 Fingerprint = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 Interval = Annotated[list[float], Meta(min_length=2, max_length=2)]
 Count = Annotated[int, Meta(ge=0)]
 Status = Literal["graded", "skipped", "failed"]
 GateStatus = Literal["passed", "failed", "not_evaluated"]
+PassCondition = Literal[
+    "paired_delta_ci_lower_gt_margin",
+    "paired_delta_ci_upper_lt_minus_margin",
+    "paired_delta_ci_lower_ge_minus_margin",
+    "paired_delta_ci_upper_le_margin",
+    "paired_delta_ci_within_margins",
+]
 
 
 class Block(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -136,6 +144,7 @@ class LeakedRow(Block):
 
 class ComparatorBlock(Block, kw_only=True):
     arm: str
+    slot: str | None = None
     name: str
     fingerprint: Fingerprint
     status: Literal["graded", "failed"]
@@ -198,16 +207,21 @@ class Criterion(Block, kw_only=True):
     """One label, metric and reference. Without a value it has only a `reason`.
 
     `delta` is model minus reference in the metric's own units, on the targets that both cover.
+    `decision` answers the rule. `beats_at_margin` always means better by more than `margin`.
     """
 
     label: str
     of_class: str | None = field(name="class", default=None)
     metric: str
     arm: str
+    slot: str | None = None
+    slice: Slice | None = None
     arm_value: float | None = None
     arm_ci95: Interval | None = None
     margin: float
-    rule: Literal["paired_delta_ci_lower_gt_margin", "paired_delta_ci_upper_lt_minus_margin"]
+    rule: PassCondition
+    rule_id: Annotated[str | None, Meta(description="Absent under the default rule.")] = None
+    kind: Kind = "superiority"
     model: Estimate | Literal["absent"] | None = None
     delta: float | None = None
     delta_ci95: Interval | None = None
@@ -235,6 +249,7 @@ class Verdict(Block, kw_only=True):
     protocol_fingerprint: Fingerprint
     provenance: Literal["production", "exploratory"]
     overall: Literal["pass", "fail", "inconclusive", "bar_only"]
+    claim: Annotated[Claim, Meta(description="What a pass shows.")] = "superiority"
     headline: str
     criteria: list[Criterion]
     recompute: Recompute

@@ -1,14 +1,15 @@
 """The protocol's criteria, what they add up to, and how to get them again."""
 
-from itertools import product
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any, Literal, cast
 
 from evaluations.inputs import Inputs
 from evaluations.report import schema
 from evaluations.report.containment import INTERNAL_ERROR
-from evaluations.report.criteria import blank
+from evaluations.report.criteria import Measured, blank
 from evaluations.report.headline import headline
-from metrics_core.decisions import overall
+from foundation.datasets.models import Label
+from metrics_core.decisions import Overall, overall
 from protocols.criteria import NOT_APPLICABLE, criterion_applies
 from protocols.models import Protocol
 
@@ -16,35 +17,51 @@ from protocols.models import Protocol
 def verdict(
     inputs: Inputs,
     protocol: Protocol,
-    compared: list[schema.Criterion],
+    measured: Measured,
     baselines: list[schema.BaselineBlock],
     comparators: list[schema.ComparatorBlock],
 ) -> schema.Verdict:
-    # A model answers to every declared comparator, or it could pass by leaving out the strong one.
-    comparator_ids = protocol.comparator_ids if inputs.model else inputs.comparator_ids
-    criteria = []
-    for file in inputs.target_files:
-        label, absent = file.label, _why_absent(file.label_id, baselines, comparators)
-        for metric, arm in product(protocol.metrics, [*comparator_ids, *protocol.reference_checks]):
-            key = (label.id, metric, arm)
-            reason = absent.get(arm, "comparator_not_selected") or INTERNAL_ERROR
-            if not criterion_applies(label.task, metric, arm):
-                reason = NOT_APPLICABLE
-            measured = [each for each in compared if (each.label, each.metric, each.arm) == key]
-            criteria += measured or [blank(inputs, *key, reason=reason)]
-
-    counted = [criterion for criterion in criteria if criterion.reason != NOT_APPLICABLE]
-    # A criterion without a value has no decision, and so stands in the way of a pass.
-    outcome = overall(criterion.decision or "INSUFFICIENT_EVIDENCE" for criterion in counted)
+    criteria = [
+        criterion
+        for file in inputs.target_files
+        for criterion in criteria_of(
+            inputs, file.label, measured, _why_absent(file.label_id, baselines, comparators)
+        )
+    ]
     return schema.Verdict(
         protocol_id=protocol.id,
         protocol_fingerprint=protocol.fingerprint,
         provenance=cast(Any, protocol.provenance),
-        overall=outcome if inputs.model else "bar_only",
-        headline=headline(inputs, counted, comparators),
+        overall=overall_of(inputs, criteria),
+        claim=inputs.claim,
+        headline=headline(inputs, counted(criteria), comparators),
         criteria=criteria,
         recompute=_recompute(inputs, protocol),
     )
+
+
+def criteria_of(
+    inputs: Inputs, label: Label, measured: Measured, absent: Mapping[str, str | None]
+) -> list[schema.Criterion]:
+    """All of the label's, measured or not. `absent` says why a reference has no value."""
+    criteria = []
+    for each in inputs.requirements(label.id):
+        reason = absent.get(each.arm, "comparator_not_selected") or INTERNAL_ERROR
+        if not criterion_applies(label.task, each.metric, each.arm):
+            reason = NOT_APPLICABLE
+        criteria += measured.get(each) or [blank(inputs, each, reason=reason)]
+    return criteria
+
+
+def counted(criteria: list[schema.Criterion]) -> list[schema.Criterion]:
+    return [criterion for criterion in criteria if criterion.reason != NOT_APPLICABLE]
+
+
+def overall_of(inputs: Inputs, criteria: list[schema.Criterion]) -> Overall | Literal["bar_only"]:
+    if not inputs.model:
+        return "bar_only"
+    # A criterion without a value has no decision, and so stands in the way of a pass.
+    return overall(each.decision or "INSUFFICIENT_EVIDENCE" for each in counted(criteria))
 
 
 def _why_absent(
@@ -65,6 +82,7 @@ def _recompute(inputs: Inputs, protocol: Protocol) -> schema.Recompute:
         "dataset_id": inputs.dataset.id,
         "protocol_id": protocol.id,
         "comparator_ids": inputs.comparator_ids,
+        **({"slots": dict(sorted(inputs.slots.items()))} if inputs.slots else {}),
         "seed": inputs.seed,
     }
     return schema.Recompute(

@@ -10,6 +10,7 @@ from evaluations.report.wording import duration, listed, with_interval
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
 from protocols.criteria import GATE_REFERENCE
+from protocols.rules import Rule
 
 NEAR_PERFECT = 0.99
 STALE_FACTOR = 2
@@ -19,7 +20,7 @@ STALE_BY_SECONDS = 86_400
 def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
     found = [
         *_no_times(graded),
-        *_pooling_disagrees(graded, inputs.margin("auc")),
+        *_pooling_disagrees(inputs, graded),
         *_near_perfect(graded),
         *_stale_scores(graded),
         *_id_order_matters(graded),
@@ -28,10 +29,15 @@ def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
     return [Warning(reason, f"On {name}, {words}") for reason, words in found]
 
 
-def _pooling_disagrees(graded: GradedLabel, margin: float) -> Iterator[tuple[str, str]]:
+def _pooling_disagrees(inputs: Inputs, graded: GradedLabel) -> Iterator[tuple[str, str]]:
     names = {metric.name for metric in graded.metrics}
     if MODEL_ARM not in graded.arms or "auc_within_time" not in names:
         return
+    rules = {
+        each.arm: each.rule
+        for each in inputs.requirements(graded.label_id)
+        if each.metric == "auc" and not each.rule.slice
+    }
     for key, arm in graded.arms.items():
         if key == MODEL_ARM:
             continue
@@ -39,22 +45,25 @@ def _pooling_disagrees(graded: GradedLabel, margin: float) -> Iterator[tuple[str
         within = graded.grading.difference(MODEL_ARM, key, "auc_within_time")
         if pooled.withheld or within.withheld:
             continue
-        if pooled.decide(margin).outcome != within.decide(margin).outcome:
+        rule = rules.get(key) or inputs.default_rule("auc")
+        if len({each.decide(rule.margin, rule.kind).outcome for each in (pooled, within)}) > 1:
             yield (
                 "pooled_and_within_time_disagree",
                 f"the AUC of {graded.arms[MODEL_ARM].name} against {arm.name} is "
-                f"{_standing(pooled, margin)} with all prediction times pooled, but "
-                f"{_standing(within, margin)} within each time. Pooling rewards tracking the "
+                f"{_standing(pooled, rule)} with all prediction times pooled, but "
+                f"{_standing(within, rule)} within each time. Pooling rewards tracking the "
                 "base rate, which no single list uses.",
             )
 
 
-def _standing(difference: Difference, margin: float) -> str:
-    words = {
-        "PASS": "better",
-        "FAIL": "not better by the margin" if margin else "no better",
-        "INSUFFICIENT_EVIDENCE": "undecided",
-    }[difference.decide(margin).outcome]
+def _standing(difference: Difference, rule: Rule) -> str:
+    passed, failed = {
+        "superiority": ("better", "not better by the margin" if rule.margin else "no better"),
+        "non_inferiority": ("no worse within the margin", "worse by more than the margin"),
+        "equivalence": ("equivalent", "not equivalent"),
+    }[rule.kind]
+    outcome = difference.decide(rule.margin, rule.kind).outcome
+    words = {"PASS": passed, "FAIL": failed}.get(outcome, "undecided")
     delta = estimate_of(difference)
     return f"{words} ({with_interval(delta.value, delta.ci95, signed=True)})" if delta else words
 

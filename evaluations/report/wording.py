@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localcontext
 
 from evaluations.report.schema import ComparatorBlock, Criterion, ModelReport, Report
+from metrics_core.decisions import Kind
 from protocols.criteria import CHECKS
+from protocols.rules import Slice
 
 OVERALL = {
     "pass": "Proven better",
@@ -15,6 +17,19 @@ OVERALL = {
 }
 
 GATE = {"passed": "G1 passed", "failed": "G1 failed", "not_evaluated": "G1 was not evaluated"}
+
+# Where a protocol's claim is not that the model is better.
+_CLAIMED = {
+    "non_inferiority": {"pass": "Proven no worse", "fail": "Worse"},
+    "equivalence": {"pass": "Proven equivalent", "fail": "Not equivalent"},
+    "mixed": {"pass": "Every rule passed", "fail": "A rule failed"},
+}
+# A criterion that passed, that failed, and that has no model yet.
+_OUTCOMES: dict[Kind, tuple[str, str, str]] = {
+    "superiority": ("Better", "Not better", "To beat"),
+    "non_inferiority": ("No worse", "Worse", "To keep up with"),
+    "equivalence": ("Equivalent", "Not equivalent", "To match"),
+}
 
 _ABOVE = "The whole interval is on the better side of {}."
 _BELOW = "None of the interval is on the better side of {}."
@@ -26,6 +41,12 @@ REASONS = {
     "difference_below_margin": _BELOW.format("the margin"),
     "interval_overlaps_zero": _ACROSS.format("zero"),
     "interval_overlaps_margin": _ACROSS.format("the margin"),
+    "lower_bound_above_margin": "At worst, the model falls short by no more than the margin.",
+    "upper_bound_below_margin": "Even at best, the model falls short by more than the margin.",
+    "interval_within_margins": "The whole interval is within the margin, on both sides of zero.",
+    "interval_outside_margins": "None of the interval is within the margin.",
+    "interval_overlaps_margins": _ACROSS.format("a margin"),
+    "slice_not_measured": "This slice was not measured.",
     "insufficient_support": "There are too few entities, or too few of one outcome, to judge.",
     "list_covers_everyone": "The list holds every entity, so no ranking can beat another.",
     "low_coverage": "The comparator covers less of the test set than the protocol requires.",
@@ -55,7 +76,7 @@ REASONS = {
         "settle it."
     ),
     "no_time_with_both_classes": "No prediction time has both positives and negatives.",
-    "depends_on_id_order": "The win rests on how tied scores happen to be ordered by entity id.",
+    "depends_on_id_order": "The pass rests on how tied scores happen to be ordered by entity id.",
     "comparator_not_selected": "The protocol declares this comparator, but it was left out.",
     "point_in_time_violation": "The comparator has rows scored after the targets they would serve.",
     "not_applicable": "This metric or comparator does not apply to this kind of label.",
@@ -75,14 +96,40 @@ def explain(reason: str) -> str:
     return REASONS.get(reason, f"{reason.replace('_', ' ').capitalize()}.")
 
 
+def title(outcome: str, claim: str) -> str:
+    """For a protocol's verdict or, where there is none, the gate's status."""
+    return (OVERALL | GATE | _CLAIMED.get(claim, {}))[outcome]
+
+
+def title_of(report: Report) -> str:
+    if report.verdict:
+        return title(report.verdict.overall, report.verdict.claim)
+    assert isinstance(report, ModelReport)
+    return GATE[report.gates[0].status]
+
+
+def rule_in_words(kind: Kind, margin: float) -> str:
+    """What the model must be."""
+    return {
+        "superiority": f"better by more than {margin:g}" if margin else "better",
+        "non_inferiority": f"no worse, within {margin:g}",
+        "equivalence": f"equivalent, within {margin:g}",
+    }[kind]
+
+
+def slice_in_words(part: Slice) -> str:
+    return f"where {part.column} is {part.value}"
+
+
 def outcome_of(criterion: Criterion) -> str:
+    passed, failed, awaited = _OUTCOMES[criterion.kind]
     if criterion.decision == "INSUFFICIENT_EVIDENCE":
         return "Undecided" if "interval_overlaps" in str(criterion.reason) else "Not judged"
     if criterion.decision:
-        return "Better" if criterion.decision == "PASS" else "Not better"
+        return passed if criterion.decision == "PASS" else failed
     if criterion.reason:
         return "Not applicable" if criterion.reason == "not_applicable" else "Not judged"
-    return "To beat"
+    return awaited
 
 
 def check_name(check: str) -> str:

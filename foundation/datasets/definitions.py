@@ -58,6 +58,10 @@ def _check_table(label: Label, table: dict[str, Any]) -> None:
         [*keys, table["value_column"], *table.get("feature_columns", ())],
         which="The id, the time, the value and each feature",
     )
+    require_distinct_columns(
+        [*keys, table["value_column"], *label.slice_columns],
+        which="The id, the time, the value and each slice column",
+    )
 
 
 def window_task(window: dict[str, Any]) -> str:

@@ -6,7 +6,13 @@ from datetime import datetime
 import polars as pl
 
 from foundation.datasets.models import Label, SourceFile
-from foundation.datasets.target_sets import TARGET_COLUMNS, TIME
+from foundation.datasets.target_sets import (
+    FEATURE_PREFIX,
+    SLICE_PREFIX,
+    TARGET_COLUMNS,
+    TIME,
+    stored_name,
+)
 from foundation.entities.tombstones import living_ids
 from foundation.jobs.failures import JobFailure
 from foundation.tables.columns import column_key
@@ -22,29 +28,27 @@ _REMEDY = (
 
 
 def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
-    """Distinct, ordered targets (`value` is null when empty), and their feature columns."""
+    """Distinct, ordered targets (`value` is null when empty), with their features and slices."""
     # Deletions can leave a file with no rows.
     frames = [
         _read_rows(label, file, number) for number, file in enumerate(files) if file.row_count
     ]
     if not frames:
         return pl.DataFrame(schema={"entity": pl.String, "time": TIME, "value": pl.Float64})
-    features = list(_feature_columns(label))
+    others = [*_feature_columns(label), *_slice_columns(label)]
     _require_one_kind_of_feature(label, frames)
     rows = pl.concat(frames, how="vertical_relaxed")
     _require_the_positive_value(label, rows)
     # An empty value sorts last, so a row that has the value stands for the target.
     rows = rows.sort("entity", "time", pl.col("value").is_null(), maintain_order=True)
     repeat = ~pl.any_horizontal(_changes("entity"), _changes("time"))
-    disagrees = pl.col("value").is_not_null() & pl.any_horizontal(
-        map(_changes, ["value", *features])
-    )
+    disagrees = pl.col("value").is_not_null() & pl.any_horizontal(map(_changes, ["value", *others]))
     conflicts = rows.with_columns(
         other_row=pl.col("row").shift(), other_file=pl.col("file").shift()
     ).filter(repeat & disagrees)
     if conflicts.height:
         raise _conflict(label, conflicts, files)
-    return rows.filter(~repeat).select(*TARGET_COLUMNS, *features)
+    return rows.filter(~repeat).select(*TARGET_COLUMNS, *others)
 
 
 def _changes(column: str) -> pl.Expr:
@@ -52,18 +56,27 @@ def _changes(column: str) -> pl.Expr:
 
 
 def _feature_columns(label: Label) -> dict[str, str]:
-    """From the name that each feature gets, which no other column can have, to its column."""
-    columns = sorted(label.definition.get("feature_columns", ()), key=column_key)
-    return {f"column_{column_key(column)}": column for column in columns}
+    return _by_stored_name(FEATURE_PREFIX, label.definition.get("feature_columns", ()))
+
+
+def _slice_columns(label: Label) -> dict[str, str]:
+    return _by_stored_name(SLICE_PREFIX, label.slice_columns)
+
+
+def _by_stored_name(prefix: str, columns: Sequence[str]) -> dict[str, str]:
+    return {stored_name(prefix, column): column for column in sorted(columns, key=column_key)}
 
 
 def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
     id_column = label.definition["entity_id_column"]
     time_column = label.definition.get("observed_at_column")
     value_column = label.definition["value_column"]
-    features = _feature_columns(label)
+    features, slices = _feature_columns(label), _slice_columns(label)
     try:
         mapped = [*filter(None, [id_column, time_column]), value_column, *features.values()]
+        mapped += [
+            each for each in slices.values() if column_key(each) not in map(column_key, mapped)
+        ]
         table = read_upload(file.upload, mapped, layout=file.layout)
         columns = {
             "entity": living_ids(table, id_column, file.upload, label.entity_type),
@@ -76,6 +89,7 @@ def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
             ),
             "value": _values(label, table, value_column),
             **{name: table.feature(column) for name, column in features.items()},
+            **{name: table.classes(column) for name, column in slices.items()},
         }
         if label.positive_value is not None:
             columns["spelling"] = table.classes(value_column)

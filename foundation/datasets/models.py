@@ -99,6 +99,13 @@ class Label(ScopedRecord):
         return self.is_derived and "on_event" in self.definition["anchors"]
 
     @property
+    def slice_columns(self) -> list[str]:
+        return list(self.definition.get("slice_columns", ()))
+
+    def has_slice_column(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.slice_columns)
+
+    @property
     def days_until_known(self) -> int:
         return int(max(self.maturation_days, self.definition.get("horizon_days", 0)))
 

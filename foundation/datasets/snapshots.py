@@ -1,11 +1,12 @@
 """A finished build's stored frames: each label's targets, and the features that they share."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import polars as pl
 
 from foundation.datasets.models import Dataset, Label, TargetFile
-from foundation.datasets.target_sets import TARGET_COLUMNS, feature_keys
+from foundation.datasets.target_sets import FEATURE_PREFIX, SLICE_PREFIX, feature_keys, stored_name
 from foundation.uploads.frames import load_frame
 from foundation.uploads.storage import StoredFile
 
@@ -15,7 +16,7 @@ class Snapshot:
         self._dataset = dataset
 
     def targets(self, file: TargetFile, split: str) -> pl.DataFrame:
-        """One split's targets, followed by the label's own feature columns."""
+        """One split's targets, followed by the label's own feature and slice columns."""
         return in_split(self.all_targets(file), split)
 
     def all_targets(self, file: TargetFile) -> pl.DataFrame:
@@ -48,4 +49,10 @@ def in_split(targets: pl.DataFrame, split: str) -> pl.DataFrame:
 
 
 def own_features(targets: pl.DataFrame) -> list[pl.Series]:
-    return targets.drop(TARGET_COLUMNS).get_columns()
+    return [column for column in targets if column.name.startswith(FEATURE_PREFIX)]
+
+
+def slice_values(targets: pl.DataFrame, columns: Iterable[str]) -> dict[str, pl.Series]:
+    """By column, each target's value as text, or null. One that the label lacks is left out."""
+    names = {column: stored_name(SLICE_PREFIX, column) for column in columns}
+    return {column: targets[name] for column, name in names.items() if name in targets}

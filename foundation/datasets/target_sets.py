@@ -7,9 +7,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foundation.datasets.models import Label
+from foundation.tables.columns import column_key
 
 TIME = pl.Datetime("us", "UTC")
 TARGET_COLUMNS = ["entity", "time", "value"]
+# What a label table's other columns are called in its targets, before their own keys.
+FEATURE_PREFIX, SLICE_PREFIX = "column_", "slice_"
+
+
+def stored_name(prefix: str, column: str) -> str:
+    return prefix + column_key(column)
 
 
 def cutoff_offset(label: Label) -> int:

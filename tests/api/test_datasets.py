@@ -261,7 +261,7 @@ def test_a_bad_request_for_a_build_is_refused(api, fields, reason):
         ({}, {"kind": "survey"}, "invalid_value"),
         ({}, {"value_column": "Observed_At"}, "column_mapped_twice"),
         ({}, {"feature_columns": ["outcome"]}, "column_mapped_twice"),
-        ({}, {"slice_columns": ["region"]}, "not_supported"),
+        ({}, {"slice_columns": ["Outcome"]}, "column_mapped_twice"),
     ],
 )
 def test_a_bad_label_is_refused(api, fields, source_fields, reason):

@@ -9,6 +9,7 @@ from tests.shop import MARCH
 
 SCORES = f"customer_id,scored_at,score\na,{MARCH},1\n".encode()
 BANDS = [{"band": "high", "min_score": 0.7}, {"band": "low", "min_score": 0}]
+RULE = {"id": "holds", "kind": "non_inferiority", "metric": "auc", "margin": 0.01}
 
 
 @pytest.fixture
@@ -51,6 +52,9 @@ def test_spelling_leaves_the_fingerprint_alone_and_every_term_moves_it(api, body
         comparator_ids=body["comparator_ids"][::-1],
         margins={"auc": 0},
         min_coverage=0.5,
+        rules=[],
+        slices=[],
+        comparator_slots=[],
         banding_policy={"bands": [BANDS[0], {"min_score": 0.0, "band": "low"}]},
     )
     changed = [
@@ -63,6 +67,11 @@ def test_spelling_leaves_the_fingerprint_alone_and_every_term_moves_it(api, body
         fingerprint(min_coverage=0.6),
         fingerprint(reference_checks=["gbdt"]),
         fingerprint(banding_policy={"bands": BANDS, "list_size": 10}),
+        fingerprint(rules=[RULE]),
+        fingerprint(rules=[RULE | {"margin": 0.02}]),
+        fingerprint(rules=[RULE | {"kind": "equivalence"}]),
+        fingerprint(value_model={"value_per_positive": 9, "cost_per_contact": 1}),
+        fingerprint(comparator_slots=["vendor"]),
     ]
     assert len(set(changed)) == len(changed)
 
@@ -105,7 +114,25 @@ def test_four_comparators_are_the_most(api, body):
         ({"reference_checks": ["forest"]}, "invalid_value"),
         ({"gating_labels": ["lbl_other"]}, "gating_label_not_declared"),
         ({"gating_labels": []}, "invalid_value"),
-        ({"rules": []}, "not_supported"),
+        ({"rules": [RULE, RULE | {"metric": "brier"}]}, "duplicate_rule_id"),
+        ({"rules": [RULE, RULE | {"id": "again", "kind": "equivalence"}]}, "ambiguous_rules"),
+        (
+            {"rules": [RULE, RULE | {"id": "x", "arm": "gbdt"}], "reference_checks": ["gbdt"]},
+            "ambiguous_rules",
+        ),
+        ({"rules": [RULE | {"metric": "brier"}]}, "rule_matches_nothing"),
+        ({"rules": [RULE | {"metric": "r2"}], "metrics": ["auc", "r2"]}, "rule_matches_nothing"),
+        ({"rules": [RULE | {"arm": "gbdt"}]}, "rule_matches_nothing"),
+        ({"rules": [RULE | {"label": "lbl_other"}]}, "rule_matches_nothing"),
+        ({"rules": [RULE | {"margin": 0}]}, "invalid_margin"),
+        ({"rules": [RULE | {"margin": 1}]}, "invalid_margin"),
+        ({"rules": [RULE | {"kind": "best"}]}, "invalid_value"),
+        ({"rules": [RULE | {"min": 0.7}]}, "unknown_field"),
+        ({"rules": [RULE | {"slice": {"column": "region", "value": "EU"}}]}, "slice_not_declared"),
+        ({"slices": ["region"]}, "slice_not_in_label"),
+        ({"value_model": {"value_per_positive": 0, "cost_per_contact": 1}}, "invalid_value"),
+        ({"comparator_slots": ["gbdt"]}, "slot_name_reserved"),
+        ({"comparator_slots": ["a", "b", "c"]}, "too_many_comparators"),
     ],
 )
 def test_a_bad_protocol_is_refused(api, body, fields, reason):

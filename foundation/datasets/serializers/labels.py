@@ -14,12 +14,11 @@ from foundation.web.serializers import (
 
 MOST_DAYS = 36_500
 MOST_FEATURES = 500
+MOST_SLICE_COLUMNS = 20
 AGGREGATES = ["any", "none", "count", "sum"]
 
 
 class LabelTable(Shape):
-    unsupported = ("slice_columns",)
-
     kind = Only("label_table")
     source_id = Text()
     entity_id_column = Text()
@@ -31,6 +30,12 @@ class LabelTable(Shape):
         required=False,
         max_length=MOST_FEATURES,
         help_text="What was known at that moment.",
+    )
+    slice_columns = Distinct(
+        child=Text(),
+        required=False,
+        max_length=MOST_SLICE_COLUMNS,
+        help_text="Groups, such as a region, that a protocol can break its results down by.",
     )
 
 
