@@ -8,14 +8,12 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from foundation.entities.models import Deletion, Part, Progress
-from foundation.entities.services import delete_entities
+from foundation.entities.services import MOST_IDS, delete_entities
 from foundation.errors import InvalidArgument
 from foundation.projects.models import Role
 from foundation.web.fields import Text
 from foundation.web.serializers import BackgroundResource, Shape
 from foundation.web.viewsets import Collection, validated, writes
-
-MOST_IDS = 10_000
 
 
 @extend_schema_field({"type": ["string", "integer"]})

@@ -13,6 +13,8 @@ from foundation.jobs.queue import enqueue
 from foundation.projects.access import Actor
 from foundation.projects.models import Environment, Role
 
+MOST_IDS = 10_000
+
 # Sent with `deletion` inside its transaction. Each app that holds entity data adds its parts.
 entities_deleted = Signal()
 # Sent with `upload` and `attempt` by a job that may have cut rows from an upload. The job may not

@@ -85,12 +85,16 @@ class ApiKey(AbstractAPIKey):
 class AuditEntry(models.Model):
     """Who did what. It names records by id, and never holds anything from a file."""
 
-    project = models.ForeignKey(Project, models.PROTECT, related_name="audit_entries")
+    # None for what concerns the whole server, such as a user's password.
+    project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="audit_entries")
     environment = models.ForeignKey(Environment, models.PROTECT, null=True, related_name="+")
     actor = models.CharField(max_length=200)
     action = models.CharField(max_length=64)
     subject = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name_plural = "audit entries"
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.subject}"

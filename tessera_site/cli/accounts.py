@@ -151,15 +151,17 @@ def projects() -> None:
 
 
 @click.command()
-@project_option
+@click.option("--project", metavar="NAME", help="Without it: every project, and the server itself.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=100, show_default=True)
 @local
-def audit(project: str, limit: int) -> None:
-    """Show who did what in a project, newest first."""
+def audit(project: str | None, limit: int) -> None:
+    """Show who did what, newest first."""
     from foundation.canonical import rfc3339
+    from foundation.projects.models import AuditEntry
     from foundation.projects.services import find_project
 
-    entries = find_project(project).audit_entries.order_by("-pk")[:limit]
+    entries = AuditEntry.objects.order_by("-pk")
+    entries = (entries.filter(project=find_project(project)) if project else entries)[:limit]
     rows = entries.values_list("created_at", "environment__name", "actor", "action", "subject")
     _print_rows((rfc3339(at), environment or "-", *rest) for at, environment, *rest in rows)
 

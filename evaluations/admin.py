@@ -1,0 +1,53 @@
+from django.contrib import admin
+from django.urls import reverse
+
+from comparators.admin import RevalidatingAdmin, ScoreFileAdmin
+from evaluations.models import Artifact, Delivery, Evaluation, FreshScores, Model, Verification
+from evaluations.relaunching import relaunch_evaluation
+from evaluations.services import request_verification
+from foundation.console import RecordAdmin, action, admin_of, has_failed
+
+admin.site.register(Model, RevalidatingAdmin)
+admin.site.register(FreshScores, ScoreFileAdmin)
+
+
+@admin.register(Evaluation)
+class EvaluationAdmin(RecordAdmin):
+    columns = ("basis", "overall", "gate")
+    list_filter = ("overall",)
+    search_fields = ("protocol__name", "model__name")
+
+    def site_url_of(self, record: Evaluation) -> str:
+        return reverse("report", args=[record.id])
+
+    @action(
+        "Relaunch",
+        "A failed evaluation runs again. If a deletion has changed its inputs, a new one starts.",
+        when=has_failed,
+    )
+    def relaunch(self, by: str, evaluation: Evaluation) -> Evaluation:
+        return relaunch_evaluation(admin_of(evaluation.environment, by), evaluation.id)
+
+    @action(
+        "Verify",
+        "The report is computed again from its inputs and compared. The stored one never changes.",
+        when=lambda evaluation: evaluation.status == Evaluation.Status.SUCCEEDED,
+    )
+    def verify(self, by: str, evaluation: Evaluation) -> Verification:
+        return request_verification(admin_of(evaluation.environment, by), evaluation.id)
+
+
+@admin.register(Artifact)
+class ArtifactAdmin(RecordAdmin):
+    columns = ("evaluation",)
+    environment_path = "evaluation__environment"
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(RecordAdmin):
+    columns = ("model", "as_of")
+
+
+@admin.register(Verification)
+class VerificationAdmin(RecordAdmin):
+    columns = ("evaluation", "outcome")

@@ -1,0 +1,278 @@
+"""The admin of one model: a list, a read-only page for each record, and its actions."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.utils.text import capfirst
+
+from foundation.console import values
+from foundation.console.actions import Action, perform
+from foundation.console.listing import ByEnvironment, LightList, project_filter
+from foundation.console.related import related_to
+
+MOST_AT_ONCE = 500
+
+# By name, so that a secret in a field added later is hidden without anyone remembering to.
+_SECRET = re.compile("password|secret|token|hashed|encrypted")
+
+
+class RecordAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    # Fields to list, beside the id, name, status, environment and time that it has anyway.
+    columns: ClassVar[Sequence[str]] = ()
+    # Fields that are never shown, searched or filtered on.
+    hidden: ClassVar[Sequence[str]] = ()
+    # Text fields that hold another record's id. That record's page links back here.
+    id_fields: ClassVar[Sequence[str]] = ()
+    # The path to the environment, for a model that has it through another.
+    environment_path: ClassVar[str] = "environment"
+    # The unique field that stands for a record in addresses and forms.
+    address_field: ClassVar[str] = "pk"
+
+    list_display_links = None
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    change_list_template = "admin/records.html"
+
+    def name_of(self, record: models.Model) -> str:
+        return str(getattr(record, self.address_field))
+
+    def site_url_of(self, record: Any) -> str | None:
+        """Where the site's own pages show it."""
+        return None
+
+    @cached_property
+    def shown_fields(self) -> dict[str, Any]:
+        return {
+            field.name: field
+            for field in (*self.opts.concrete_fields, *self.opts.many_to_many)
+            if not (self._is_hidden(field.name) or (field.auto_created and field.is_relation))
+        }
+
+    @cached_property
+    def own_actions(self) -> dict[str, Action]:
+        members = (each for kind in reversed(type(self).__mro__) for each in vars(kind).values())
+        return {each.name: each for each in members if isinstance(each, Action)}
+
+    def _is_hidden(self, name: str) -> bool:
+        return name in self.hidden or bool(_SECRET.search(name))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_urls(self) -> list[URLPattern]:
+        start, guarded = f"{self.opts.app_label}_{self.opts.model_name}", self.admin_site.admin_view
+        return [
+            path("", guarded(self.changelist_view), name=f"{start}_changelist"),
+            path("do/<slug:name>/", guarded(self.action_view), name=f"{start}_action"),
+            path("<path:object_id>/change/", guarded(self.record_view), name=f"{start}_change"),
+        ]
+
+    # The list
+
+    @cached_property
+    def _listed(self) -> list[Any]:
+        names = dict.fromkeys(["name", "status", *self.columns, "environment", "created_at"])
+        names.pop(self.address_field, None)
+        fields = (
+            self.shown_fields[n] for n in names if n in self.columns or n in self.shown_fields
+        )
+        return [field for field in fields if not field.primary_key]
+
+    def get_changelist(self, request: HttpRequest, **options: Any) -> type[LightList]:
+        return LightList
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        key = self.opts.pk if self.address_field == "pk" else self.shown_fields[self.address_field]
+        title = "id" if key.auto_created else key.verbose_name
+
+        @admin.display(description=title, ordering=self.address_field)
+        def record(record: models.Model) -> str:
+            address = getattr(record, self.address_field)
+            return values.link(self.model, address, self.name_of(record))
+
+        return [record, *map(_column, self._listed)]
+
+    def get_list_select_related(self, request: HttpRequest) -> list[str]:
+        joins = values.JOINS_TO_NAME
+        return [f.name + joins[f.related_model] for f in self._listed if f.related_model in joins]
+
+    def get_ordering(self, request: HttpRequest) -> Any:
+        return self.ordering or ["-created_at" if "created_at" in self.shown_fields else "-pk"]
+
+    def get_search_fields(self, request: HttpRequest) -> Any:
+        def is_text(field: Any) -> bool:
+            return isinstance(field, models.CharField) and not field.choices
+
+        fields = [field for field in self.shown_fields.values() if not field.many_to_many]
+        return [
+            *(field.name for field in fields if is_text(field)),
+            *(f"{f.name}__pk__exact" for f in fields if f.is_relation and is_text(_key_of(f))),
+            *self.search_fields,
+        ]
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        fields, scope = self.shown_fields, self.environment_path
+        filters: list[Any] = [
+            name
+            for name, field in fields.items()
+            if field.choices or isinstance(field, models.BooleanField)
+        ]
+        if "project" in fields:
+            filters.append(project_filter("project"))
+        elif scope.partition("__")[0] in fields:
+            filters += [project_filter(f"{scope}__project"), (f"{scope}__name", ByEnvironment)]
+        return [*filters, *self.list_filter, *(["created_at"] if "created_at" in fields else [])]
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """Filtering on a hidden field would spell it out, a character at a time."""
+        parts = lookup.split("__")
+        if any(map(self._is_hidden, parts)) or (parts[0] == "pk" and self._is_hidden("id")):
+            return False
+        return lookup in self.shown_fields or super().lookup_allowed(lookup, value, request)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {
+            "title": capfirst(self.opts.verbose_name_plural),
+            "buttons": self._buttons([a for a in self.own_actions.values() if not a.on_records]),
+        }
+        return super().changelist_view(request, context)
+
+    # One record
+
+    def record_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        [record] = self._records(request, [object_id])
+        address = getattr(record, self.address_field)
+        offered = [a for a in self.own_actions.values() if a.on_records and a.when(record)]
+        return self._page(
+            request,
+            "admin/record.html",
+            title=f"{capfirst(self.opts.verbose_name)} {self.name_of(record)}",
+            address=address,
+            facts=[
+                (capfirst(field.verbose_name), values.shown(record, field))
+                for field in self.shown_fields.values()
+                if field.is_relation or not field.primary_key
+            ],
+            related=related_to(record, address),
+            buttons=self._buttons(offered),
+            page_on_site=self.site_url_of(record),
+        )
+
+    def _records(self, request: HttpRequest, addresses: Sequence[str]) -> list[Any]:
+        try:
+            chosen = self.get_queryset(request).filter(**{f"{self.address_field}__in": addresses})
+            records = list(chosen) if "\0" not in "".join(addresses) else []
+        except (ValueError, ValidationError):
+            records = []
+        if not records:
+            raise Http404
+        return records
+
+    def _page(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        request.current_app = self.admin_site.name
+        shared = self.admin_site.each_context(request) | {"opts": self.opts}
+        return TemplateResponse(request, template, shared | context)
+
+    # Actions
+
+    def get_actions(self, request: HttpRequest) -> Any:
+        def ask(_: Any, request: HttpRequest, selected: Any) -> HttpResponse:
+            return self._act(request, request.POST["action"], self._ticked(request, selected))
+
+        many = [each for each in self.own_actions.values() if each.is_for_many]
+        return {each.name: (ask, each.name, each.title) for each in many}
+
+    def action_checkbox(self, obj: models.Model) -> str:
+        return format_html(
+            '<input type="checkbox" name="{}" value="{}" class="action-select" aria-label="{}">',
+            ACTION_CHECKBOX_NAME,
+            getattr(obj, self.address_field),
+            f"Select {self.name_of(obj)}",
+        )
+
+    def _ticked(self, request: HttpRequest, selected: Any) -> list[str]:
+        if request.POST.get("select_across") == "1":
+            return list(selected.values_list(self.address_field, flat=True)[: MOST_AT_ONCE + 1])
+        return request.POST.getlist(ACTION_CHECKBOX_NAME)
+
+    def action_view(self, request: HttpRequest, name: str) -> HttpResponse:
+        return self._act(request, name, request.POST.getlist("id") or request.GET.getlist("id"))
+
+    def _act(self, request: HttpRequest, name: str, addresses: Sequence[Any]) -> HttpResponse:
+        if name not in self.own_actions:
+            raise Http404
+        chosen, the_list = self.own_actions[name], values.page_url(self.model, "changelist")
+        most = MOST_AT_ONCE if chosen.is_for_many else 1
+        if len(addresses) > most:
+            messages.error(request, f"Choose at most {most} at once.")
+            return redirect(the_list)
+        records = self._records(request, list(map(str, addresses))) if chosen.on_records else []
+        form = chosen.form(request.POST if "confirmed" in request.POST else None)
+        back = self._url_of(records[0]) if len(records) == 1 else the_list
+        if form.is_valid():
+            results = perform(chosen, self, request, records, form)
+            if results:
+                count = f" for {len(results)} of {len(records)}" if len(records) > 1 else ""
+                messages.success(request, f"{chosen.title}: done{count}.")
+            if not form.errors:
+                return redirect(self._after(results, records) or the_list)
+        return self._page(
+            request,
+            "admin/action.html",
+            title=chosen.title,
+            explanation=chosen.explanation,
+            form=form,
+            records=[(getattr(each, self.address_field), self.name_of(each)) for each in records],
+            url=self._url_to(chosen),
+            back=back,
+        )
+
+    def _after(self, results: list[Any], records: list[Any]) -> str | None:
+        if len(records) > 1:
+            return None
+        if results and results[0] is not None:
+            owner: Any = self.admin_site.get_model_admin(type(results[0]))
+            return str(owner._url_of(results[0]))
+        remains = records and self.model._default_manager.filter(pk=records[0].pk).exists()
+        return self._url_of(records[0]) if remains else None
+
+    def _url_of(self, record: models.Model) -> str:
+        return values.url_of(self.model, getattr(record, self.address_field))
+
+    def _url_to(self, chosen: Action) -> str:
+        return f"{values.page_url(self.model, 'changelist')}do/{chosen.name}/"
+
+    def _buttons(self, actions: Sequence[Action]) -> list[tuple[str, str]]:
+        return [(each.title, self._url_to(each)) for each in actions]
+
+
+def _column(field: Any) -> Any:
+    @admin.display(description=field.verbose_name, ordering=field.attname)
+    def column(record: models.Model) -> str:
+        return values.shown(record, field)
+
+    column.__name__ = field.name
+    return column
+
+
+def _key_of(relation: Any) -> Any:
+    key = relation.target_field
+    return _key_of(key) if key.is_relation else key

@@ -1,0 +1,68 @@
+from django import forms
+from django.contrib import admin
+
+from foundation.console import RecordAdmin, action, admin_of
+from foundation.console.fields import environment_choice
+from foundation.entities.models import Change, Deletion, KeyCheck, Part, Tombstone
+from foundation.entities.services import MOST_IDS, delete_entities
+from foundation.projects.models import Environment
+
+
+class NewDeletion(forms.Form):
+    environment = environment_choice()
+    entity_type = forms.SlugField(max_length=64, help_text="Such as customer. Case matters.")
+    entity_ids = forms.CharField(
+        widget=forms.Textarea({"rows": 6, "spellcheck": "false"}),
+        help_text=f"One on each line, and at most {MOST_IDS:,}.",
+    )
+
+    def clean_entity_ids(self) -> list[str]:
+        ids = [line for line in self.cleaned_data["entity_ids"].split("\n") if line.strip()]
+        if len(ids) > MOST_IDS:
+            raise forms.ValidationError(f"That is {len(ids):,} ids. Delete them in batches.")
+        return ids
+
+
+@admin.register(Deletion)
+class DeletionAdmin(RecordAdmin):
+    columns = ("entity_type", "entity_count")
+
+    @action(
+        "Delete entities",
+        "Their rows are cut from every stored file of the environment, and from later uploads. "
+        "This cannot be undone, and no record keeps the ids.",
+        form=NewDeletion,
+        on_records=False,
+    )
+    def delete(
+        self, by: str, environment: Environment, entity_type: str, entity_ids: list[str]
+    ) -> Deletion:
+        actor = admin_of(environment, by)
+        return delete_entities(actor, entity_type=entity_type, entity_ids=entity_ids)
+
+
+@admin.register(Part)
+class PartAdmin(RecordAdmin):
+    columns = ("deletion", "subject_id", "outcome", "rows_removed", "review_reason")
+    id_fields = ("subject_id",)
+    list_filter = ("review_reason",)
+
+
+@admin.register(Tombstone)
+class TombstoneAdmin(RecordAdmin):
+    columns = ("entity_type",)
+    hidden = ("digest",)
+
+    def get_search_fields(self, request: object) -> list[str]:
+        return []  # A search box would invite an entity's id, and put it in the address.
+
+
+@admin.register(Change)
+class ChangeAdmin(RecordAdmin):
+    columns = ("subject_id", "deletion")
+    id_fields = ("subject_id",)
+
+
+@admin.register(KeyCheck)
+class KeyCheckAdmin(RecordAdmin):
+    hidden = ("digest",)

@@ -1,0 +1,101 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.models import User
+
+from foundation.console import RecordAdmin, action, admin_of
+from foundation.console.fields import NamedChoice, project_choice
+from foundation.projects import services
+from foundation.projects.models import (
+    ApiKey,
+    AuditEntry,
+    Environment,
+    Membership,
+    Project,
+    Role,
+    UsageRecord,
+)
+
+
+class NewProject(forms.Form):
+    name = forms.CharField(max_length=100)
+
+
+class NewRole(forms.Form):
+    role = forms.TypedChoiceField(choices=Role.choices, coerce=Role)
+
+
+class NewMember(NewRole):
+    user = NamedChoice(User.objects.order_by("username"))
+    project = project_choice()
+    field_order = ["user", "project"]
+
+
+@admin.register(Project)
+class ProjectAdmin(RecordAdmin):
+    @action(
+        "Add a project", "It gets a live and a test environment.", form=NewProject, on_records=False
+    )
+    def add(self, by: str, name: str) -> Project:
+        return services.ensure_project(name, by=by)
+
+
+@admin.register(Environment)
+class EnvironmentAdmin(RecordAdmin):
+    columns = ("project", "erasures")
+    search_fields = ("project__name",)
+
+
+@admin.register(Membership)
+class MembershipAdmin(RecordAdmin):
+    columns = ("user", "project", "role")
+    search_fields = ("user__username", "project__name")
+
+    def name_of(self, record: Any) -> str:
+        return str(record)
+
+    @action(
+        "Add a member",
+        "The role holds in both environments, in place of any that the user had in this project.",
+        form=NewMember,
+        on_records=False,
+    )
+    def add(self, by: str, user: User, project: Project, role: Role) -> None:
+        services.grant_role(user, project=project, role=role, by=by)
+
+    @action("Change the role", "It holds from the member's next request.", form=NewRole)
+    def change_role(self, by: str, member: Membership, role: Role) -> None:
+        services.grant_role(member.user, project=member.project, role=role, by=by)
+
+    @action("Remove from the project", "The user remains, and so does all that they made.")
+    def remove(self, by: str, member: Membership) -> None:
+        services.remove_member(member.user, project=member.project, by=by)
+
+
+@admin.register(ApiKey)
+class ApiKeyAdmin(RecordAdmin):
+    columns = ("role", "revoked", "created")
+    hidden = ("id",)  # It holds the key's hash.
+    address_field = "prefix"
+    ordering = ("-created",)
+
+    @action(
+        "Revoke", "The key stops working at once, and for good.", when=lambda key: not key.revoked
+    )
+    def revoke(self, by: str, key: ApiKey) -> None:
+        services.revoke_key(admin_of(key.environment, by), prefix=key.prefix)
+
+
+@admin.register(AuditEntry)
+class AuditEntryAdmin(RecordAdmin):
+    columns = ("actor", "action", "subject", "project")
+    id_fields = ("subject",)
+    list_filter = ("action",)
+    ordering = ("-pk",)
+
+
+@admin.register(UsageRecord)
+class UsageRecordAdmin(RecordAdmin):
+    columns = ("metric", "quantity", "subject")
+    id_fields = ("subject",)

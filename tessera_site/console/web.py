@@ -1,0 +1,11 @@
+from django.contrib import admin
+
+from foundation.console import RecordAdmin
+from foundation.web.models import IdempotencyRecord
+
+
+@admin.register(IdempotencyRecord)
+class IdempotencyRecordAdmin(RecordAdmin):
+    # An answer may hold a signed upload address. A caller may have made its key of an entity's
+    # id, which a guess could confirm against the plain fingerprint.
+    hidden = ("answer", "key_fingerprint", "request_fingerprint")
