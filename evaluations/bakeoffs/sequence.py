@@ -74,13 +74,11 @@ class Sequence:
             return settled(score_file)
 
     def protocol(self, labels: list[Label], scores: Mapping[File, ScoreFile]) -> Protocol:
-        terms = Terms(self._request, labels, self._comparator_ids(scores))
+        terms = Terms(self._request, labels, self._comparator_ids(scores), self._checks())
         return self._records.protocol(
             **_only(self._request, *_TERMS_AS_GIVEN),
             **terms.fields(),
             provenance=Protocol.Provenance.EXPLORATORY.value,
-            label_ids=[label.id for label in labels],
-            reference_checks=self._checks(),
         )
 
     def slots(self, scores: Mapping[File, ScoreFile]) -> dict[str, str]:

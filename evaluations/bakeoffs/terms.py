@@ -7,16 +7,20 @@ from foundation.datasets.models import Label
 from foundation.errors import InvalidArgument
 from foundation.tables.columns import column_key
 from metrics_core.registry import Task, find_metric, primary_metric
-from protocols.criteria import CHECKS
 
 
 class Terms:
     def __init__(
-        self, request: dict[str, Any], labels: Sequence[Label], comparator_ids: Mapping[str, str]
+        self,
+        request: dict[str, Any],
+        labels: Sequence[Label],
+        comparator_ids: Mapping[str, str],
+        checks: Sequence[str],
     ) -> None:
         self._request = request
         self._labels = labels
         self._comparator_ids = comparator_ids
+        self._checks = checks
         self._slots = request.get("comparator_slots", ())
 
     def fields(self) -> dict[str, Any]:
@@ -27,6 +31,8 @@ class Terms:
         metrics = self._metrics(of_everyone)
         self._require_margins_to_count(metrics, of_everyone)
         return {
+            "label_ids": [label.id for label in self._labels],
+            "reference_checks": self._checks,
             "metrics": metrics,
             "comparator_ids": [
                 each for name, each in self._comparator_ids.items() if name not in self._slots
@@ -41,8 +47,16 @@ class Terms:
             name = column_key(rule["label"])
             rule["label"] = _find(name, labels, "rule_matches_nothing", subject, "label")
         if "arm" in rule:
-            arms = {**{name: name for name in CHECKS}, **self._comparator_ids}
-            arms |= {name: name for name in self._slots}
+            if rule["arm"] in self._checks and rule["arm"] in self._comparator_ids:
+                raise InvalidArgument(
+                    "ambiguous_rules",
+                    f"{subject} names {rule['arm']!r}, which is both a comparator and a reference "
+                    "check. Give the comparator another name.",
+                )
+            arms = {
+                **self._comparator_ids,
+                **{name: name for name in [*self._slots, *self._checks]},
+            }
             rule["arm"] = _find(rule["arm"], arms, "rule_matches_nothing", subject, "arm")
         return rule
 

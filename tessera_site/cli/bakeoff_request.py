@@ -31,7 +31,16 @@ _PROTOCOL_FIELDS = {
     "banding_policy",
     "min_coverage",
     "reference_checks",
+    "rules",
+    "slices",
+    "value_model",
+    "comparator_slots",
 }
+_VALUE_MODEL = ("value_per_positive", "cost_per_contact")
+_PROTOCOL_FLAGS = (
+    *("metric", "margin", "no_worse_than", "list_size", "alert_budget", "slice"),
+    *_VALUE_MODEL,
+)
 
 
 def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
@@ -41,16 +50,9 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
             raise BadInput(f"--{flag.replace('_', '-')} was given an empty value.")
     zone = _zone(flags["timezone"])
     request = _files(flags, zone)
-    if flags["protocol"]:
-        request |= _protocol(flags, request)
+    request |= _protocol(flags, request) if flags["protocol"] else _terms(flags)
     if flags["label"]:
         request["label"] = list(flags["label"])
-    if flags["metric"]:
-        request["metrics"] = list(flags["metric"])
-    if flags["margin"]:
-        request["margins"] = dict(map(_margin, flags["margin"]))
-    if sizes := {key: flags[key] for key in ("list_size", "alert_budget") if flags[key]}:
-        request["banding_policy"] = sizes
     if flags["entity_type"]:
         request["entity_type"] = flags["entity_type"]
     if flags["test_from"]:
@@ -116,9 +118,27 @@ def _apply(setting: str, files: dict[str, Any], zone: ZoneInfo) -> None:
     (files[name].columns if key in _COLUMN_ROLES else files[name].options)[key] = value
 
 
+def _terms(flags: dict[str, Any]) -> dict[str, Any]:
+    value_model = {key: flags[key] for key in _VALUE_MODEL if flags[key] is not None}
+    if len(value_model) == 1:
+        raise BadInput("Give both --value-per-positive and --cost-per-contact.")
+    terms = {
+        "metrics": list(flags["metric"]),
+        "margins": _margins("--margin", flags["margin"]),
+        "rules": [
+            {"id": f"no-worse-{metric}", "kind": "non_inferiority", "metric": metric, "margin": x}
+            for metric, x in _margins("--no-worse-than", flags["no_worse_than"]).items()
+        ],
+        "banding_policy": {key: flags[key] for key in ("list_size", "alert_budget") if flags[key]},
+        "slices": list(flags["slice"]),
+        "value_model": value_model,
+    }
+    return {field: given for field, given in terms.items() if given}
+
+
 def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    for flag in ("metric", "margin", "list_size", "alert_budget"):
-        if flags[flag]:
+    for flag in _PROTOCOL_FLAGS:
+        if flags[flag] not in (None, ()):
             raise BadInput(
                 f"--{flag.replace('_', '-')} would restate the --protocol. Give one or the other."
             )
@@ -130,9 +150,11 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(declared, dict) or not set(declared) <= known:
         raise BadInput(f"A protocol file has only these fields: {', '.join(sorted(known))}.")
 
+    slots = declared.get("comparator_slots")
+    against = [each.name for each in request["against"]]
     for field, given in (
         ("labels", flags["label"]),
-        ("comparators", [each.name for each in request["against"]]),
+        ("comparators", [n for n in against if not (isinstance(slots, list) and n in slots)]),
     ):
         names = declared.get(field, given)
         if not isinstance(names, list | tuple):
@@ -170,12 +192,17 @@ def _window(flags: dict[str, Any], zone: ZoneInfo) -> dict[str, Any]:
     }
 
 
-def _margin(text: str) -> tuple[str, float]:
-    metric, _, number = text.partition("=")
-    try:
-        return metric, float(number)
-    except ValueError:
-        raise BadInput("--margin takes METRIC=NUMBER, such as auc=0.01.") from None
+def _margins(flag: str, texts: Sequence[str]) -> dict[str, float]:
+    margins = {}
+    for text in texts:
+        metric, _, number = text.partition("=")
+        if metric in margins:
+            raise BadInput(f"{flag} gives {metric} twice.")
+        try:
+            margins[metric] = float(number)
+        except ValueError:
+            raise BadInput(f"{flag} takes METRIC=NUMBER, such as auc=0.01.") from None
+    return margins
 
 
 def _instant(text: str, zone: ZoneInfo) -> str:

@@ -7,10 +7,13 @@ import socket
 import polars as pl
 import pytest
 
+from protocols.models import Protocol
 from tests.reference_data import reference_file
 from tests.shop import MARCH
 
 FILES = "bakeoff --labels labels.csv --model new.csv --against old.csv"
+UNCHANGED = "bakeoff --labels labels.csv --model same=old.csv --against old.csv"
+WORSE = "bakeoff --labels labels.csv --model old.csv --against new.csv"
 
 
 @pytest.fixture
@@ -83,6 +86,10 @@ def test_progress_shows_on_a_terminal_only(installation, folder):
         (f"{FILES} --metric auc --margin auc=0.9", 1, "does not beat old on auc by 0.9"),
         (f"{FILES} --metric precision@list --list-size 400", 3, "The list holds every entity"),
         ("bakeoff --labels labels.csv --against today=old.csv", 0, "A model must beat today"),
+        (f"{UNCHANGED} --no-worse-than auc=0.01", 0, "is no worse than old on auc within 0.01"),
+        (f"{UNCHANGED} --no-worse-than brier=0.01", 0, "same is no worse than old on brier within"),
+        (f"{UNCHANGED} --no-worse-than brier=0.01 --metric auc", 1, "does not beat old on auc"),
+        (f"{WORSE} --no-worse-than auc=0.01", 1, "is worse than new on auc by more than 0.01"),
         (f"{FILES} --check", 0, "Nothing stands in the way"),
         (f"{FILES} --check --json --test-from 2030-01-01", 2, '"no_test_targets"'),
     ],
@@ -138,6 +145,25 @@ def test_a_protocol_file_names_labels_and_arms_by_name(tessera, folder):
         assert (result.exit_code, words in result.stderr) == (2, True)
 
 
+def test_slices_and_a_value_model_reach_the_protocol(tessera, folder, shop):
+    shop.outcomes(region=["EU", "US"] * 200).write_csv("labels.csv")
+    result = tessera(f"{FILES} --slice region --value-per-positive 40 --cost-per-contact 0")
+    assert result.exit_code == 0, result.output
+    assert Protocol.objects.values_list("slices", "value_model").get() == (
+        ["region"],
+        {"value_per_positive": 40, "cost_per_contact": 0},
+    )
+
+
+def test_a_protocol_file_has_rules_and_slots(tessera, folder):
+    (folder / "test.yaml").write_text(
+        "comparators: []\ncomparator_slots: [old]\n"
+        "rules: [{id: same, kind: equivalence, metric: auc, margin: 0.02, arm: old}]\n"
+    )
+    result = tessera(f"{UNCHANGED} --protocol test.yaml")
+    assert (result.exit_code, "same is equivalent to old" in result.stdout) == (0, True)
+
+
 def test_an_orders_file_alone_gives_the_bar(tessera):
     events = reference_file("cdnow/events.csv")
     result = tessera(f"bakeoff --events {events} --churn-days 90 --at 1998-01-01")
@@ -155,6 +181,12 @@ def test_an_orders_file_alone_gives_the_bar(tessera):
         (f"{FILES} --label churn", 'no column "churn"'),
         (f"{FILES} --margin auc", "METRIC=NUMBER"),
         (f"{FILES} --margin auc=nan", "margins.auc"),
+        (f"{FILES} --no-worse-than auc=1", "One point is 0.01"),
+        (f"{FILES} --no-worse-than auc=0", "above 0"),
+        (f"{FILES} --no-worse-than auc=0.5 --no-worse-than auc=0.01", "gives auc twice"),
+        (f"{FILES} --no-worse-than auc=0.01 --margin auc=0.01", "a rule replaces it"),
+        (f"{FILES} --slice region", 'no column "region"'),
+        (f"{FILES} --cost-per-contact 0", "Give both"),
         (f"{FILES} --metric accuracy", "Unknown metric"),
         (f"{FILES} --set vendor.score=x", "FILE is one of: labels, model, new, old"),
         (f"{FILES} --set old.colour=red", "KEY is one of"),
