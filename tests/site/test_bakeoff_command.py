@@ -88,7 +88,7 @@ def test_progress_shows_on_a_terminal_only(installation, folder):
         ("bakeoff --labels labels.csv --against today=old.csv", 0, "A model must beat today"),
         (f"{UNCHANGED} --no-worse-than auc=0.01", 0, "is no worse than old on auc within 0.01"),
         (f"{UNCHANGED} --no-worse-than brier=0.01", 0, "same is no worse than old on brier within"),
-        (f"{UNCHANGED} --no-worse-than brier=0.01 --metric auc", 1, "does not beat old on auc"),
+        (f"{UNCHANGED} --no-worse-than brier=0.01 --metric auc", 1, "does not beat it on auc"),
         (f"{WORSE} --no-worse-than auc=0.01", 1, "is worse than new on auc by more than 0.01"),
         (f"{FILES} --check", 0, "Nothing stands in the way"),
         (f"{FILES} --check --json --test-from 2030-01-01", 2, '"no_test_targets"'),
