@@ -1,8 +1,9 @@
 """Arms: scores aligned to one label's test targets. This makes them of score files."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,13 @@ from comparators.matching import LEAK_REMEDY, Leak, match
 from comparators.models import ScoreFile
 from comparators.scores import Scores, read_scores
 from foundation.datasets.models import Label, TargetFile
+from foundation.datasets.snapshots import slice_values
+from foundation.datasets.target_sets import TARGET_COLUMNS
 from foundation.entities.secrecy import pseudonym
 from foundation.jobs.failures import JobFailure
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS
 from metrics_core.registry import Task
+from protocols.models import Protocol
 
 Floats = NDArray[np.float64]
 
@@ -28,6 +32,17 @@ class UnfitScores(JobFailure):
 class HoldOut:
     file: TargetFile
     targets: pl.DataFrame  # `entity`, `time` and `value`, in that order
+    slices: Mapping[str, pl.Series] = field(default_factory=dict)  # by the protocol's names
+
+    @classmethod
+    def of(cls, file: TargetFile, targets: pl.DataFrame, protocol: Protocol | None) -> Self:
+        """From targets as a build stores them."""
+        slices = slice_values(targets, protocol.slices if protocol else ())
+        return cls(file, targets.select(TARGET_COLUMNS), slices)
+
+    @property
+    def has_negative_outcome(self) -> bool:
+        return self.task == "regression" and bool((self.targets["value"] < 0).any())
 
     @property
     def label(self) -> Label:

@@ -1,15 +1,26 @@
 """Hands one label's targets and arms to `metrics_core`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
 
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from foundation.datasets.target_sets import fingerprint_columns
 from metrics_core import Grading, grade
-from metrics_core.registry import MAX_PREDICTION_TIMES, Metric, find_metric, standard_metrics
+from metrics_core.money import ValueModel
+from metrics_core.registry import (
+    MAX_PREDICTION_TIMES,
+    Metric,
+    find_metric,
+    standard_metrics,
+    worth_metrics,
+)
 from protocols.banding import banding_policy
 from protocols.models import Protocol
+from protocols.rules import Slice
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,9 @@ class GradedLabel:
     arms: dict[str, Arm]
     metrics: list[Metric]
     grading: Grading
+    # By column, its distinct values. The grading knows each by its place here.
+    slice_values: dict[str, pl.Series]
+    _slices: dict[tuple[Slice, str], Grading | None] = field(default_factory=dict)
 
     @property
     def label_id(self) -> str:
@@ -25,6 +39,15 @@ class GradedLabel:
 
     @property
     def decision_metrics(self) -> list[Metric]:
+        """Those that count positives."""
+        return [] if self.hold_out.task == "regression" else self._list_metrics
+
+    @property
+    def value_captures(self) -> list[Metric]:
+        return self._list_metrics if self.hold_out.task == "regression" else []
+
+    @property
+    def _list_metrics(self) -> list[Metric]:
         return [metric for metric in self.metrics if metric.is_decision]
 
     @property
@@ -35,6 +58,13 @@ class GradedLabel:
     def classes_of(self, metric: Metric) -> list[str | None]:
         return self.ranked_classes if metric.is_decision else [None]
 
+    def within(self, part: Slice, metric: str) -> Grading | None:
+        """None when the slice is too thin to show."""
+        if (part, metric) not in self._slices:
+            code = self.slice_values[part.column].index_of(part.value)
+            self._slices[part, metric] = self.grading.within(part.column, code, metrics=[metric])
+        return self._slices[part, metric]
+
 
 def grade_label(inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm]) -> GradedLabel:
     targets, protocol = hold_out.targets, inputs.protocol
@@ -44,6 +74,9 @@ def grade_label(inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm]) -> Grad
     if protocol:
         policy = banding_policy(protocol.banding_policy)
         terms = {"policy": policy, "min_coverage": protocol.min_coverage}
+        if protocol.value_model and hold_out.task == "binary":
+            terms["value_model"] = ValueModel(**protocol.value_model)
+    values = {name: each.unique().sort(nulls_last=True) for name, each in hold_out.slices.items()}
     grading = grade(
         targets["value"].to_numpy(),
         {key: arm.scores for key, arm in arms.items()},
@@ -51,12 +84,18 @@ def grade_label(inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm]) -> Grad
         times=targets["time"].dt.epoch("us").to_numpy(),
         task=hold_out.task,
         metrics=[metric.name for metric in metrics],
+        slices={name: _codes(each) for name, each in hold_out.slices.items()},
         resamples=RESAMPLES,
         seed=inputs.seed,
         declared_direction=[key for key, arm in arms.items() if arm.direction_declared],
         **terms,
     )
-    return GradedLabel(hold_out, arms, metrics, grading)
+    return GradedLabel(hold_out, arms, metrics, grading, values)
+
+
+def _codes(values: pl.Series) -> NDArray[Any]:
+    """Each value's place among the distinct ones, with null last."""
+    return (values.rank("dense") - 1).fill_null(values.drop_nulls().n_unique()).to_numpy()
 
 
 def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:
@@ -70,7 +109,12 @@ def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:
 def _metrics(hold_out: HoldOut, protocol: Protocol | None) -> list[Metric]:
     """Those of the label's task. Decision metrics need a protocol's banding policy."""
     named = {*protocol.metrics, *protocol.margins} if protocol else set()
-    names = [*standard_metrics(hold_out.task), *sorted(named)]
+    in_money = worth_metrics(
+        hold_out.task,
+        has_value_model=bool(protocol and protocol.value_model),
+        has_negative=hold_out.has_negative_outcome,
+    )
+    names = [*standard_metrics(hold_out.task), *in_money, *sorted(named)]
     if 1 < hold_out.targets["time"].n_unique() <= MAX_PREDICTION_TIMES:
         names.insert(1, "auc_within_time")
     return [

@@ -27,6 +27,14 @@ ArmInput = ArrayLike | Mapping[Any, ArrayLike]
 @dataclass(eq=False)
 class Scores:
     values: Floats
+    whole: "Scores | None" = None  # if these are a part of the arm's scores
+
+    @cached_property
+    def are_probabilities(self) -> bool:
+        """Judged on all of the arm's scores: dollars that happen to be small are not chances."""
+        if self.whole:
+            return self.whole.are_probabilities
+        return not ((self.values < 0) | (self.values > 1)).any()
 
     @cached_property
     def order(self) -> Integers:
@@ -39,6 +47,13 @@ class Arm:
     covered: Flags
     scores: Mapping[ClassName | None, Scores]  # by class for a multiclass task, else under None
     predicted: Integers | None = None  # class codes; one past the last for a class not in y
+
+    def part(self, rows: Integers) -> "Arm":
+        return Arm(
+            self.covered[rows],
+            {name: Scores(each.values[rows], whole=each) for name, each in self.scores.items()},
+            None if self.predicted is None else self.predicted[rows],
+        )
 
 
 def read_arm(name: str, given: ArmInput, targets: Targets) -> Arm:

@@ -12,6 +12,7 @@ Flags = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 Codes = NDArray[np.uint32]  # unsigned, so that a kernel indexes with no test for wrap-around
 Counts = NDArray[np.int32]
+Finds = Counts | Floats  # what a list gains from each row: 1 for a positive, or its amount
 Weights = NDArray[np.uint8]  # [entity, lane]
 
 MISSING = -1

@@ -1,7 +1,7 @@
 """The banding policy: how a ranking is cut into bands, a list and an alert budget."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
 from numbers import Integral, Real
@@ -28,10 +28,10 @@ class Band:
             raise ValueError(f"The name {UNBANDED!r} is kept for entities below the lowest band.")
         if (self.min_score is None) == (self.top_fraction is None):
             raise ValueError(f"Band {self.name!r} needs exactly one of min_score and top_fraction.")
-        if self.min_score is not None and not _is_finite_number(self.min_score):
+        if self.min_score is not None and not is_finite_number(self.min_score):
             raise ValueError(f"The min_score of band {self.name!r} must be a finite number.")
         if self.top_fraction is not None and not (
-            _is_finite_number(self.top_fraction) and 0 < self.top_fraction <= 1
+            is_finite_number(self.top_fraction) and 0 < self.top_fraction <= 1
         ):
             raise ValueError(
                 f"The top_fraction of band {self.name!r} must be above 0 and at most 1."
@@ -84,6 +84,20 @@ class BandingPolicy:
             length = top_count(size, n_covered)
         return min(int(length), n_covered)
 
+    def fixes(self, size: ListSize) -> bool:
+        """Whether this list is as long however many entities there are."""
+        return bool({"list": self.list_size, "budget": self.alert_budget}.get(str(size)))
+
+    def for_part(self, n_entities: int, *, of: int) -> "BandingPolicy":
+        """With lists that take the same share of a part as they do of the whole."""
+
+        def scaled(size: int | None) -> int | None:
+            return size and max(top_count(Fraction(int(size), of), n_entities), 1)
+
+        return replace(
+            self, list_size=scaled(self.list_size), alert_budget=scaled(self.alert_budget)
+        )
+
 
 def top_count(share: Fraction, n_entities: int) -> int:
     return math.ceil(share * n_entities)
@@ -93,7 +107,7 @@ def is_whole_number(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _is_finite_number(value: object) -> bool:
+def is_finite_number(value: object) -> bool:
     try:
         return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     except OverflowError:  # an integer too large for a float

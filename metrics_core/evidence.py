@@ -9,6 +9,7 @@ from metrics_core.registry import Metric
 from metrics_core.scopes import Scope
 
 _HEAVY_KURTOSIS = 30  # a bell curve has 3
+_HEAVY_AMOUNTS = 2  # their variance over their squared mean; an exponential tail has 1
 _TIMES_THAT_ADD_UP = 7
 
 
@@ -22,7 +23,7 @@ class Evidence:
 
 def weigh_evidence(scope: Scope, metric: Metric) -> Evidence:
     if metric.is_decision:
-        return _of_latest_targets(scope)
+        return _of_latest_targets(scope) if scope.is_binary else _of_latest_amounts(scope)
     if scope.targets.task == "regression":
         return _of_amounts(scope, power=1 if metric.name == "mae" else 2)
     evidence = _of_classes(scope)
@@ -35,7 +36,16 @@ def weigh_evidence(scope: Scope, metric: Metric) -> Evidence:
 def _of_latest_targets(scope: Scope) -> Evidence:
     entities, positives = scope.support.n_entities, scope.support.n_positive_entities or 0
     smallest = min(positives, entities - positives)
-    return Evidence(entities / scope.targets.n_entities, smallest, max(smallest, 1))
+    return Evidence(entities / scope.targets.n_latest, smallest, max(smallest, 1))
+
+
+def _of_latest_amounts(scope: Scope) -> Evidence:
+    """An entity counts by its share of the total, so one with nothing does not count."""
+    finds, with_value = scope.finds, count(scope.latest & (scope.targets.outcome > 0))
+    effective = finds.total / finds.typical if finds.total else 1.0
+    heaviness = min(max(with_value / effective - 1, 0.0) / _HEAVY_AMOUNTS, 1.0)
+    coverage = scope.support.n_entities / scope.targets.n_latest
+    return Evidence(coverage, with_value, effective, heaviness)
 
 
 def _of_classes(scope: Scope) -> Evidence:

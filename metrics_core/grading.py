@@ -1,22 +1,31 @@
 """`grade`: outcomes and scores in; estimates, paired differences and band matrices out."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from metrics_core import bands
-from metrics_core.arms import Arm, ArmInput, read_arm
+from metrics_core.arms import ArmInput, read_arm
 from metrics_core.banding import BandingPolicy, is_whole_number
-from metrics_core.evidence import Evidence, weigh_evidence
-from metrics_core.guards import Comparison
-from metrics_core.inversion import aucs_that_show_direction, is_below_chance
-from metrics_core.measures import curves, lists, plan
-from metrics_core.measures.measure import ListMeasure, Measure, Undefined
-from metrics_core.registry import TASKS, Metric, Task, find_metric, standard_metrics
-from metrics_core.resampling import Resampler, Tally
+from metrics_core.decisions import Kind
+from metrics_core.figures.drawing import draw_figures
+from metrics_core.figures.results import Figures
+from metrics_core.measures import curves, lists
+from metrics_core.measures.measure import Measure
+from metrics_core.measuring import Measurer
+from metrics_core.money import ValueModel
+from metrics_core.power import Power, power_of
+from metrics_core.registry import (
+    NET_VALUE,
+    TASKS,
+    Metric,
+    Task,
+    find_metric,
+    standard_metrics,
+    worth_metrics,
+)
+from metrics_core.resampling import Resampler
 from metrics_core.results import (
     BandCount,
     BandMatrix,
@@ -26,8 +35,8 @@ from metrics_core.results import (
     Estimate,
     Support,
 )
-from metrics_core.scale import looks_misscaled
-from metrics_core.scopes import Scope, View
+from metrics_core.scopes import View
+from metrics_core.slices import Column, Slices, SliceValue, compare_slices
 from metrics_core.targets import Targets
 
 MAX_SEED = 2**53 - 1  # the largest integer that JSON carries exactly
@@ -44,6 +53,8 @@ def grade(
     resamples: int = 2000,
     seed: int = 0,
     policy: BandingPolicy | None = None,
+    value_model: ValueModel | None = None,
+    slices: Mapping[str, ArrayLike] | None = None,
     min_coverage: float = 0.5,
     declared_direction: Collection[str] = (),
     threads: int | None = None,
@@ -53,6 +64,7 @@ def grade(
     An arm holds a score for each target, or NaN where it has none. For a multiclass task it is a
     mapping from class to scores, or the predicted classes. Without `entities`, each row is its own.
     `declared_direction` names the arms that are known to run forwards, in the units of `y`.
+    `slices` holds columns by name, each with a value for every target.
     """
     if task not in TASKS:
         raise ValueError(f"Unknown task {task!r}. Use one of {', '.join(TASKS)}.")
@@ -68,25 +80,40 @@ def grade(
         raise ValueError("min_coverage must be a number from 0 to 1.")
     if not isinstance(policy, BandingPolicy | None):
         raise ValueError("policy must be a BandingPolicy.")
+    if not isinstance(value_model, ValueModel | None):
+        raise ValueError("value_model must be a ValueModel.")
+    if value_model and task != "binary":
+        raise ValueError(f"A value model does not apply to a {task} task.")
+    if not isinstance(slices, Mapping | None):
+        raise ValueError("slices must map each column's name to its values.")
     if isinstance(declared_direction, str) or not set(declared_direction) <= set(arms):
         raise ValueError("declared_direction must be a collection of names from arms.")
 
     targets = Targets(y, entities, times, task)
-    return Grading(
+    measurer = Measurer(
         targets,
         {name: read_arm(name, given, targets) for name, given in arms.items()},
-        _choose_metrics(metrics, targets),
+        _choose_metrics(metrics, targets, value_model),
         Resampler(targets.n_entities, resamples=int(resamples), seed=int(seed), threads=threads),
-        policy=policy or BandingPolicy(),
+        terms=lists.ListTerms(policy or BandingPolicy(), value_model),
         min_coverage=min_coverage,
         declared_direction=frozenset(declared_direction),
     )
+    columns = {name: Column(name, given, targets) for name, given in (slices or {}).items()}
+    return Grading(measurer, columns)
 
 
-def _choose_metrics(names: Iterable[str] | None, targets: Targets) -> list[Metric]:
+def _choose_metrics(
+    names: Iterable[str] | None, targets: Targets, value_model: ValueModel | None
+) -> list[Metric]:
     if names is None:
-        standard = map(find_metric, standard_metrics(targets.task))
-        return [metric for metric in standard if targets.knows_latest or not metric.is_decision]
+        in_money = worth_metrics(
+            targets.task,
+            has_value_model=value_model is not None,
+            has_negative=targets.has_negative_outcome,
+        )
+        usual = map(find_metric, [*standard_metrics(targets.task), *in_money])
+        return [metric for metric in usual if targets.knows_latest or not metric.is_decision]
     if isinstance(names, str):
         raise ValueError("metrics must be a collection of names, not one name.")
     metrics = [find_metric(name) for name in dict.fromkeys(names)]
@@ -97,6 +124,8 @@ def _choose_metrics(names: Iterable[str] | None, targets: Targets) -> list[Metri
             targets.require_latest()
         if metric.name == "auc_within_time" and targets.time is None:
             raise ValueError("auc_within_time needs times.")
+        if metric.name == NET_VALUE and value_model is None:
+            raise ValueError(f"{NET_VALUE} needs a value_model.")
     return metrics
 
 
@@ -104,204 +133,133 @@ class Grading:
     """The result of `grade`.
 
     Each arm is resampled at once on the targets it covers. A pair that shares fewer targets than
-    that is resampled when it is first asked for, on the same weights.
+    that is resampled when it is first asked for, on the same weights, and so are the figures.
     """
 
-    def __init__(
-        self,
-        targets: Targets,
-        arms: Mapping[str, Arm],
-        metrics: Sequence[Metric],
-        resampler: Resampler,
-        *,
-        policy: BandingPolicy,
-        min_coverage: float,
-        declared_direction: Collection[str],
-    ) -> None:
-        self.classes = targets.classes
-        self._targets = targets
-        self._arms = arms
-        self._metrics = metrics
-        self._resampler = resampler
-        self._policy = policy
-        self._min_coverage = min_coverage
-        self._declared_direction = declared_direction
-        self._scopes_by_arms: dict[tuple[frozenset[str], ClassName | None], Scope] = {}
-        self._scopes_by_coverage: dict[tuple[bytes, ClassName | None], Scope] = {}
-        self._views: dict[tuple[str, Scope], View] = {}
-        self._measures: dict[View, dict[str, Measure | Undefined]] = {}
-        self._evidence: dict[tuple[Scope, str], Evidence] = {}
-        self._inverted: dict[tuple[View, str], bool] = {}
-        self._misscaled: dict[View, bool] = {}
-        views = [self._view(arm, None) for arm in arms]
-        if any(metric.is_decision for metric in metrics):
-            views += [
-                self._view(name, of_class)
-                for name, arm in arms.items()
-                for of_class in self.classes
-                if of_class in arm.scores
-            ]
-        self._resample(views)
+    def __init__(self, measurer: Measurer, columns: Mapping[str, Column]) -> None:
+        self.classes = measurer.targets.classes
+        self._measurer = measurer
+        self._columns = columns
+        measurer.resample_every_arm()
 
     def metric(self, arm: str, name: str, *, of_class: ClassName | None = None) -> Estimate:
         """The arm's value on the targets that it covers, with a plain percentile interval."""
         self._graded_metric(name, of_class)
-        view = self._view(arm, of_class)
-        self._resample([view])
-        return self._estimate(self._measures[view][name])
+        [measure] = self._measurer.measures([self._measurer.view(arm, of_class)], name)
+        return self._measurer.estimate(measure)
 
     def difference(
         self, a: str, b: str, name: str, *, of_class: ClassName | None = None
     ) -> Difference:
         """Candidate `a` minus reference `b`, paired and guarded."""
-        metric = self._graded_metric(name, of_class)
-        views = self._pair(a, b, of_class)
-        self._resample(views)
-        first, second = (self._measures[view][name] for view in views)
-        estimates = self._estimate(first), self._estimate(second)
-        result = partial(
-            Difference,
-            first=estimates[0],
-            second=estimates[1],
-            higher_is_better=metric.higher_is_better,
-        )
-        undefined = estimates[0].reason or estimates[1].reason
-        if undefined or isinstance(first, Undefined) or isinstance(second, Undefined):
-            return result(reason=undefined, withheld=undefined)
+        return self._measurer.difference(a, b, self._graded_metric(name, of_class), of_class)
 
-        scope = views[0].scope
-        if (scope, name) not in self._evidence:
-            self._evidence[scope, name] = weigh_evidence(scope, metric)
-        compare = partial(
-            Comparison,
-            evidence=self._evidence[scope, name],
-            resampler=self._resampler,
-            higher_is_better=metric.higher_is_better,
-            same_scores=not metric.is_decision and views[0].agrees_with(views[1]),
-        )
-        comparison = compare(first, second)
-        widened = comparison.widened()
-        withheld = widened.reason or comparison.reason_to_withhold(self._min_coverage)
-        if not withheld and b not in self._declared_direction:
-            withheld = self._doubt_about_comparator(views[1], metric)
-        shared = _with_ties_shared(first), _with_ties_shared(second)
-        return result(
-            **vars(widened),
-            withheld=withheld,
-            unguarded=comparison.spread.estimate,
-            ties_shared=None if shared == (first, second) else compare(*shared).widened(),
-        )
+    def power(
+        self,
+        a: str,
+        b: str,
+        name: str,
+        margin: float = 0.0,
+        kind: Kind = "superiority",
+        *,
+        of_class: ClassName | None = None,
+    ) -> Power:
+        """What this test set can detect and, if it leaves the rule undecided, what would decide."""
+        return power_of(self.difference(a, b, name, of_class=of_class), margin, kind)
+
+    def figures(
+        self, candidate: str | None = None, *, of_class: ClassName | None = None
+    ) -> Figures:
+        """Each arm's curves and tables, and the candidate against every other arm."""
+        self._measurer.targets.require_latest()
+        if self.classes and of_class is None:
+            raise ValueError("Figures are drawn for one class at a time. Give of_class.")
+        self._measurer.scope([] if candidate is None else [candidate], of_class)
+        return draw_figures(self._measurer, candidate, of_class)
+
+    def within(
+        self, column: str, value: SliceValue, *, metrics: Iterable[str] | None = None
+    ) -> "Grading | None":
+        """The grading of one slice. None when it has too few entities to be shown."""
+        if column not in self._columns:
+            raise ValueError(f"Unknown slice column {column!r}. Name it in slices.")
+        chosen, rows = self._some_metrics(metrics), self._columns[column].rows_of(value)
+        return None if rows is None else Grading(self._measurer.part(rows, chosen), {})
+
+    def slices(
+        self,
+        candidate: str,
+        references: Iterable[str] | None = None,
+        *,
+        metrics: Iterable[str] | None = None,
+        families: int = 1,
+    ) -> Slices:
+        """The candidate against each reference, in every slice.
+
+        `families` is the number of such searches that are read together, as for several labels.
+        """
+        if isinstance(references, str):
+            raise ValueError("references must be a collection of names, not one name.")
+        if not (is_whole_number(families) and families >= 1):
+            raise ValueError("families must be a whole number of at least 1.")
+        measurer = self._measurer
+        named = dict.fromkeys(measurer.arms if references is None else references)
+        others = [arm for arm in named if arm != candidate]
+        measurer.scope([candidate, *others], None)  # refuses an unknown arm
+        chosen = self._some_metrics(metrics)
+        return compare_slices(measurer, self._columns, candidate, others, chosen, families=families)
 
     def band_matrix(self, a: str, b: str, *, of_class: ClassName | None = None) -> BandMatrix:
         """The entities that both arms cover, by the band each arm gives them."""
-        first, second = map(_rankable, self._pair(a, b, of_class))
-        return bands.band_matrix(first, second, self._policy)
+        first, second = map(_rankable, self._measurer.pair(a, b, of_class))
+        return bands.band_matrix(first, second, self._measurer.terms.policy)
 
     def band_counts(self, arm: str, *, of_class: ClassName | None = None) -> list[BandCount]:
-        return bands.band_counts(_rankable(self._view(arm, of_class)), self._policy)
+        view = _rankable(self._measurer.view(arm, of_class))
+        return bands.band_counts(view, self._measurer.terms.policy)
 
     def cut(self, arm: str, name: str, *, of_class: ClassName | None = None) -> Cut | None:
         """Where a decision metric's list ends. None when the arm ranks no entity."""
         top = self._graded_metric(name, of_class).top
         if top is None:
             raise ValueError(f"{name} is not a decision metric, so it has no cut.")
-        view = self._view(arm, of_class)
-        if not (view.has_scores and view.scope.support.n_entities):
+        view = self._measurer.view(arm, of_class)
+        if not view.scope.is_binary:
+            raise ValueError(f"A cut counts positives, and {name} has none.")
+        if lists.why_unranked(view):
             return None
-        return lists.describe_cut(view, top, self._policy)
+        return lists.describe_cut(view, top, self._measurer.terms)
 
     def support(self, arm: str | None = None, *, of_class: ClassName | None = None) -> Support:
         """The counts over the targets that an arm covers, or over all of them."""
-        return self._scope([] if arm is None else [arm], of_class).support
+        return self._measurer.scope([] if arm is None else [arm], of_class).support
 
     def auc_by_time(self, arm: str) -> dict[int, float | None]:
         """The AUC at each prediction time. Empty beyond MAX_PREDICTION_TIMES of them."""
-        if self._targets.task != "binary":
-            raise ValueError(f"auc does not apply to a {self._targets.task} task.")
+        measurer = self._measurer
+        if measurer.targets.task != "binary":
+            raise ValueError(f"auc does not apply to a {measurer.targets.task} task.")
         return {
-            time: auc.observed(self._resampler) if isinstance(auc, Measure) else None
-            for time, auc in curves.auc_at_each_time(self._view(arm, None)).items()
+            time: auc.observed(measurer.resampler) if isinstance(auc, Measure) else None
+            for time, auc in curves.auc_at_each_time(measurer.view(arm, None)).items()
         }
+
+    def _some_metrics(self, names: Iterable[str] | None) -> list[Metric]:
+        measurer = self._measurer
+        if names is None:
+            return list(measurer.metrics)
+        return _choose_metrics(names, measurer.targets, measurer.terms.value_model)
 
     def _graded_metric(self, name: str, of_class: ClassName | None) -> Metric:
         metric = find_metric(name)
-        if metric not in self._metrics:
-            _choose_metrics([name], self._targets)  # says why, if it could not have been
+        if metric not in self._measurer.metrics:
+            self._some_metrics([name])  # says why, if it could not have been
             raise ValueError(f"{name} was not graded. Name it in metrics.")
         if self.classes and metric.is_decision and of_class is None:
             raise ValueError(f"{name} is measured for one class at a time. Give of_class.")
         if of_class is not None and not metric.is_decision:
             raise ValueError(f"{name} is not measured by class. Leave out of_class.")
         return metric
-
-    def _scope(self, arms: Collection[str], of_class: ClassName | None) -> Scope:
-        """The targets that all these arms cover. Equal coverage gives the very same scope."""
-        key = frozenset(arms), of_class
-        if key not in self._scopes_by_arms:
-            if of_class is not None and of_class not in self.classes:
-                raise ValueError(f"{of_class!r} is not a class of y.")
-            covered = np.ones(self._targets.size, dtype=np.bool_)
-            for arm in arms:
-                if arm not in self._arms:
-                    raise ValueError(f"Unknown arm {arm!r}. The arms are {list(self._arms)}.")
-                covered &= self._arms[arm].covered
-            self._scopes_by_arms[key] = self._scopes_by_coverage.setdefault(
-                (np.packbits(covered).tobytes(), of_class), Scope(self._targets, covered, of_class)
-            )
-        return self._scopes_by_arms[key]
-
-    def _view(self, arm: str, of_class: ClassName | None, beside: str | None = None) -> View:
-        scope = self._scope([arm] if beside is None else [arm, beside], of_class)
-        return self._views.setdefault((arm, scope), View(self._arms[arm], scope))
-
-    def _pair(self, a: str, b: str, of_class: ClassName | None) -> tuple[View, View]:
-        return self._view(a, of_class, beside=b), self._view(b, of_class, beside=a)
-
-    def _resample(self, views: Sequence[View]) -> None:
-        new = [view for view in dict.fromkeys(views) if view not in self._measures]
-        if not new:
-            return
-        plans = [self._plan(view) for view in new]
-        self._resampler.run(
-            tally for each in plans for measure in each.values() for tally in _tallies(measure)
-        )
-        self._measures.update(zip(new, plans, strict=True))
-
-    def _plan(self, view: View) -> dict[str, Measure | Undefined]:
-        by_class = view.scope.of_class is not None
-        metrics = [m for m in self._metrics if not self.classes or m.is_decision == by_class]
-        return plan(view, metrics, self._policy)
-
-    def _estimate(self, measure: Measure | Undefined) -> Estimate:
-        if isinstance(measure, Undefined):
-            return Estimate(reason=measure.reason)
-        return measure.spread(self._resampler).estimate
-
-    def _doubt_about_comparator(self, view: View, metric: Metric) -> str | None:
-        for name, auc in aucs_that_show_direction(view.scope, metric).items():
-            if (view, name) not in self._inverted:
-                measure = self._measures[view].get(name) or auc(view)
-                self._inverted[view, name] = is_below_chance(measure, self._resampler)
-            if self._inverted[view, name]:
-                return "comparator_looks_inverted"
-        if self._targets.task == "regression" and self._is_misscaled(view):
-            return "comparator_looks_misscaled"
-        return None
-
-    def _is_misscaled(self, view: View) -> bool:
-        if view not in self._misscaled:
-            self._misscaled[view] = looks_misscaled(view, self._resampler)
-        return self._misscaled[view]
-
-
-def _with_ties_shared(measure: Measure) -> Measure:
-    return (isinstance(measure, ListMeasure) and measure.ties_shared) or measure
-
-
-def _tallies(measure: Measure | Undefined) -> tuple[Tally, ...]:
-    if isinstance(measure, Undefined):
-        return ()
-    return measure.tallies + _with_ties_shared(measure).tallies
 
 
 def _rankable(view: View) -> View:

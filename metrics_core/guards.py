@@ -4,7 +4,6 @@ A percentile interval knows only what the sample shows. The widenings make room 
 skewed sample is likely to have missed. They are tuned with `python -m benchmarks.false_pass`.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +13,7 @@ from metrics_core.arrays import Floats
 from metrics_core.evidence import Evidence
 from metrics_core.intervals import TAIL, Spread, finite_estimate
 from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
+from metrics_core.noise import Z_95, Noise, Reach
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
 
@@ -45,20 +45,42 @@ class Comparison:
             return Spread.of(first - second)
 
     def widened(self) -> Estimate:
-        spread, evidence, span = self.spread, self.evidence, self.first.span
-        stretch = 1 + (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
+        spread, span = self.spread, self.first.span
+        below, above = self._reaches
+        lower, upper = spread.median - below.at(), spread.median + above.at()
+        return finite_estimate(spread.value, max(lower, -span), min(upper, span))
+
+    def noise(self, n_entities: int, *, list_is_fixed: bool) -> Noise:
+        first = self.first
+        return Noise(
+            *self._reaches,
+            standard_error=(self.spread.upper - self.spread.lower) / (2 * Z_95),
+            n_entities=n_entities,
+            support=self.evidence.smallest_class / MIN_ENTITIES,
+            fixed_list=first.length if list_is_fixed and isinstance(first, ListMeasure) else None,
+        )
+
+    @cached_property
+    def _reaches(self) -> tuple[Reach, Reach]:
+        spread, evidence = self.spread, self.evidence
+        stretch = (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
         # The arm whose bad luck would move the difference down, and the one that would move it up.
         down, up = (self.first, self.second) if self.higher_is_better else (self.second, self.first)
 
-        def reach(seen: float, skew: float, at_risk: Measure, other: Measure) -> float:
-            unseen_misses = max(self._unseen_misses(at_risk, seen), 0.0)
-            skewed = seen + _SKEW * min(max(skew, 0.0), seen)
-            unseen_losses = self._unseen_losses(at_risk, other)
-            return stretch * (math.hypot(skewed, unseen_misses) + unseen_losses)
+        def reach(seen: float, skew: float, at_risk: Measure, other: Measure) -> Reach:
+            return Reach(
+                seen,
+                _SKEW * min(max(skew, 0.0), seen),
+                *self._unseen_misses(at_risk, seen),
+                losses=self._unseen_losses(at_risk, other),
+                stretch=stretch,
+                heaviness=evidence.heaviness,
+            )
 
-        lower = spread.median - reach(spread.median - spread.lower, -spread.skew, down, up)
-        upper = spread.median + reach(spread.upper - spread.median, spread.skew, up, down)
-        return finite_estimate(spread.value, max(lower, -span), min(upper, span))
+        return (
+            reach(spread.median - spread.lower, -spread.skew, down, up),
+            reach(spread.upper - spread.median, spread.skew, up, down),
+        )
 
     def reason_to_withhold(self, min_coverage: float) -> str | None:
         """The first guard that forbids judging, with causes ahead of their effects."""
@@ -72,21 +94,23 @@ class Comparison:
             return "insufficient_support"
         return None
 
-    def _unseen_misses(self, arm: Measure, seen: float) -> float:
-        """What a few more misses would cost a lucky arm, less what resampling allows for already.
+    def _unseen_misses(self, arm: Measure, seen: float) -> tuple[float, float]:
+        """What a few more misses would cost a lucky arm, and what resampling allows for already.
 
         So this matters only when two lists barely differ, or an arm looks nearly flawless.
         """
         if isinstance(arm, ListMeasure):
-            return _UNSEEN_MISSES * arm.one_hit - seen / 2
+            return _UNSEEN_MISSES * arm.one_hit, seen / 2
         if isinstance(arm, LossMeasure) or self.same_scores:
-            return 0.0
+            return 0.0, 0.0
         own = arm.spread(self.resampler)
         one_miss = own.value / (arm.averaged_classes * max(self.evidence.smallest_class, 1))
-        return _UNSEEN_MISSES * one_miss - 2 * (own.median - own.lower)
+        return _UNSEEN_MISSES * one_miss, 2 * (own.median - own.lower)
 
     def _unseen_losses(self, arm: Measure, other: Measure) -> float:
         """What it would cost the arm to meet the large losses that the sample may lack."""
+        if isinstance(arm, ListMeasure):
+            return self.evidence.heaviness * arm.largest_find
         if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
             return 0.0
         excess = arm.loss_by_entity - other.loss_by_entity

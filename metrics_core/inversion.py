@@ -1,6 +1,9 @@
 """Whether a comparator runs backwards, which would make it easy to beat."""
 
 from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 
 from metrics_core.measures import curves
 from metrics_core.measures.measure import Measure, Undefined
@@ -17,11 +20,14 @@ def aucs_that_show_direction(scope: Scope, metric: Metric) -> dict[str, Auc]:
     A score that follows the base rate over time can look right pooled, yet be backwards each time.
     """
     if scope.targets.task == "regression":
-        return {"auc_for_high_outcomes": _auc_for_high_outcomes}
+        pooled: dict[str, Auc] = {"auc_for_high_outcomes": _auc_for_high_outcomes}
+        if metric.is_decision and scope.targets.n_latest < scope.targets.size:
+            return pooled | {"latest_high": partial(_auc_for_high_outcomes, latest=True)}
+        return pooled
     aucs: dict[str, Auc] = {"auc": curves.auc} if scope.is_binary else {}
     if metric.name == "auc_within_time":
         aucs[metric.name] = curves.auc_within_time
-    if metric.is_decision and scope.targets.n_entities < scope.targets.size:
+    if metric.is_decision and scope.targets.n_latest < scope.targets.size:
         aucs["auc_of_latest_targets"] = _auc_of_latest_targets
     return aucs
 
@@ -40,10 +46,12 @@ def _auc_of_latest_targets(view: View) -> Measure | Undefined:
     return curves.auc_of(view.ranked_entities)
 
 
-def _auc_for_high_outcomes(view: View) -> Measure | Undefined:
+def _auc_for_high_outcomes(view: View, *, latest: bool = False) -> Measure | Undefined:
     """For outcomes above their median. Unlike a correlation, no one huge amount can sway it."""
     scope = view.scope
-    high = scope.deviations > 0
-    if not high[scope.covered].any():  # the median is also the maximum
-        high = scope.deviations == 0
-    return curves.auc_of(view.rank(scope.covered, positive=high))
+    rows, outcome = scope.latest if latest else scope.covered, scope.targets.outcome
+    median = np.quantile(outcome[rows], 0.5, method="lower")
+    high = outcome > median
+    if not high[rows].any():  # the median is also the maximum
+        high = outcome == median
+    return curves.auc_of(view.rank(rows, positive=high))

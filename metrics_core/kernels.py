@@ -5,7 +5,7 @@ Lanes never mix and every sum runs in row order, so no number depends on the wid
 
 import numpy as np
 
-from metrics_core.arrays import Codes, Counts, Flags, Floats, Integers, Weights
+from metrics_core.arrays import Codes, Counts, Finds, Flags, Floats, Integers, Weights
 from metrics_core.jit import kernel, prefetch_row
 from metrics_core.weights import LANES
 
@@ -34,6 +34,28 @@ def weighted_counts(weights: Weights, entity: Codes, group: Codes, n_groups: int
         for lane in range(LANES):
             counts[row_group, lane] += weights[row_entity, lane]
     return counts
+
+
+@kernel
+def run_totals(weights: Weights, entity: Codes, finds: Finds, ends: Integers) -> Floats:
+    """[2, run, lane]: the weight of each run of rows, and the sum of its `finds`."""
+    totals = np.zeros((2, len(ends), LANES))
+    sums = np.zeros((2, LANES), dtype=finds.dtype)
+    start, last = 0, len(entity) - 1
+    for run in range(len(ends)):
+        for lane in range(LANES):
+            sums[0, lane] = sums[1, lane] = 0
+        for row in range(start, ends[run]):
+            prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
+            row_entity, find = entity[row], finds[row]
+            for lane in range(LANES):
+                weight = weights[row_entity, lane]
+                sums[0, lane] += weight
+                sums[1, lane] += weight * find
+        for lane in range(LANES):
+            totals[0, run, lane], totals[1, run, lane] = sums[0, lane], sums[1, lane]
+        start = ends[run]
+    return totals
 
 
 @kernel
@@ -73,29 +95,29 @@ def curve_sums(
 
 
 @kernel
-def top_hits(
-    weights: Weights, entity: Codes, positive: Flags, ends_group: Flags, places: Integers
+def top_sums(
+    weights: Weights, entity: Codes, finds: Finds, ends_group: Flags, places: Integers
 ) -> Floats:
-    """[list, lane]: the positives in the first `places[list, lane]` places of a ranking.
+    """[list, lane]: the sum of `finds` over the first `places[list, lane]` places of a ranking.
 
     Lists come shortest first. A group of rows that a list ends in shares its places evenly.
     """
     found = np.zeros(places.shape)
-    running = np.zeros((6, LANES), dtype=np.int32)
-    hits, seen, earlier_hits, earlier_seen = running[0], running[1], running[2], running[3]
-    filling, full_at = running[4], running[5]  # the list that a lane has reached, and its places
+    sums, running = np.zeros((2, LANES), dtype=finds.dtype), np.zeros((4, LANES), dtype=np.int32)
+    hits, earlier_hits, seen, earlier_seen = sums[0], sums[1], running[0], running[1]
+    filling, full_at = running[2], running[3]  # the list that a lane has reached, and its places
     for lane in range(LANES):
         full_at[lane] = places[0, lane]
     unfinished = LANES
     last = len(entity) - 1
     for row in range(len(entity)):
         prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
-        row_entity, is_hit = entity[row], positive[row]
+        row_entity, find = entity[row], finds[row]
         any_full = False
         for lane in range(LANES):
             weight = weights[row_entity, lane]
             seen[lane] += weight
-            hits[lane] += weight * is_hit
+            hits[lane] += weight * find
             any_full |= seen[lane] >= full_at[lane]
         if not ends_group[row]:
             continue

@@ -10,7 +10,10 @@ TASKS: tuple[Task, ...] = get_args(Task)
 
 ListSize = Fraction | Literal["list", "budget"]  # a share of the entities, or the policy's count
 
+ListRate = Literal["lift", "capture", "precision", "found", "net_value"]
+
 MAX_PREDICTION_TIMES = 60
+NET_VALUE = "net_value@list"
 
 
 class UnknownMetric(ValueError):
@@ -21,7 +24,7 @@ class UnknownMetric(ValueError):
 class TopList:
     """What a decision metric reads: a rate of the list cut from the top of the ranking."""
 
-    rate: Literal["lift", "capture", "precision"]
+    rate: ListRate
     size: ListSize
 
 
@@ -58,6 +61,17 @@ def _capture(percent: str) -> Metric:
         f"The share of all positive entities that are in the top {percent}%.",
     )
 
+
+def _value_capture(percent: str) -> Metric:
+    return Metric(
+        f"value_capture@{percent}pct",
+        ("regression",),
+        f"The share of the outcome's total that belongs to the top {percent}% of entities.",
+        top=TopList("capture", Fraction(percent) / 100),
+    )
+
+
+_AT_ANY_PERCENT = {"lift": _lift, "capture": _capture, "value_capture": _value_capture}
 
 _REGISTERED = (
     Metric(
@@ -105,7 +119,11 @@ _REGISTERED = (
         "The square root of the mean squared gap between the prediction and the outcome.",
         higher_is_better=False,
     ),
-    *(at_percent(percent) for at_percent in (_lift, _capture) for percent in ("1", "5", "10")),
+    *(
+        at_percent(percent)
+        for at_percent in _AT_ANY_PERCENT.values()
+        for percent in ("1", "5", "10")
+    ),
     _decision_metric(
         "precision@list",
         TopList("precision", "list"),
@@ -121,24 +139,33 @@ _REGISTERED = (
         TopList("precision", "budget"),
         "The share of the entities within the alert budget that are positive.",
     ),
+    Metric(
+        NET_VALUE,
+        ("binary",),
+        "The value of the positives on the list, less the cost of contacting everyone on it.",
+        top=TopList("net_value", "list"),
+    ),
 )
 METRICS = {metric.name: metric for metric in _REGISTERED}
+
+VALUE_CAPTURES = tuple(name for name in METRICS if name.startswith("value_capture@"))
 
 _PRIMARY: dict[Task, str] = {"binary": "auc", "multiclass": "macro_f1", "regression": "r2"}
 
 # No padding zeros, so that each K has one spelling and a margin cannot miss its metric.
-_AT_PERCENT = re.compile(r"(lift|capture)@((?:0|[1-9][0-9]{0,2})(?:\.[0-9]{0,19}[1-9])?)pct")
+_AT_PERCENT = re.compile(r"([a-z_]+)@((?:0|[1-9][0-9]{0,2})(?:\.[0-9]{0,19}[1-9])?)pct")
 
 
 def find_metric(name: str) -> Metric:
     if name in METRICS:
         return METRICS[name]
     match = _AT_PERCENT.fullmatch(name)
-    if match and 0 < Fraction(match[2]) <= 100:
-        return _lift(match[2]) if match[1] == "lift" else _capture(match[2])
+    if match and match[1] in _AT_ANY_PERCENT and 0 < Fraction(match[2]) <= 100:
+        return _AT_ANY_PERCENT[match[1]](match[2])
     raise UnknownMetric(
-        f"Unknown metric {name!r}. Use one of {', '.join(METRICS)}, or lift@Kpct or capture@Kpct "
-        "with K above 0 and at most 100, written without padding zeros (0.5, 20)."
+        f"Unknown metric {name!r}. Use one of {', '.join(METRICS)}, or lift@Kpct, capture@Kpct "
+        "or value_capture@Kpct with K above 0 and at most 100, written without padding zeros "
+        "(0.5, 20)."
     )
 
 
@@ -147,8 +174,15 @@ def standard_metrics(task: Task) -> tuple[str, ...]:
     return tuple(
         name
         for name, metric in METRICS.items()
-        if task in metric.tasks and name != "auc_within_time"
+        if task in metric.tasks and name not in ("auc_within_time", NET_VALUE, *VALUE_CAPTURES)
     )
+
+
+def worth_metrics(task: Task, *, has_value_model: bool, has_negative: bool) -> tuple[str, ...]:
+    """Those that are added when the outcomes can be read as money."""
+    if task == "regression":
+        return () if has_negative else VALUE_CAPTURES
+    return (NET_VALUE,) if task == "binary" and has_value_model else ()
 
 
 def primary_metric(task: Task) -> str:

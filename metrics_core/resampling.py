@@ -40,10 +40,15 @@ class Resampler:
         self._n_entities = n_entities
         self._columns = 1 + resamples
         self._seed = seed
+        self._threads_asked = threads
         if threads is None:
             threads = _usable_cores() if n_entities >= _ENTITIES_WORTH_A_THREAD else 1
         self._threads = max(1, min(threads, _WEIGHT_BYTES // (n_entities * LANES)))
         self._totals: dict[Tally, Floats] = {}
+
+    def for_entities(self, n_entities: int) -> "Resampler":
+        threads = self._threads_asked
+        return Resampler(n_entities, resamples=self.resamples, seed=self._seed, threads=threads)
 
     def run(self, tallies: Iterable[Tally]) -> None:
         """Make the tallies that are new, all on one drawing of the weights."""

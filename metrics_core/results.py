@@ -1,8 +1,10 @@
 """What a grading returns: plain Python values, never NaN or infinite."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import NormalDist
 
 from metrics_core.decisions import Decision, Kind, decide, undecided
+from metrics_core.noise import Z_95, Noise
 
 ClassName = str | int
 
@@ -27,6 +29,7 @@ class Difference(Estimate):
     withheld: str | None  # the guard that forbids judging it
     unguarded: Estimate | None = None  # the plain percentile interval: never judge by it
     ties_shared: Estimate | None = None  # for a list, with tied entities sharing their places
+    noise: Noise | None = field(default=None, repr=False)
 
     def decide(self, margin: float = 0.0, kind: Kind = "superiority") -> Decision:
         def judge(estimate: Estimate) -> Decision:
@@ -49,6 +52,27 @@ class Difference(Estimate):
     def beats(self, margin: float = 0.0) -> bool:
         """The win test: whether the first arm is shown to be better by more than the margin."""
         return self.decide(margin).outcome == "PASS"
+
+    def is_worse(self, allowing_for: int = 1) -> bool:
+        """Whether the second arm is shown to be better, in one of so many comparisons.
+
+        The 2.5% is shared among them (Bonferroni). Resamples are too few to show so thin a tail,
+        so the guarded interval is stretched as a bell curve's would be.
+        """
+        stretch = -NormalDist().inv_cdf(0.025 / max(allowing_for, 1)) / Z_95
+
+        def loses(estimate: Estimate) -> bool:
+            value, lower, upper = estimate.value, estimate.lower, estimate.upper
+            if value is None or lower is None or upper is None:
+                return False
+            decision = decide(
+                min(lower, value - stretch * (value - lower)),
+                max(upper, value + stretch * (upper - value)),
+                higher_is_better=not self.higher_is_better,
+            )
+            return decision.outcome == "PASS"
+
+        return not self.withheld and loses(self) and loses(self.ties_shared or self)
 
 
 @dataclass(frozen=True)

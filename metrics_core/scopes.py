@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from metrics_core.arms import Arm, Scores
-from metrics_core.arrays import Codes, Flags, Floats, Integers, count, run_ends
-from metrics_core.kernels import weighted_counts, weighted_sum
+from metrics_core.arrays import Codes, Finds, Flags, Floats, Integers, count, run_ends
+from metrics_core.kernels import run_totals, weighted_counts, weighted_sum
 from metrics_core.resampling import Tally
 from metrics_core.results import ClassName, Support
 from metrics_core.targets import Targets
@@ -27,6 +27,7 @@ class Scope:
 
     @cached_property
     def positive(self) -> Flags:
+        """In a regression, the amounts."""
         if self.of_class is None:
             return self.targets.outcome
         is_class: Flags = self.targets.outcome == self.targets.classes.index(self.of_class)
@@ -71,9 +72,20 @@ class Scope:
         return self.total_of(np.ones(self.targets.size))
 
     @cached_property
-    def entity_counts(self) -> Tally:
-        """Tallies the entities whose latest target is negative, then positive."""
-        return self.counts_of(self.latest, self.positive, 2)
+    def latest_totals(self) -> Tally:
+        """Tallies the entities by their latest targets, then their positives or amounts."""
+        entity, finds = self.targets.entity[self.latest], _as_finds(self.positive[self.latest])
+        ends = np.array([len(entity)])
+        return lambda block: run_totals(block.weights, entity, finds, ends)[:, 0]
+
+    @cached_property
+    def finds(self) -> "Findable":
+        if self.is_binary:
+            return Findable(self.support.n_positive_entities or 0, typical=1.0, largest=0.0)
+        amounts = self.targets.outcome[self.latest]
+        total = float(amounts.sum())
+        typical = float((amounts * (amounts / total)).sum()) if total else 0.0
+        return Findable(total, typical, largest=float(amounts.max()))
 
     @cached_property
     def deviations(self) -> Floats:
@@ -84,6 +96,19 @@ class Scope:
     @cached_property
     def deviation_totals(self) -> tuple[Tally, Tally]:
         return self.total_of(self.deviations), self.total_of(self.deviations**2)
+
+
+@dataclass(frozen=True)
+class Findable:
+    """What lists can find on a scope: positives, or amounts."""
+
+    total: float
+    typical: float  # the amount of the entity that a unit picked at random belongs to
+    largest: float  # 0 for positives, among which none stands out
+
+
+def _as_finds(outcomes: Flags | Floats) -> Finds:
+    return outcomes.astype(np.int32) if outcomes.dtype == np.bool_ else outcomes.astype(np.float64)
 
 
 @dataclass(eq=False)
@@ -100,6 +125,10 @@ class Ranking:
     @cached_property
     def ends_tie(self) -> Flags:
         return run_ends(self.scores)
+
+    @cached_property
+    def finds(self) -> Finds:
+        return _as_finds(self.positive)
 
 
 @dataclass(eq=False)
@@ -141,6 +170,6 @@ class View:
     @cached_property
     def ranked_entities(self) -> Ranking:
         targets = self.scope.targets
-        if targets.n_entities == targets.size:
+        if targets.n_latest == targets.size:
             return self.ranked_targets
         return self.rank(self.scope.latest)

@@ -1,5 +1,6 @@
 """The test targets, checked and put in one order whatever order they came in."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from metrics_core.arrays import (
     Flags,
     Floats,
     Integers,
+    count,
     encode_names,
     read_column,
     read_numbers,
@@ -43,7 +45,8 @@ class Targets:
         self.outcome: NDArray[Any] = self.align(outcome)  # flags, class codes or amounts
         self.entity: Codes = self.align(entity)
         self.time: Integers | None = None if time is None else self.align(time)
-        self.n_entities = int(self.entity[-1]) + 1
+        self.n_entities = self.n_latest = int(self.entity[-1]) + 1
+        self.has_negative_outcome = task == "regression" and bool((outcome < 0).any())
 
         last_of_entity = run_ends(self.entity)
         last_of_instant = last_of_entity
@@ -52,6 +55,17 @@ class Targets:
         self._rows_are_distinct = bool(last_of_instant.all())
         self._last_of_entity = last_of_entity
         self.knows_latest = not (last_of_entity[1:] & ~last_of_instant[:-1]).any()
+
+    def part(self, rows: Integers) -> "Targets":
+        """These rows alone. An entity's latest target is still its latest of all, here or not."""
+        part = copy(self)
+        part._order, part.size = None, len(rows)
+        part.outcome, part._last_of_entity = self.outcome[rows], self._last_of_entity[rows]
+        part.entity = _number_entities(self.entity[rows], part.size)
+        part.time = None if self.time is None else self.time[rows]
+        part.n_entities, part.n_latest = int(part.entity[-1]) + 1, count(part._last_of_entity)
+        vars(part).pop("prediction_times", None)
+        return part
 
     def align(self, values: NDArray[Any]) -> NDArray[Any]:
         """From the caller's row order to ours."""

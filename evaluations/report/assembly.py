@@ -13,8 +13,8 @@ from evaluations.report.gate import g1
 from evaluations.report.labels import LabelBlocks, label_blocks
 from evaluations.report.verdict import verdict
 from evaluations.report.wording import explain
+from evaluations.report.worth_schema import Money
 from foundation.datasets.snapshots import Snapshot
-from foundation.datasets.target_sets import TARGET_COLUMNS
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.parallel import in_parallel
 from foundation.tables.violations import UnusableFile
@@ -34,7 +34,7 @@ def build_report(
     """`keep` stores each fitted check."""
     snapshot = Snapshot(inputs.dataset)
     hold_outs = [
-        HoldOut(file, snapshot.targets(file, "test").select(TARGET_COLUMNS))
+        HoldOut.of(file, snapshot.targets(file, "test"), inputs.protocol)
         for file in inputs.target_files
     ]
     arms, failures = _align_all(inputs, hold_outs)
@@ -74,6 +74,8 @@ def build_report(
             "banding_policy": protocol.banding_policy,
             "banding_policy_fingerprint": protocol.banding_policy_fingerprint,
             "comparators": comparators,
+            "value_model": Money(**protocol.value_model) if protocol.value_model else None,
+            "worth": [entry for blocks in labels.values() for entry in blocks.worth],
             "decision_metrics": schema.DecisionMetrics(
                 decision_unit="entity_latest_target",
                 labels=[entry for blocks in labels.values() for entry in blocks.decisions],
@@ -90,6 +92,7 @@ def build_report(
             labels=[blocks.files[MODEL_ARM] for blocks in labels.values()],
         ),
         beats_baseline_at_margin=[each for each in compared if each.delta is not None],
+        slices=[entry for blocks in labels.values() for entry in blocks.slices],
         gates=[g1([blocks.gate for label, blocks in labels.items() if inputs.gates_on(label)])],
     )
 

@@ -8,7 +8,9 @@ from evaluations.grading import GradedLabel
 from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Criterion, PassCondition
+from evaluations.report.worth_schema import Power
 from metrics_core.decisions import Kind
+from metrics_core.power import power_of
 from metrics_core.registry import find_metric
 from metrics_core.results import Difference, Estimate
 from protocols.rules import Requirement
@@ -50,7 +52,7 @@ def measure_requirements(inputs: Inputs, graded: GradedLabel) -> Measured:
     metrics = {metric.name: metric for metric in graded.metrics}
     return {
         each: [
-            measure(inputs, graded, each, of_class)
+            measure(inputs, graded, each, of_class, with_power=True)
             for of_class in graded.classes_of(metrics[each.metric])
         ]
         for each in inputs.requirements(graded.label_id)
@@ -59,15 +61,39 @@ def measure_requirements(inputs: Inputs, graded: GradedLabel) -> Measured:
 
 
 def measure(
-    inputs: Inputs, graded: GradedLabel, requirement: Requirement, of_class: str | None
+    inputs: Inputs,
+    graded: GradedLabel,
+    requirement: Requirement,
+    of_class: str | None,
+    *,
+    with_power: bool = False,
 ) -> Criterion:
     criterion = blank(inputs, requirement, of_class=of_class)
-    if criterion.slice:
+    arm, metric, part = criterion.arm, criterion.metric, criterion.slice
+    if part and part.column not in graded.slice_values:
         return replace(criterion, reason="slice_not_measured")
-    grading, arm, metric = graded.grading, criterion.arm, criterion.metric
-    if inputs.model:
-        return judged(criterion, grading.difference(MODEL_ARM, arm, metric, of_class=of_class))
-    return as_bar(criterion, grading.metric(arm, metric, of_class=of_class))
+    grading = graded.within(part, metric) if part else graded.grading
+    if grading is None:
+        return replace(criterion, reason="slice_too_thin")
+    if not inputs.model:
+        return as_bar(criterion, grading.metric(arm, metric, of_class=of_class))
+    difference = grading.difference(MODEL_ARM, arm, metric, of_class=of_class)
+    criterion = judged(criterion, difference)
+    if with_power and criterion.decision:
+        criterion.power = _power(difference, criterion)
+    return criterion
+
+
+def _power(difference: Difference, criterion: Criterion) -> Power:
+    power = power_of(difference, criterion.margin, criterion.kind)
+    return Power(
+        smallest_detectable=power.detectable,
+        entities_needed=power.entities_needed,
+        more_entities=power.more_entities,
+        list_size_needed=power.list_size_needed,
+        likely_decision=power.likely_outcome,
+        never=power.never,
+    )
 
 
 def blank(

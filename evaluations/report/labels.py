@@ -11,7 +11,10 @@ from evaluations.learners import Skip
 from evaluations.report import gate, measurements, schema
 from evaluations.report.containment import INTERNAL_ERROR, contained
 from evaluations.report.criteria import Measured, compare_all, measure_requirements
-from evaluations.report.warnings import label_warnings
+from evaluations.report.slices import label_slices
+from evaluations.report.warnings import label_warnings, slice_warnings
+from evaluations.report.worth import worth_blocks
+from evaluations.report.worth_schema import LabelSlices, Worth
 from protocols.criteria import GATE_REFERENCE
 
 
@@ -24,6 +27,8 @@ class LabelBlocks:
     compared: list[schema.Criterion] = field(default_factory=list)
     measured: Measured = field(default_factory=dict)
     warnings: list[schema.Warning] = field(default_factory=list)
+    worth: list[Worth] = field(default_factory=list)
+    slices: list[LabelSlices] = field(default_factory=list)
 
 
 def label_blocks(
@@ -48,6 +53,8 @@ def label_blocks(
         checks=checks,
         decisions=[schema.DecisionLabel(**failed)],
         gate=gate.not_evaluated(label_id, hold_out.task, skipped or INTERNAL_ERROR),
+        worth=[Worth(**failed)] if inputs.protocol else [],
+        slices=[LabelSlices(**failed)] if inputs.model and hold_out.slices else [],
     )
     with contained(f"grading {label_id}"):
         graded = grade_label(inputs, hold_out, file_arms | check_arms)
@@ -64,4 +71,12 @@ def label_blocks(
             compare_all(inputs, graded),
             measure_requirements(inputs, graded),
         )
+        if blocks.worth:
+            with contained(f"the figures of {label_id}"):
+                blocks.worth = worth_blocks(inputs, graded)
+        if blocks.slices:
+            with contained(f"the slices of {label_id}"):
+                sliced = label_slices(inputs, graded)
+                blocks.warnings += slice_warnings(graded, sliced)
+                blocks.slices = [sliced]
     return blocks

@@ -37,7 +37,7 @@ def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
 
 def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
     arm, targets = graded.arms[key], graded.hold_out.targets
-    metrics, undefined = _measure(graded, key, (m for m in graded.metrics if not m.is_decision))
+    metrics, undefined = measure_arm(graded, key, (m for m in graded.metrics if not m.is_decision))
     return schema.ArmLabel(
         label=graded.label_id,
         status="graded",
@@ -58,7 +58,7 @@ def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
 
 def check_label(graded: GradedLabel, key: str, *, n_train: int) -> schema.CheckLabel:
     name = primary_metric(graded.hold_out.task)
-    metrics, undefined = _measure(graded, key, (m for m in graded.metrics if not m.is_decision))
+    metrics, undefined = measure_arm(graded, key, (m for m in graded.metrics if not m.is_decision))
     if name in undefined:
         return schema.CheckLabel(
             label=graded.label_id, status="skipped", skip_reason=undefined[name]
@@ -85,7 +85,7 @@ def decision_labels(graded: GradedLabel) -> list[schema.DecisionLabel]:
 def _decision_label(graded: GradedLabel, of_class: str | None) -> schema.DecisionLabel:
     grading, metrics = graded.grading, graded.decision_metrics
     support = grading.support(of_class=of_class)
-    measured = {key: _measure(graded, key, metrics, of_class) for key in graded.arms}
+    measured = {key: measure_arm(graded, key, metrics, of_class) for key in graded.arms}
     return schema.DecisionLabel(
         label=graded.label_id,
         of_class=of_class,
@@ -118,7 +118,7 @@ def _decision_label(graded: GradedLabel, of_class: str | None) -> schema.Decisio
     )
 
 
-def _measure(
+def measure_arm(
     graded: GradedLabel, key: str, metrics: Iterable[Metric], of_class: str | None = None
 ) -> tuple[dict[str, schema.Estimate], dict[str, str]]:
     """The arm's estimates, and the reason for each metric that has none."""

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from evaluations.report.blocks import Block, Count, Interval
+from evaluations.report.blocks import Estimate as Estimate
+from evaluations.report.worth_schema import LabelSlices, Money, Power, Worth
 from metrics_core.decisions import Kind, Outcome
 from protocols.rules import Claim, Slice
 
 Fingerprint = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
-Interval = Annotated[list[float], Meta(min_length=2, max_length=2)]
-Count = Annotated[int, Meta(ge=0)]
 Status = Literal["graded", "skipped", "failed"]
 GateStatus = Literal["passed", "failed", "not_evaluated"]
 PassCondition = Literal[
@@ -20,17 +21,6 @@ PassCondition = Literal[
     "paired_delta_ci_upper_le_margin",
     "paired_delta_ci_within_margins",
 ]
-
-
-class Block(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    pass
-
-
-class Estimate(Block):
-    """A value and its 95% entity-level bootstrap interval."""
-
-    value: float
-    ci95: Interval
 
 
 class Warning(Block):
@@ -228,6 +218,7 @@ class Criterion(Block, kw_only=True):
     beats_at_margin: bool | None = None
     decision: Outcome | None = None
     reason: str | None = None
+    power: Power | None = None
 
 
 class ApiCall(Block):
@@ -262,6 +253,8 @@ class _Common(Block, kw_only=True):
     warnings: list[Warning]
     evaluation_basis: Basis
     baselines: list[BaselineBlock]
+    value_model: Money | None = None
+    worth: list[Worth] = []
 
 
 class BaselineReport(_Common, kw_only=True):
@@ -286,6 +279,7 @@ class ModelReport(_Common, kw_only=True):
     banding_policy_fingerprint: Fingerprint | None = None
     comparators: list[ComparatorBlock] | None = None
     decision_metrics: DecisionMetrics | None = None
+    slices: list[LabelSlices] = []
 
 
 Report = BaselineReport | ModelReport

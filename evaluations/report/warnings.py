@@ -7,6 +7,8 @@ from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Warning
 from evaluations.report.wording import duration, listed, with_interval
+from evaluations.report.worth_schema import LabelSlices
+from evaluations.report.worth_wording import slice_name
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
 from protocols.criteria import GATE_REFERENCE
@@ -15,6 +17,7 @@ from protocols.rules import Rule
 NEAR_PERFECT = 0.99
 STALE_FACTOR = 2
 STALE_BY_SECONDS = 86_400
+_MOST_NAMED = 3
 
 
 def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
@@ -27,6 +30,27 @@ def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
     ]
     name = graded.hold_out.label.name
     return [Warning(reason, f"On {name}, {words}") for reason, words in found]
+
+
+def slice_warnings(graded: GradedLabel, sliced: LabelSlices) -> list[Warning]:
+    flagged = {
+        (f"{column.column} is {slice_name(part.value)}", graded.arms[each.arm].name): None
+        for column in sliced.columns
+        for part in column.slices
+        for each in part.differences
+        if each.worse
+    }
+    if not flagged:
+        return []
+    places = [f"than {reference} where {where}" for where, reference in flagged]
+    if len(places) > _MOST_NAMED:
+        places[_MOST_NAMED:] = [f"in {len(places) - _MOST_NAMED:,} more cases"]
+    message = (
+        f"On {graded.hold_out.label.name}, {graded.arms[MODEL_ARM].name} is worse "
+        f"{listed(places)}, even allowing for the number of comparisons. Slices are exploratory, "
+        "and only a rule on one counts in the verdict."
+    )
+    return [Warning("worse_in_slice", message)]
 
 
 def _pooling_disagrees(inputs: Inputs, graded: GradedLabel) -> Iterator[tuple[str, str]]:

@@ -46,6 +46,13 @@ REASONS = {
     "interval_within_margins": "The whole interval is within the margin, on both sides of zero.",
     "interval_outside_margins": "None of the interval is within the margin.",
     "interval_overlaps_margins": _ACROSS.format("a margin"),
+    "slice_too_thin": (
+        "Fewer than 30 test entities are in this slice. Check that the rule spells its value as "
+        "the file does."
+    ),
+    "negative_outcomes": "Some outcomes are negative, so a share of their total has no meaning.",
+    "no_value_to_capture": "Every entity's latest outcome is zero.",
+    "no_list_criterion": "A multiclass label has these figures when a list metric is a criterion.",
     "slice_not_measured": "This slice was not measured.",
     "insufficient_support": "There are too few entities, or too few of one outcome, to judge.",
     "list_covers_everyone": "The list holds every entity, so no ranking can beat another.",

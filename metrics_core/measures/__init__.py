@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metrics_core.banding import BandingPolicy
 from metrics_core.measures import classes, curves, lists, losses
 from metrics_core.measures.measure import Measure, Undefined
 from metrics_core.registry import Metric
@@ -24,15 +23,15 @@ _OVER_ALL_TARGETS = {
 
 
 def plan(
-    view: View, metrics: Sequence[Metric], policy: BandingPolicy
+    view: View, metrics: Sequence[Metric], terms: lists.ListTerms
 ) -> dict[str, Measure | Undefined]:
     """The measure of each metric on this view, by name."""
     if not view.scope.support.n_targets:
         return {metric.name: Undefined("no_covered_targets") for metric in metrics}
     tops = {metric.name: metric.top for metric in metrics if metric.top}
-    measures = lists.measures(view, tops, policy) if tops else {}
+    measures = lists.measures(view, tops, terms) if tops else {}
     with np.errstate(over="ignore", invalid="ignore"):  # reported as `not_finite`
         for metric in metrics:
             if not metric.is_decision:
                 measures[metric.name] = _OVER_ALL_TARGETS[metric.name](view)
-    return measures
+    return curves.sharing_a_pass(measures)

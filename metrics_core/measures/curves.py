@@ -1,5 +1,7 @@
 """Metrics of the whole ranking. Tied scores are one step of the curve, whatever their order."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, divide
@@ -40,6 +42,14 @@ def average_precision(view: View) -> Measure | Undefined:
     if not ranking.positive.any():
         return Undefined("no_positive_targets")
     return Measure((_curve(ranking, with_precision=True),), _mean_precision)
+
+
+def sharing_a_pass(measures: dict[str, Measure | Undefined]) -> dict[str, Measure | Undefined]:
+    """The pass that gives the average precision also gives the AUC, to the last bit."""
+    area, precision = measures.get("auc"), measures.get("average_precision")
+    if isinstance(area, Measure) and isinstance(precision, Measure):
+        return measures | {"auc": replace(area, tallies=precision.tallies)}
+    return measures
 
 
 def auc_of(ranking: Ranking) -> Measure | Undefined:

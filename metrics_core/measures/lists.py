@@ -1,73 +1,119 @@
-"""Decision metrics: rates of the list at the top of the ranked entities. Ties break by id."""
+"""Decision metrics: rates of the list at the top of the ranked entities. Ties break by id.
+
+A list *finds* its positives or, in a regression, its entities' amounts.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, Integers, count, divide
 from metrics_core.banding import BandingPolicy
-from metrics_core.kernels import top_hits
-from metrics_core.measures.measure import ListMeasure, Measure, Undefined
-from metrics_core.registry import TopList
+from metrics_core.kernels import top_sums
+from metrics_core.measures.measure import ListMeasure, Measure, Undefined, could_overflow
+from metrics_core.money import ValueModel
+from metrics_core.noise import Z_95
+from metrics_core.registry import ListSize, TopList
 from metrics_core.resampling import Block, Tally
 from metrics_core.results import Cut
-from metrics_core.scopes import Ranking, Scope, View
+from metrics_core.scopes import Scope, View
 
-_Z_95 = 1.96
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class ListTerms:
+    """How long lists are, and what they are worth."""
+
+    policy: BandingPolicy
+    value_model: ValueModel | None = None
+
+    def length(self, scope: Scope, size: ListSize) -> int:
+        n_covered, n_entities = scope.support.n_entities, scope.targets.n_latest
+        return self.policy.n_top(size, n_covered=n_covered, n_entities=n_entities)
+
+
+class Lists:
+    """Lists of several lengths, all found in one pass down a view's ranking."""
+
+    def __init__(self, view: View, sizes: Collection[ListSize], terms: ListTerms) -> None:
+        self._scope, self._ranking, self._terms = view.scope, view.ranked_entities, terms
+        self._lengths = sorted({terms.length(view.scope, size) for size in sizes})
+
+    @cached_property
+    def by_id(self) -> Tally:
+        return self._found(ends_group=np.ones(len(self._ranking), dtype=np.bool_))
+
+    @cached_property
+    def _ties_shared(self) -> Tally:
+        return self._found(ends_group=self._ranking.ends_tie)
+
+    def read(self, n_top: int, found: Floats, totals: Floats) -> tuple[Floats, Floats]:
+        """What the list of this length finds in each resample, and its places there."""
+        places = _places(n_top, len(self._ranking), totals[0].astype(np.int64))
+        return found[self._lengths.index(n_top)], places.astype(np.float64)
+
+    def measure(self, top: TopList, *, share_ties: bool = True) -> ListMeasure | Undefined:
+        scope = self._scope
+        if reason := _why_undefined(top, scope):
+            return Undefined(reason)
+        n_top = self._terms.length(scope, top.size)
+        rate = _Rate(top, n_top, scope, self._terms.value_model)
+        in_id_order = ListMeasure(
+            (self.by_id, scope.latest_totals),
+            lambda found, totals: rate.of(*self.read(n_top, found, totals), *totals),
+            span=rate.span,
+            length=n_top,
+            holds_everyone=n_top == len(self._ranking),
+            one_hit=rate.worth(scope.finds.typical),
+            largest_find=rate.worth(scope.finds.largest),
+        )
+        if not share_ties or self._ranking.ends_tie.all():
+            return in_id_order
+        ties_shared = replace(in_id_order, tallies=(self._ties_shared, scope.latest_totals))
+        return replace(in_id_order, ties_shared=ties_shared)
+
+    def _found(self, *, ends_group: Flags) -> Tally:
+        ranking, totals = self._ranking, self._scope.latest_totals
+        n_tops, finds = np.array(self._lengths)[:, np.newaxis], ranking.finds
+
+        def tally(block: Block) -> Floats:
+            places = _places(n_tops, len(ranking), block.tally(totals)[0].astype(np.int64))
+            return top_sums(block.weights, ranking.entity, finds, ends_group, places)
+
+        return tally
 
 
 def measures(
-    view: View, tops: Mapping[str, TopList], policy: BandingPolicy
-) -> dict[str, Measure | Undefined]:
-    """All the lists of one view, found in one pass down its ranking."""
+    view: View, tops: Mapping[Key, TopList], terms: ListTerms
+) -> dict[Key, Measure | Undefined]:
+    if reason := why_unranked(view):
+        return dict.fromkeys(tops, Undefined(reason))
+    lists = Lists(view, [top.size for top in tops.values()], terms)
+    return {key: lists.measure(top) for key, top in tops.items()}
+
+
+def why_unranked(view: View) -> str | None:
+    """Why no list can be measured on this view, if so."""
     scope = view.scope
     if not view.has_scores:
-        return dict.fromkeys(tops, Undefined("no_class_scores"))
+        return "no_class_scores"
     if not scope.support.n_entities:
-        return dict.fromkeys(tops, Undefined("no_covered_targets"))
-    ranking = view.ranked_entities
-    lengths = sorted({list_length(scope, top, policy) for top in tops.values()})
-    by_id = _hits(scope, ranking, lengths, ends_group=np.ones(len(ranking), dtype=np.bool_))
-    shared = None
-    if not ranking.ends_tie.all():
-        shared = _hits(scope, ranking, lengths, ends_group=ranking.ends_tie)
-
-    def measure(top: TopList) -> Measure | Undefined:
-        if not _is_defined(top, scope):
-            return Undefined("no_positive_entities")
-        n_top, n_entities = list_length(scope, top, policy), len(ranking)
-
-        def formula(hits: Floats, counts: Floats) -> Floats:
-            entities = counts.sum(axis=0)
-            places = _places(n_top, n_entities, entities.astype(np.int64)).astype(np.float64)
-            found = hits[lengths.index(n_top)]
-            return _rate(top, found, places, counts[1], entities, share=n_top / n_entities)
-
-        in_id_order = ListMeasure(
-            (by_id, scope.entity_counts),
-            formula,
-            span=n_entities / n_top if top.rate == "lift" else 1.0,
-            holds_everyone=n_top == n_entities,
-            one_hit=_rate_of_hits(top, 1, n_top, scope),
-        )
-        if shared is None:
-            return in_id_order
-        ties_shared = replace(in_id_order, tallies=(shared, scope.entity_counts))
-        return replace(in_id_order, ties_shared=ties_shared)
-
-    return {name: measure(top) for name, top in tops.items()}
+        return "no_covered_targets"
+    if scope.is_binary:
+        return None
+    if scope.targets.has_negative_outcome:
+        return "negative_outcomes"
+    return "not_finite" if could_overflow(scope.targets.outcome) else None
 
 
-def list_length(scope: Scope, top: TopList, policy: BandingPolicy) -> int:
-    n_covered = scope.support.n_entities
-    return policy.n_top(top.size, n_covered=n_covered, n_entities=scope.targets.n_entities)
-
-
-def describe_cut(view: View, top: TopList, policy: BandingPolicy) -> Cut:
+def describe_cut(view: View, top: TopList, terms: ListTerms) -> Cut:
     ranking, scope = view.ranked_entities, view.scope
-    n_top = list_length(scope, top, policy)
+    n_top = terms.length(scope, top.size)
     cut_score = float(ranking.scores[n_top - 1])
     above, tied = count(ranking.scores > cut_score), count(ranking.scores == cut_score)
     taken, hits = n_top - above, count(ranking.positive[:n_top])
@@ -76,50 +122,72 @@ def describe_cut(view: View, top: TopList, policy: BandingPolicy) -> Cut:
     tied_rate = count(ranking.positive[above : above + tied]) / tied
     shared_hits = count(ranking.positive[:above]) + taken * tied_rate
     variance = taken * tied_rate * (1 - tied_rate) * (tied - taken) / max(tied - 1, 1)
+    rate = _Rate(top, n_top, scope, terms.value_model)
     return Cut(
         n_top=n_top,
         positives=hits,
         cut_score=cut_score,
         above_cut_score=above,
         at_cut_score=tied,
-        shared_value=(
-            _rate_of_hits(top, shared_hits, n_top, scope) if _is_defined(top, scope) else None
-        ),
-        id_order_matters=abs(hits - shared_hits) - 0.5 > _Z_95 * math.sqrt(variance),
+        shared_value=None if _why_undefined(top, scope) else rate.on_sample(shared_hits),
+        id_order_matters=abs(hits - shared_hits) - 0.5 > Z_95 * math.sqrt(variance),
     )
 
 
-def _is_defined(top: TopList, scope: Scope) -> bool:
-    return top.rate == "precision" or bool(scope.support.n_positive_entities)
+def _why_undefined(top: TopList, scope: Scope) -> str | None:
+    if top.rate not in ("lift", "capture") or scope.finds.total:
+        return None
+    return "no_positive_entities" if scope.is_binary else "no_value_to_capture"
 
 
-def _rate(
-    top: TopList, hits: Floats, places: Floats, positives: Floats, entities: Floats, *, share: float
-) -> Floats:
-    """A resample with no positive takes the value of a list picked at random."""
-    if top.rate == "precision":
-        return divide(hits, places, otherwise=0.0)
-    if top.rate == "capture":
-        return divide(hits, positives, otherwise=share)
-    return divide(hits * entities, places * positives, otherwise=1.0)
+@dataclass(frozen=True)
+class _Rate:
+    """From what a list finds to its metric."""
 
+    top: TopList
+    n_top: int
+    scope: Scope
+    value_model: ValueModel | None
 
-def _rate_of_hits(top: TopList, hits: float, n_top: int, scope: Scope) -> float:
-    support = scope.support
-    counts = np.array([[hits], [n_top], [support.n_positive_entities], [support.n_entities]], float)
-    return float(_rate(top, *counts, share=n_top / support.n_entities)[0])
+    def of(self, found: Floats, places: Floats, entities: Floats, total: Floats) -> Floats:
+        """A resample with nothing to find takes the value of a list picked at random."""
+        if self.top.rate == "capture":
+            return divide(found, total, otherwise=self.n_top / self.scope.support.n_entities)
+        if self.top.rate == "lift":
+            return divide(found * entities, places * total, otherwise=1.0)
+        if self.top.rate == "precision":
+            return divide(found, places, otherwise=0.0)
+        # A resample's list is longer or shorter by chance. A total is for the real length.
+        reached = found * divide(np.full_like(places, self.n_top), places, otherwise=0.0)
+        if self.top.rate == "found":
+            return reached
+        money = self.value_model
+        assert money
+        return reached * money.value_per_positive - self.n_top * money.cost_per_contact
+
+    def on_sample(self, found: float) -> float:
+        sample = found, self.n_top, self.scope.support.n_entities, self.scope.finds.total
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(self.of(*np.array(sample, dtype=np.float64)[:, np.newaxis])[0])
+
+    def worth(self, found: float) -> float:
+        """What finding this much more adds to the metric."""
+        return found * self._slope
+
+    @cached_property
+    def _slope(self) -> float:
+        step = self.scope.finds.total or 1.0
+        return (self.on_sample(step) - self.on_sample(0.0)) / step
+
+    @property
+    def span(self) -> float:
+        if self.top.rate == "lift":
+            return self.scope.support.n_entities / self.n_top
+        if self.top.rate in ("capture", "precision"):
+            return 1.0
+        return self.worth(self.n_top) if self.scope.is_binary else math.inf
 
 
 def _places(n_top: int | Integers, n_entities: int, drawn: Integers) -> Integers:
     """The list's length in a resample of `drawn` entities: the same share, rounded up."""
     return -(-n_top * drawn // n_entities)
-
-
-def _hits(scope: Scope, ranking: Ranking, lengths: list[int], *, ends_group: Flags) -> Tally:
-    entity_counts, n_tops = scope.entity_counts, np.array(lengths)[:, np.newaxis]
-
-    def tally(block: Block) -> Floats:
-        places = _places(n_tops, len(ranking), block.tally(entity_counts).sum(axis=0))
-        return top_hits(block.weights, ranking.entity, ranking.positive, ends_group, places)
-
-    return tally

@@ -6,10 +6,9 @@ import numpy as np
 
 from metrics_core.arrays import Floats, divide
 from metrics_core.kernels import weighted_sum
-from metrics_core.measures.measure import LossMeasure, Measure, Undefined
+from metrics_core.measures.measure import LossMeasure, Measure, Undefined, could_overflow
 from metrics_core.resampling import Tally
 from metrics_core.scopes import View
-from metrics_core.weights import MAX_WEIGHT
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _ROUNDING = 1e-10  # a variance below this share of the mean square is rounding error
@@ -40,7 +39,7 @@ def r2(view: View) -> Measure | Undefined:
     scope = view.scope
     if not scope.deviations[scope.covered].any():
         return Undefined("constant_target")
-    if _could_overflow(scope.by_entity(scope.deviations**2)):
+    if could_overflow(scope.by_entity(scope.deviations**2)):
         return Undefined("not_finite")
 
     def formula(loss: Floats, n: Floats, deviations: Floats, squares: Floats) -> Floats:
@@ -67,7 +66,7 @@ def _mean_loss(
     view: View, losses: Floats, formula: Callable[..., Floats], *more_tallies: Tally
 ) -> Measure | Undefined:
     by_entity = view.scope.by_entity(losses)
-    if _could_overflow(by_entity):
+    if could_overflow(by_entity):
         return Undefined("not_finite")
     return LossMeasure(
         (
@@ -90,10 +89,4 @@ def _errors(view: View) -> Floats:
 
 
 def _not_probabilities(view: View) -> Undefined | None:
-    # Judged on all of the arm's scores: dollars that happen to be small are still not chances.
-    scores = view.scores.values
-    return Undefined("scores_not_probabilities") if ((scores < 0) | (scores > 1)).any() else None
-
-
-def _could_overflow(amounts: Floats) -> bool:
-    return not np.isfinite(amounts.sum() * MAX_WEIGHT)
+    return None if view.scores.are_probabilities else Undefined("scores_not_probabilities")

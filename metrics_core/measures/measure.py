@@ -9,6 +9,7 @@ import numpy as np
 from metrics_core.arrays import Floats
 from metrics_core.intervals import Spread
 from metrics_core.resampling import Resampler, Tally
+from metrics_core.weights import MAX_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Measure:
 
 @dataclass(eq=False, kw_only=True)
 class ListMeasure(Measure):
+    length: int
     holds_everyone: bool
-    one_hit: float  # what one more positive on the list adds to the metric
+    one_hit: float  # what one more positive on the list, or one typical amount, adds to the metric
+    largest_find: float  # the same for the largest amount; 0 where positives are counted
     ties_shared: "ListMeasure | None" = None  # the same with ties shared, if there are any
 
 
@@ -56,3 +59,8 @@ class LossMeasure(Measure):
     loss_by_entity: Floats
     error_kurtosis: float = 0.0  # for a loss that squares unbounded errors
     span: float = math.inf
+
+
+def could_overflow(amounts: Floats) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return not np.isfinite(amounts.sum() * MAX_WEIGHT)

@@ -6,14 +6,22 @@ import numpy as np
 
 from metrics_core import grade
 from metrics_core.banding import BandingPolicy
+from metrics_core.money import ValueModel
 from metrics_core.registry import METRICS, find_metric
 from tests.metrics_core.slow_twin import Row
 
 POLICY = BandingPolicy(list_size=7, alert_budget=3)
+MONEY = ValueModel(value_per_positive=40, cost_per_contact=2.5)
 CLASSES = ("bronze", "gold", "silver")
 TASK_METRICS = [
     (task, name)
-    for name in (*METRICS, "lift@0.5pct", "capture@37.5pct", "capture@100pct")
+    for name in (
+        *METRICS,
+        "lift@0.5pct",
+        "capture@37.5pct",
+        "capture@100pct",
+        "value_capture@40pct",
+    )
     for task in find_metric(name).tasks
 ]
 SHAPES = {
@@ -36,7 +44,8 @@ class Case:
     times: np.ndarray
 
     def grade(self, metrics, **options):
-        given = {"entities": self.entities, "times": self.times, "policy": POLICY} | options
+        given = {"entities": self.entities, "times": self.times, "policy": POLICY}
+        given |= {"value_model": MONEY if self.task == "binary" else None} | options
         return grade(self.y, self.arms, task=self.task, metrics=metrics, **given)
 
     def of_class(self, name):

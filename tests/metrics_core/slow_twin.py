@@ -73,13 +73,16 @@ def macro_f1(drawn, classes):
     return sk.f1_score(*columns(drawn), labels=classes, average="macro", zero_division=0)
 
 
-def list_rate(name, drawn, share, *, share_ties):
+def list_rate(name, drawn, share, *, share_ties=False, n_entities=None, money=None):
     ranked = sorted(drawn, key=lambda row: (-row.score, row.entity.encode()))
     top = ranked[: math.ceil(share * len(ranked))]
     positives = sum(row.y for row in ranked)
     hits = sum(row.y for row in top)
     if share_ties:
         hits = sum(np.mean([tied.y for tied in ranked if tied.score == row.score]) for row in top)
+    if name.startswith("net_value"):
+        per_contact = money.value_per_positive * hits / len(top) if top else 0.0
+        return float(share * n_entities) * (per_contact - money.cost_per_contact)
     if "precision" in name:
         return hits / len(top) if top else 0.0
     if name.startswith("lift"):
@@ -96,7 +99,7 @@ def list_share(name, n_entities, policy):
     return Fraction(n_top, n_entities)
 
 
-def draws(name, rows, covered, *, policy, resamples, seed, share_ties=False):
+def draws(name, rows, covered, *, policy, resamples, seed, share_ties=False, money=None):
     """The metric on the covered rows, then on each resample of them. None if it is undefined."""
     ids = sorted({row.entity for row in rows}, key=str.encode)
     sample = [row for row, is_covered in zip(rows, covered, strict=True) if is_covered]
@@ -109,7 +112,9 @@ def draws(name, rows, covered, *, policy, resamples, seed, share_ties=False):
     def measure(drawn):
         if "@" in name:
             share = list_share(name, len(sample), policy)
-            return list_rate(name, drawn, share, share_ties=share_ties)
+            return list_rate(
+                name, drawn, share, share_ties=share_ties, n_entities=len(sample), money=money
+            )
         if name == "macro_f1":
             return macro_f1(drawn, sorted({row.y for row in rows}))
         return OVER_ALL_TARGETS[name](drawn)
@@ -125,7 +130,7 @@ def is_defined(name, sample):
         return has_both_classes(sample)
     if name == "auc_within_time":
         return any(has_both_classes([r for r in sample if r.time == row.time]) for row in sample)
-    if name == "average_precision" or name.startswith(("lift", "capture", "recall")):
+    if name == "average_precision" or name.startswith(("lift", "capture", "recall", "value")):
         return any(row.y for row in sample)
     if name == "r2":
         return len({row.y for row in sample}) > 1

@@ -6,7 +6,7 @@ import sklearn
 
 from metrics_core.registry import find_metric
 from tests.metrics_core import slow_twin
-from tests.metrics_core.cases import POLICY, SHAPES, TASK_METRICS, random_case
+from tests.metrics_core.cases import MONEY, POLICY, SHAPES, TASK_METRICS, random_case
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,14 @@ def test_estimates_and_differences_equal_the_twin(task, name, shape):
     def twin(arm, covered, **options):
         rows = case.rows(arm, name)
         return slow_twin.draws(
-            name, rows, covered, policy=POLICY, resamples=resamples, seed=seed, **options
+            name,
+            rows,
+            covered,
+            policy=POLICY,
+            money=MONEY,
+            resamples=resamples,
+            seed=seed,
+            **options,
         )
 
     both = case.covered("new") & case.covered("old")
@@ -59,5 +66,5 @@ def test_estimates_and_differences_equal_the_twin(task, name, shape):
     if difference.ties_shared:
         new, old = (twin(arm, both, share_ties=True) for arm in ("new", "old"))
         assert difference.ties_shared.value == pytest.approx(new[0] - old[0], abs=1e-11)
-        if both.all():
+        if both.all() and task != "regression":
             assert result.cut("new", name, of_class=of_class).shared_value == pytest.approx(new[0])

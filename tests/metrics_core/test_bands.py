@@ -3,7 +3,7 @@ import pytest
 
 from metrics_core import grade
 from metrics_core.banding import Band, BandingPolicy
-from metrics_core.registry import METRICS
+from metrics_core.registry import METRICS, standard_metrics
 from metrics_core.results import BandCount, BandMatrix
 
 BY_SCORE = BandingPolicy((Band("high", 0.8), Band("medium", 0.5)))
@@ -22,7 +22,7 @@ def test_band_erasure_is_an_auc_win_with_no_banded_win():
     assert result.difference("new", "old", "auc").beats(0.005)
     counts = np.array(result.band_matrix("new", "old").counts)
     assert np.trace(counts) == counts.sum() == 5000
-    for name in (name for name, metric in METRICS.items() if metric.is_decision):
+    for name in (name for name in standard_metrics("binary") if METRICS[name].is_decision):
         assert result.difference("new", "old", name).value == 0
         assert not result.difference("new", "old", name).beats()
 

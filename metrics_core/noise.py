@@ -1,0 +1,38 @@
+"""How far a difference may lie from the truth, on this test set and on a larger one like it."""
+
+import math
+from dataclasses import dataclass
+
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The terms of the distance from the median of the resamples to one guarded bound."""
+
+    seen: float  # the distance to the plain percentile bound
+    skew: float
+    misses: float  # the cost of the misses that a lucky sample lacks
+    misses_seen: float  # as much of that as resampling allows for already
+    losses: float  # the cost of the large losses that the sample may lack
+    stretch: float
+    heaviness: float
+
+    def at(self, growth: float = 1.0) -> float:
+        """The distance with `growth` times the entities. Most guards fade faster than noise."""
+        root = math.sqrt(growth)
+        skewed = self.seen / root + self.skew / growth
+        unseen_misses = max(self.misses / growth - self.misses_seen / root, 0.0)
+        # In a heavy tail, more entities bring larger losses.
+        unseen_losses = self.losses / math.pow(growth, 1 - self.heaviness / 2)
+        return (1 + self.stretch / growth) * (math.hypot(skewed, unseen_misses) + unseen_losses)
+
+
+@dataclass(frozen=True)
+class Noise:
+    below: Reach
+    above: Reach
+    standard_error: float
+    n_entities: int
+    support: float  # the smallest class, as a multiple of the least that is judged
+    fixed_list: int | None  # a list's length, if it would not grow with the test set by itself
