@@ -2,13 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format lock
+.PHONY: demo test test-browser test-fuzzing test-packaging test-scaled-out bench lint format lock
 
 demo: .venv/installed
 	$(BIN)/tessera demo $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# What `make test` leaves out, because it is slow or needs other programs.
+test-browser test-fuzzing test-packaging test-scaled-out: test-%: .venv/installed-dev
+	$(BIN)/pytest tests/$(subst -,_,$*) $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check .

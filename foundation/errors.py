@@ -44,6 +44,10 @@ class ResourceExhausted(Refusal):
     http_status = 413
 
 
+class RateLimited(ResourceExhausted):
+    http_status = 429
+
+
 class Internal(Refusal):
     code = "internal"
     http_status = 500
@@ -56,9 +60,17 @@ class Internal(Refusal):
         super().__init__(reason, message)
 
 
+class Unavailable(Internal):
+    """The database, the store or the disk is at fault, so the same request can succeed later."""
+
+    code = "unavailable"
+    http_status = 503
+
+
 def refusal_from(error: dict[str, Any]) -> Refusal:
     """The refusal that the `error` of an API answer stands for."""
-    kind = next((each for each in Refusal.__subclasses__() if each.code == error["code"]), Internal)
+    kinds: tuple[type[Refusal], ...] = (*Refusal.__subclasses__(), Unavailable)
+    kind = next((each for each in kinds if each.code == error["code"]), Internal)
     facts = error["details"][0]
     refusal = kind(facts["reason"], error["message"])
     refusal.facts = {key: value for key, value in facts.items() if key != "reason"}

@@ -1,4 +1,5 @@
 from celery import Celery
 
-app = Celery("tessera", include=["foundation.jobs.tasks"])
+# Django is set up already, and Celery's fix-up would load every view into each worker.
+app = Celery("tessera", fixups=())
 app.config_from_object("django.conf:settings", namespace="CELERY")

@@ -1,41 +1,107 @@
-"""The web server, and in embedded mode the worker beside it."""
+"""The web server, its other processes, and in embedded mode the worker beside it."""
 
-import json
-import signal
+import gc
+import logging
 import socket
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, cast
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from ipaddress import ip_address
+from typing import Any
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
-from waitress.channel import HTTPChannel
+from django.db import connection
+from django.urls import get_resolver
+from waitress import wasyncore
+from waitress.proxy_headers import proxy_headers_middleware
 from waitress.server import create_server
-from waitress.task import ErrorTask
 
-from foundation.errors import FailedPrecondition, InvalidArgument, Refusal, ResourceExhausted
-from foundation.web.envelope import envelope_of
-from tessera_site.supervisor import embedded_worker
+from foundation.errors import FailedPrecondition
+from tessera_site.connections import Connection, largest_body
+from tessera_site.lifetime import Stop
+from tessera_site.operations import tallies
+from tessera_site.operations.setup import check_server
+from tessera_site.supervisor import child, embedded_worker
 
 THREADS = 8
+MOST_CONNECTIONS = 500
 
 
 def serve(*, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serves until interrupted. `announce` gets the address once it accepts connections."""
-    with embedded_worker() if settings.TESSERA_EMBEDDED else nullcontext():
+    check_server()
+    stop = Stop()
+    with ExitStack() as children:
+        if settings.TESSERA_EMBEDDED:
+            children.enter_context(embedded_worker(stop))
         listener = _listen(host, port)
-        shown_host = _answer_to(host)
-        server: Any = create_server(
-            get_wsgi_application(),
-            sockets=[listener],
-            threads=THREADS,
-            ident="Tessera",
-            max_request_body_size=_largest_body() + 1,
-        )
-        server.channel_class = _Channel
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        announce(f"http://{shown_host}:{listener.getsockname()[1]}")
-        server.run()
+        url = f"http://{answer_to(host)}:{listener.getsockname()[1]}"
+        descriptor = listener.fileno()
+        for _ in range(settings.TESSERA_WEB_PROCESSES - 1):
+            arguments = ["web", str(descriptor), host]
+            children.enter_context(child(arguments, stop, descriptors=[descriptor]))
+        connection.close()
+        announce(url)
+        answer_requests(listener, stop)
+
+
+def answer_requests(listener: socket.socket, stop: Stop) -> None:
+    """Until told to stop. Then it takes no more connections, and finishes what has begun."""
+    logging.captureWarnings(True)
+    # waitress spools large bodies, and the system's folder for that may be small or shared.
+    tempfile.tempdir = str(settings.TESSERA_DATA_DIR)
+    sockets: dict[int, Any] = {}
+    server: Any = create_server(
+        _behind_proxies(get_wsgi_application()),
+        map=sockets,
+        sockets=[listener],
+        threads=THREADS,
+        ident="Tessera",
+        max_request_body_size=largest_body() + 1,
+        connection_limit=MOST_CONNECTIONS,
+        recv_bytes=256 * 1024,
+        clear_untrusted_proxy_headers=False,
+    )
+    server.channel_class = Connection
+    get_resolver().reverse_dict  # noqa: B018 (loads every view now, not in the first request)
+    gc.freeze()
+
+    def turn() -> None:
+        wasyncore.loop(timeout=0.1, use_poll=True, map=sockets, count=1)
+
+    with tallies.being_saved():
+        while not stop.is_requested:
+            turn()
+        server.del_channel()
+        listener.close()
+        server.accepting = False
+        while server.active_channels and not stop.is_due:
+            for each in list(server.active_channels.values()):
+                each.close_if_quiet(time.time())
+            turn()
+
+
+def _behind_proxies(application: Any) -> Any:
+    """Believes X-Forwarded-For and X-Forwarded-Proto, but only from a trusted proxy."""
+    wary = proxy_headers_middleware(application)
+    if not settings.TESSERA_TRUSTED_PROXIES:
+        return wary
+    trusting = proxy_headers_middleware(
+        application,
+        trusted_proxy="*",
+        trusted_proxy_count=settings.TESSERA_PROXY_COUNT,
+        trusted_proxy_headers={"x-forwarded-for", "x-forwarded-proto"},
+    )
+
+    def respond(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        peer = ip_address(environ["REMOTE_ADDR"])
+        is_proxy = any(peer in network for network in settings.TESSERA_TRUSTED_PROXIES)
+        answer: Iterable[bytes] = (trusting if is_proxy else wary)(environ, start_response)
+        return answer
+
+    return respond
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -50,34 +116,10 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _answer_to(host: str) -> str:
+def answer_to(host: str) -> str:
     """Allows the host name that the server was told to listen on, and returns it."""
     if host in ("0.0.0.0", "::"):
         return "localhost"
     name = f"[{host}]" if ":" in host else host
     settings.ALLOWED_HOSTS.append(name)
     return name
-
-
-def _largest_body() -> int:
-    return int(max(settings.TESSERA_MAX_SOURCE_FILE_BYTES, settings.TESSERA_MAX_SCORE_FILE_BYTES))
-
-
-class _EnvelopedError(ErrorTask):
-    """Puts what waitress itself refuses, before Django sees it, into the error envelope."""
-
-    def execute(self) -> None:
-        error = cast(Any, self.request).error
-        refusal: Refusal = InvalidArgument("bad_request", f"{error.reason}: {error.body}")
-        if error.code == ResourceExhausted.http_status:
-            limit = _largest_body()
-            message = f"No file may be larger than {limit:,} bytes. Split it into several."
-            refusal = ResourceExhausted("file_too_large", message, limit_bytes=limit)
-        body = json.dumps(envelope_of(refusal)).encode()
-        status = f"{error.code} {error.reason}"
-        error.to_response = lambda ident: (status, [("Content-Type", "application/json")], body)
-        super().execute()
-
-
-class _Channel(HTTPChannel):
-    error_task_class = _EnvelopedError

@@ -1,59 +1,84 @@
 """Settings, all from the environment. With none set, Tessera runs embedded and on loopback."""
 
+import hmac
 import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import environ
 from django.core.exceptions import ImproperlyConfigured
+from django.http.request import split_domain_port
 
 from tessera_site import data_folder
+from tessera_site import environment as env
 
-env = environ.Env()
 MIB = 1024 * 1024
-
-
-def _count(name: str, default: int) -> int:
-    text = os.environ.get(name, str(default))
-    if not (text.isdecimal() and int(text) > 0):
-        raise ImproperlyConfigured(f"{name} must be a whole number above 0, not {text!r}.")
-    return int(text)
-
 
 # A wheel carries the templates and static files inside this package.
 _PACKAGE = Path(__file__).resolve().parent
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
-TESSERA_DATA_DIR = data_folder.prepare(Path(os.environ.get("TESSERA_DATA_DIR") or "tessera-data"))
-TESSERA_PSEUDONYM_KEY = os.environ.get("TESSERA_PSEUDONYM_KEY") or data_folder.secret(
+TESSERA_EMBEDDED = not env.url(
+    "CELERY_BROKER_URL",
+    ("redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp"),
+    example="redis://HOST:6379/0 or amqp://USER:PASSWORD@HOST:5672/VHOST",
+)
+TESSERA_DATA_DIR = data_folder.prepare(Path(env.text("TESSERA_DATA_DIR", "tessera-data")))
+TESSERA_PSEUDONYM_KEY = env.text("TESSERA_PSEUDONYM_KEY") or data_folder.secret(
     TESSERA_DATA_DIR / "pseudonym.key"
 )
-SECRET_KEY = os.environ.get("TESSERA_SECRET_KEY") or data_folder.secret(
-    TESSERA_DATA_DIR / "secret.key"
-)
 
-TESSERA_MAX_SCORE_FILE_BYTES = _count("TESSERA_MAX_SCORE_FILE_BYTES", 64 * MIB)
-TESSERA_MAX_SCORE_FILE_ROWS = _count("TESSERA_MAX_SCORE_FILE_ROWS", 20_000_000)
-TESSERA_MAX_SOURCE_FILE_BYTES = _count("TESSERA_MAX_SOURCE_FILE_BYTES", 1024 * MIB)
-TESSERA_MAX_EVENT_FILE_ROWS = _count("TESSERA_MAX_EVENT_FILE_ROWS", 200_000_000)
-TESSERA_MAX_TABLE_ROWS = _count("TESSERA_MAX_TABLE_ROWS", 20_000_000)
-TESSERA_MAX_DECODED_BYTES = _count("TESSERA_MAX_DECODED_BYTES", 4096 * MIB)
-TESSERA_MAX_DERIVED_TARGETS = _count("TESSERA_MAX_DERIVED_TARGETS", 10_000_000)
-TESSERA_MAX_FEATURE_VALUES = _count("TESSERA_MAX_FEATURE_VALUES", 500_000_000)
-TESSERA_MAX_COLUMNS = _count("TESSERA_MAX_COLUMNS", 2_000)
-TESSERA_MAX_JSON_BYTES = _count("TESSERA_MAX_JSON_BYTES", MIB)
 
-TESSERA_RESERVED_CPUS = _count("TESSERA_RESERVED_CPUS", os.cpu_count() or 1)
-TESSERA_REFERENCE_SECONDS = _count("TESSERA_REFERENCE_SECONDS", 60)
+def _secret_key() -> str:
+    if TESSERA_EMBEDDED or not env.text("TESSERA_PSEUDONYM_KEY"):
+        return data_folder.secret(TESSERA_DATA_DIR / "secret.key")
+    # These servers may share no folder, and each must accept what another has signed.
+    return hmac.new(TESSERA_PSEUDONYM_KEY.encode(), b"secret key", "sha256").hexdigest()
+
+
+SECRET_KEY = env.text("TESSERA_SECRET_KEY") or _secret_key()
+
+TESSERA_MAX_SCORE_FILE_BYTES = env.count("TESSERA_MAX_SCORE_FILE_BYTES", 64 * MIB)
+TESSERA_MAX_SCORE_FILE_ROWS = env.count("TESSERA_MAX_SCORE_FILE_ROWS", 20_000_000)
+TESSERA_MAX_SOURCE_FILE_BYTES = env.count("TESSERA_MAX_SOURCE_FILE_BYTES", 1024 * MIB)
+TESSERA_MAX_EVENT_FILE_ROWS = env.count("TESSERA_MAX_EVENT_FILE_ROWS", 200_000_000)
+TESSERA_MAX_TABLE_ROWS = env.count("TESSERA_MAX_TABLE_ROWS", 20_000_000)
+TESSERA_MAX_DECODED_BYTES = env.count("TESSERA_MAX_DECODED_BYTES", 4096 * MIB)
+TESSERA_MAX_DERIVED_TARGETS = env.count("TESSERA_MAX_DERIVED_TARGETS", 10_000_000)
+TESSERA_MAX_FEATURE_VALUES = env.count("TESSERA_MAX_FEATURE_VALUES", 500_000_000)
+TESSERA_MAX_COLUMNS = env.count("TESSERA_MAX_COLUMNS", 2_000)
+TESSERA_MAX_JSON_BYTES = env.count("TESSERA_MAX_JSON_BYTES", MIB)
+
+TESSERA_RESERVED_CPUS = env.count("TESSERA_RESERVED_CPUS", os.cpu_count() or 1)
+TESSERA_REFERENCE_SECONDS = env.count("TESSERA_REFERENCE_SECONDS", 60)
+
+TESSERA_WEB_PROCESSES = env.count("TESSERA_WEB_PROCESSES", min(os.cpu_count() or 1, 4))
+TESSERA_WORKER_THREADS = env.count("TESSERA_WORKER_THREADS", 4)
+TESSERA_WORKER_TIMEOUT_SECONDS = env.count("TESSERA_WORKER_TIMEOUT_SECONDS", 60, least=6)
+TESSERA_SHUTDOWN_SECONDS = env.count("TESSERA_SHUTDOWN_SECONDS", 20, least=0)
+TESSERA_METRICS_TOKEN = env.text("TESSERA_METRICS_TOKEN")
+TESSERA_READS_PER_MINUTE = env.count("TESSERA_READS_PER_MINUTE", 60_000, least=0)
+TESSERA_WRITES_PER_MINUTE = env.count("TESSERA_WRITES_PER_MINUTE", 6_000, least=0)
+TESSERA_SIGN_INS_PER_MINUTE = env.count("TESSERA_SIGN_INS_PER_MINUTE", 120, least=0)
 
 # numba refuses to load when it has nowhere to keep compiled code.
 if not os.access(_PACKAGE, os.W_OK):
     os.environ.setdefault("NUMBA_CACHE_DIR", str(TESSERA_DATA_DIR / "compiled"))
 
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("TESSERA_ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("TESSERA_ALLOWED_HOSTS")]
+TESSERA_TRUSTED_PROXIES = env.networks("TESSERA_TRUSTED_PROXIES")
+TESSERA_PROXY_COUNT = env.count("TESSERA_PROXY_COUNT", 1)
+if _public := env.public_url("TESSERA_PUBLIC_URL"):
+    ALLOWED_HOSTS.append(split_domain_port(_public.netloc)[0])
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc.lower()}"]
+if _public and _public.scheme == "https":
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _public.netloc
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
 ROOT_URLCONF = "tessera_site.urls"
 APPEND_SLASH = False
 USE_I18N = False
@@ -86,9 +111,12 @@ INSTALLED_APPS = [
     "evaluations",
     "evaluations.backtests",
     "evaluations.bakeoffs",
+    "tessera_site.operations",
 ]
 
 MIDDLEWARE = [
+    "tessera_site.operations.middleware.answer_probes",
+    "tessera_site.operations.middleware.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -98,20 +126,11 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "tessera_site.operations.middleware.PageGuard",
     "axes.middleware.AxesMiddleware",
 ]
 
-_SQLITE = "django.db.backends.sqlite3"
-_database: dict[str, Any] = {"ENGINE": _SQLITE, "NAME": TESSERA_DATA_DIR / "tessera.sqlite3"}
-if os.environ.get("DATABASE_URL"):
-    _database = env.db()
-if _database.get("ENGINE") == _SQLITE:
-    _database["OPTIONS"] = {
-        # A transaction that reads and then writes fails under load unless it locks at its start.
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=NORMAL;PRAGMA secure_delete=ON",
-    }
+_database = env.database("DATABASE_URL", default_file=TESSERA_DATA_DIR / "tessera.sqlite3")
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
 
 
@@ -133,12 +152,18 @@ def _file_storage(url: str) -> dict[str, Any]:
             "TESSERA_STORAGE_URL must be s3://BUCKET/PREFIX, with ?endpoint_url= or ?region_name= "
             "if need be."
         )
+    from botocore.config import Config  # Slow to load, and of no use without a bucket.
+
     return {
         "BACKEND": "foundation.uploads.bucket_files.BucketFiles",
         "OPTIONS": {
             "bucket_name": parts.netloc,
             "location": parts.path.strip("/"),
-            "signature_version": "s3v4",
+            "client_config": Config(
+                signature_version="s3v4",
+                connect_timeout=5,
+                retries={"mode": "standard", "total_max_attempts": 3},
+            ),
             "max_memory_size": 16 * MIB,
             **options,
         },
@@ -146,22 +171,32 @@ def _file_storage(url: str) -> dict[str, Any]:
 
 
 FILE_UPLOAD_TEMP_DIR = TESSERA_DATA_DIR  # Where a large file from a bucket is spooled.
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "foundation.web.form_files.NamelessFiles",
+]
 STORAGES = {
-    "default": _file_storage(os.environ.get("TESSERA_STORAGE_URL", "")),
+    "default": _file_storage(env.text("TESSERA_STORAGE_URL")),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 
-TESSERA_EMBEDDED = not os.environ.get("CELERY_BROKER_URL")
-CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "memory://localhost"
-CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02} if TESSERA_EMBEDDED else {}
+CELERY_BROKER_URL = env.text("CELERY_BROKER_URL", "memory://localhost")
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float] = (
+    {"polling_interval": 0.02}
+    if TESSERA_EMBEDDED
+    else {"socket_timeout": 10, "socket_connect_timeout": 5, "write_timeout": 10}
+)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = CELERY_BROKER_CHANNEL_ERROR_RETRY = True
+CELERY_TASK_DEFAULT_QUEUE = "tessera"  # Another application may be using the broker's default.
+CELERY_TASK_PUBLISH_RETRY = False  # The relay tries again, from the row.
 # The in-memory transport waits seconds before it notices that a prefetched message was taken.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0 if TESSERA_EMBEDDED else 1
-# Threads, because a fork after polars has run hangs, and the kernels release the GIL anyway.
-CELERY_WORKER_POOL = "threads"
-CELERY_WORKER_CONCURRENCY = _count("TESSERA_WORKER_THREADS", 4)
+CELERY_WORKER_POOL = "solo"  # A task only hands its job to a thread: see foundation.jobs.crew.
+CELERY_WORKER_CONCURRENCY = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_TASK_IGNORE_RESULT = True
@@ -210,6 +245,7 @@ AXES_RESET_ON_SUCCESS = True
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["foundation.web.authentication.BearerKey"],
     "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_THROTTLE_CLASSES": ["tessera_site.operations.limits.KeyLimit"],
     "DEFAULT_PARSER_CLASSES": ["foundation.web.parsers.BoundedJson"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_METADATA_CLASS": None,
@@ -232,18 +268,24 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": ["evaluations.serializers.add_report_components"],
 }
 
+_log_format = env.choice(
+    "TESSERA_LOG_FORMAT", ("text", "json"), "text" if TESSERA_EMBEDDED else "json"
+)
+_log_level = env.choice(
+    "TESSERA_LOG_LEVEL", ("info", "warning", "error"), "warning" if TESSERA_EMBEDDED else "info"
+).upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "plain": {
-            "class": "foundation.web.logs.WithoutEntityIds",
-            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
-        }
+        "text": {"class": "foundation.web.logs.TextLines"},
+        "json": {"class": "foundation.web.logs.JsonLines"},
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
+    "root": {"handlers": ["stderr"], "level": "ERROR" if _log_level == "ERROR" else "WARNING"},
     "loggers": {
+        "foundation": {"level": _log_level},
+        "tessera_site": {"level": _log_level},
         # A refusal is the caller's to read, and a busy queue is not a fault.
         "django.request": {"filters": [lambda record: getattr(record, "status_code", 500) == 500]},
         "waitress.queue": {"level": "ERROR"},

@@ -1,10 +1,11 @@
-"""Keeps one worker process alive beside the embedded server."""
+"""Keeps a server's other processes alive: more web processes, and the embedded worker."""
 
 import logging
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from django.conf import settings
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from foundation.errors import FailedPrecondition
 from foundation.jobs.models import Worker
+from tessera_site.lifetime import Stop
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +22,7 @@ RESTART_SECONDS = 1.0
 
 
 @contextmanager
-def embedded_worker() -> Iterator[None]:
+def embedded_worker(stop: Stop) -> Iterator[None]:
     # The worker takes over every running job when it starts, which is only right if it is alone.
     lock = FileLock(settings.TESSERA_DATA_DIR / "serve.lock")
     try:
@@ -31,29 +33,59 @@ def embedded_worker() -> Iterator[None]:
             f"Another server is using {settings.TESSERA_DATA_DIR}. Stop it, or set "
             "TESSERA_DATA_DIR to another folder.",
         ) from None
-    Worker.objects.all().delete()
-    stopping = threading.Event()
-    supervisor = threading.Thread(target=_supervise, args=(stopping,), daemon=True)
+    _forget_the_worker()
+    try:
+        with child(["worker"], stop, after_each=_forget_the_worker):
+            yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def child(
+    arguments: Sequence[str],
+    stop: Stop,
+    *,
+    descriptors: Sequence[int] = (),
+    after_each: Callable[[], None] = lambda: None,
+) -> Iterator[None]:
+    """Runs `tessera_site.child`, again whenever it dies, until the server stops."""
+    # -P keeps a folder named like one of our packages, in the working directory, off the path.
+    command = [sys.executable, "-P", "-m", "tessera_site.child", *arguments]
+
+    def supervise() -> None:
+        while not stop.is_requested:
+            status = _run(command, descriptors, stop)
+            after_each()
+            if not stop.is_requested:
+                role = arguments[0]
+                logger.error("A %s process ended with status %d. Starting another.", role, status)
+                time.sleep(RESTART_SECONDS)
+
+    supervisor = threading.Thread(target=supervise, daemon=True)
     supervisor.start()
     try:
         yield
     finally:
-        stopping.set()
+        if not stop.is_requested:
+            stop.request(within=0)
         supervisor.join()
-        lock.release()
 
 
-def _supervise(stopping: threading.Event) -> None:
-    # -P keeps a folder named like one of our packages, in the working directory, off the path.
-    command = [sys.executable, "-P", "-m", "tessera_site.worker"]
-    while not stopping.is_set():
-        # In a session of its own, Ctrl-C passes it by; leaving this block closes its pipe.
-        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as child:
-            while child.poll() is None and not stopping.wait(0.1):
-                pass
-        with suppress(DatabaseError):
-            Worker.objects.all().delete()
-        connection.close()
-        if not stopping.is_set():
-            logger.error("The worker ended with status %d. Starting another.", child.returncode)
-            stopping.wait(RESTART_SECONDS)
+def _run(command: Sequence[str], descriptors: Sequence[int], stop: Stop) -> int:
+    # In a session of its own, Ctrl-C passes it by; leaving this block closes its pipe.
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, pass_fds=descriptors, start_new_session=True
+    ) as process:
+        while process.poll() is None and not stop.is_requested:
+            time.sleep(0.05)
+        process.terminate()
+        while process.poll() is None and not stop.is_due:
+            time.sleep(0.02)
+    return process.returncode
+
+
+def _forget_the_worker() -> None:
+    with suppress(DatabaseError):
+        Worker.objects.all().delete()
+    connection.close()

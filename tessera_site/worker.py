@@ -1,54 +1,75 @@
-"""A Celery worker with its relay. Run as a module, it is the embedded server's child."""
+"""A worker process: Celery to receive messages, a crew to run the jobs, and a relay."""
 
+import logging
 import os
 import socket
-import sys
 import threading
-import warnings
+import time
+from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import NoReturn
 
-from celery.exceptions import SecurityWarning
-from celery.signals import worker_ready
+from django.conf import settings
+from django.db import Error, connection
 
-from tessera_site.startup import set_up_django
+from foundation.jobs import runner
+from foundation.jobs.crew import Crew
+from foundation.jobs.relay import Relay, deliver
+from tessera_site.celery import app
+from tessera_site.lifetime import Stop
+from tessera_site.operations.probes import broker_fault
+
+logger = logging.getLogger(__name__)
+
+EXIT_CELERY_ENDED = 5
 
 
-def run_worker() -> None:
-    from foundation.jobs.relay import relay_forever
-    from foundation.jobs.tasks import run_job
-    from tessera_site.celery import app
-
+def run_worker(stop: Stop) -> NoReturn:
     # Loaded before the worker says that it is ready, so that no job has to wait for them.
     import_module("evaluations.running")
     import_module("foundation.datasets.building")
+    logging.captureWarnings(True)
 
+    crew = Crew(settings.TESSERA_WORKER_THREADS)
+    relay, consumer = _start(crew)
+    while consumer.is_alive() and not stop.is_requested:
+        time.sleep(0.05)
+    status = 0 if stop.is_requested else EXIT_CELERY_ENDED
+    stop.request(within=settings.TESSERA_SHUTDOWN_SECONDS)
+
+    logger.info("The worker is stopping.")
+    crew.close()
+    connection.close()  # It has been idle since start-up.
+    with suppress(Error):  # Its row and its heartbeats go stale by themselves.
+        relay.stop()
+    while not (crew.is_idle or stop.is_due):
+        time.sleep(0.02)
+    with suppress(Error):
+        runner.hand_back_all()
+    connection.close()
+    os._exit(status)  # A thread in the middle of a kernel cannot be asked to stop.
+
+
+def _start(crew: Crew) -> tuple[Relay, threading.Thread]:
     app.set_default()  # Threads other than this one would otherwise get an app of their own.
+
+    @app.task(name="tessera.run_job")  # type: ignore[untyped-decorator]
+    def run_job(job_id: int) -> None:
+        deliver(job_id, crew)
+
     name = f"{socket.gethostname()}:{os.getpid()}"
+    relay = Relay(name, crew, publish=run_job.delay, broker_answers=lambda: not broker_fault())
 
-    def start_relay(**_: Any) -> None:
-        threading.Thread(target=relay_forever, args=(name, run_job.delay), daemon=True).start()
+    def on_ready(_: object) -> None:
+        relay.start()
+        logger.info("The worker is ready.", extra={"facts": {"threads": crew.free}})
 
-    worker_ready.connect(start_relay, weak=False)
-    app.Worker(quiet=True, without_mingle=True, without_gossip=True, without_heartbeat=True).start()
-
-
-def _exit_with_parent() -> None:
-    """Standard input is a pipe from the server, which closes however the server ends."""
-    sys.stdin.buffer.read()
-    os._exit(0)
-
-
-def _run_embedded() -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    set_up_django()
-    from foundation.jobs.relay import start_afresh
-
-    # Celery's advice for root is to pass --uid, which this worker's user has no way to do.
-    warnings.filterwarnings("ignore", category=SecurityWarning)
-    start_afresh()
-    run_worker()
-
-
-if __name__ == "__main__":
-    _run_embedded()
+    controller = app.WorkController(
+        ready_callback=on_ready,
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=True,
+    )
+    consumer = threading.Thread(target=controller.start, name="celery", daemon=True)
+    consumer.start()
+    return relay, consumer

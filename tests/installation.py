@@ -15,14 +15,14 @@ from tests.client import Api
 class Installation:
     """A data folder, and the command pointed at it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **variables):
         self.folder = folder
         self.environment = {
             **os.environ,
             "TESSERA_DATA_DIR": str(folder),
             "DATABASE_URL": "",
             "TESSERA_URL": "",
-        }
+        } | variables
 
     def start(self, *arguments, stderr=subprocess.PIPE, **variables):
         return subprocess.Popen(

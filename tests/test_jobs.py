@@ -110,11 +110,11 @@ def test_progress_shows_while_the_job_runs(job_doing):
 
 def test_a_message_is_sent_once_and_again_if_it_seems_lost(job_doing, time_machine):
     subject, sent = job_doing(succeed), []
-    relay.dispatch(sent.append)
-    relay.dispatch(sent.append)
+    relay.dispatch(sent.append, room=4)
+    relay.dispatch(sent.append, room=4)
     assert sent == [subject.job_id]
     time_machine.move_to(timezone.now() + 2 * queue.PRESUMED_LOST_AFTER)
-    relay.dispatch(sent.append)
+    relay.dispatch(sent.append, room=4)
     assert sent == [subject.job_id] * 2
 
 

@@ -19,11 +19,15 @@ class Job(models.Model):
     subject_id = models.CharField(max_length=32)
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
     attempts = models.PositiveSmallIntegerField(default=0)
+    # Those that a shutdown or an outage ended, which say nothing against the job.
+    excused_attempts = models.PositiveSmallIntegerField(default=0)
     progress = models.FloatField(default=0.0)
     created_at = models.DateTimeField(default=timezone.now)
     deadline = models.DateTimeField()
+    not_before = models.DateTimeField(null=True)
     dispatched_at = models.DateTimeField(null=True)
     heartbeat_at = models.DateTimeField(null=True)
+    request_id = models.CharField(max_length=36, blank=True)  # For the log.
 
     def __str__(self) -> str:
         return f"job {self.pk} for {self.subject_id}"

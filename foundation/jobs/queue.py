@@ -1,20 +1,27 @@
 """The life of a job's row. Every change is conditional, so racing processes agree."""
 
+import logging
 from datetime import timedelta
 from typing import Any
 
 from django.apps import apps
+from django.conf import settings
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from foundation.jobs import tracing
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.models import Job, JobSubject
 
+logger = logging.getLogger(__name__)
+
 DEADLINE = timedelta(hours=6)
 MAX_ATTEMPTS = 3
-PRESUMED_DEAD_AFTER = timedelta(seconds=60)
-PRESUMED_LOST_AFTER = timedelta(seconds=60)
+PRESUMED_DEAD_AFTER = timedelta(seconds=settings.TESSERA_WORKER_TIMEOUT_SECONDS)
+PRESUMED_LOST_AFTER = timedelta(seconds=3)
+# The pauses between attempts during an outage: about a quarter of an hour in all.
+OUTAGE_PAUSES = [timedelta(seconds=min(2**doublings, 30)) for doublings in range(35)]
 
 
 def enqueue(subject: JobSubject, handler: str) -> None:
@@ -24,6 +31,7 @@ def enqueue(subject: JobSubject, handler: str) -> None:
         subject_type=subject._meta.label,
         subject_id=subject.id,
         deadline=timezone.now() + DEADLINE,
+        request_id=tracing.current().get("request_id", ""),
     )
     subject.save(update_fields=["job"])
 
@@ -38,9 +46,15 @@ def as_read(job: Job) -> QuerySet[Job]:
     return Job.objects.filter(pk=job.pk, state=job.state, attempts=job.attempts)
 
 
-def due_for_dispatch() -> QuerySet[Job]:
-    lost = Q(dispatched_at__lt=timezone.now() - PRESUMED_LOST_AFTER)
-    return Job.objects.filter(Q(dispatched_at=None) | lost, state=Job.State.QUEUED).order_by("pk")
+def waiting() -> QuerySet[Job]:
+    """The jobs that could start now, oldest first."""
+    now = timezone.now()
+    queued = Job.objects.filter(state=Job.State.QUEUED, deadline__gt=now)
+    return queued.exclude(not_before__gt=now).order_by("pk")
+
+
+def message_on_its_way() -> Q:
+    return Q(dispatched_at__gte=timezone.now() - PRESUMED_LOST_AFTER)
 
 
 @transaction.atomic
@@ -60,8 +74,25 @@ def fail(job: Job, failure: JobFailure) -> None:
 
 def retry(job: Job, *, or_else: JobFailure) -> None:
     """The cap keeps a job that kills its worker from doing so for ever."""
-    if job.attempts < MAX_ATTEMPTS:
+    if job.attempts - job.excused_attempts < MAX_ATTEMPTS:
         as_read(job).update(state=Job.State.QUEUED, dispatched_at=None)
+    else:
+        fail(job, or_else)
+
+
+def hand_back(job: Job, *, pause: timedelta = timedelta(0)) -> None:
+    """Queues the job again without counting this attempt against it."""
+    as_read(job).update(
+        state=Job.State.QUEUED,
+        dispatched_at=None,
+        not_before=timezone.now() + pause,
+        excused_attempts=F("excused_attempts") + 1,
+    )
+
+
+def outlast_outage(job: Job, *, or_else: JobFailure) -> None:
+    if job.excused_attempts < len(OUTAGE_PAUSES):
+        hand_back(job, pause=OUTAGE_PAUSES[job.excused_attempts])
     else:
         fail(job, or_else)
 
@@ -73,6 +104,8 @@ def recover_abandoned(*, silent_for: timedelta = PRESUMED_DEAD_AFTER) -> None:
     )
     last_heard = timezone.now() - silent_for
     for job in Job.objects.filter(state=Job.State.RUNNING, heartbeat_at__lte=last_heard):
+        with tracing.of_job(job):
+            logger.warning("Attempt %d at %s lost its worker.", job.attempts, job)
         retry(job, or_else=crashed)
 
 

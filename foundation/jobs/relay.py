@@ -1,6 +1,7 @@
-"""A thread in each worker that turns queued rows into messages, and tends the other rows."""
+"""Threads in each worker that turn queued rows into messages, and tend the other rows."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -9,48 +10,101 @@ from django.db import connection
 from django.dispatch import Signal
 from django.utils import timezone
 
-from foundation.jobs import queue
+from foundation.jobs import queue, runner
+from foundation.jobs.crew import Crew
 from foundation.jobs.models import Job, Worker
+from foundation.jobs.outages import harmless_text
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.03
-UPKEEP_SECONDS = 5.0
-READY_WINDOW = timedelta(seconds=30)
+UPKEEP_SECONDS = min(5.0, runner.HEARTBEAT_SECONDS)
+READY_WINDOW = queue.PRESUMED_DEAD_AFTER / 2
 
 # Sent every few seconds by each worker, for apps that have periodic jobs to queue.
 upkeep = Signal()
 
 
-def relay_forever(worker_name: str, publish: Callable[[int], object]) -> None:
-    next_upkeep = 0.0
-    while True:
-        try:
-            if time.monotonic() >= next_upkeep:
-                keep_up(worker_name)
-                next_upkeep = time.monotonic() + UPKEEP_SECONDS
-            dispatch(publish)
-            time.sleep(POLL_SECONDS)
-        except Exception:
-            # The rows are still there when the database or the broker comes back.
-            logger.exception("Could not relay jobs. Trying again shortly.")
-            connection.close()
-            time.sleep(UPKEEP_SECONDS)
+class Relay:
+    def __init__(
+        self,
+        name: str,
+        crew: Crew,
+        *,
+        publish: Callable[[int], object],
+        broker_answers: Callable[[], bool],
+    ) -> None:
+        self._name, self._crew = name, crew
+        self._publish, self._broker_answers = publish, broker_answers
+        self._stopped = threading.Event()
+        self._signing = threading.Lock()
+        self._in_touch_since: float | None = None
+
+    def start(self) -> None:
+        # Apart, so that a broker that hangs holds up neither the deadlines nor the recoveries.
+        for step, pause in (
+            (lambda: dispatch(self._publish, room=self._crew.free), POLL_SECONDS),
+            (self._report_for_duty, UPKEEP_SECONDS),
+            (self.keep_up, UPKEEP_SECONDS),
+        ):
+            threading.Thread(target=self._repeat, args=(step, pause), daemon=True).start()
+
+    def stop(self) -> None:
+        with self._signing:
+            self._stopped.set()
+            Worker.objects.filter(name=self._name).delete()
+
+    def keep_up(self) -> None:
+        since, self._in_touch_since = self._in_touch_since, None
+        Worker.objects.filter(seen_at__lt=timezone.now() - READY_WINDOW).delete()
+        since = since or time.monotonic()
+        # After an outage of the database every heartbeat is stale, those of the living too.
+        if time.monotonic() - since > 2 * runner.HEARTBEAT_SECONDS:
+            queue.recover_abandoned()
+        queue.expire_overdue()
+        self._in_touch_since = since
+        upkeep.send(Worker)
+
+    def _report_for_duty(self) -> None:
+        can_work = self._broker_answers()
+        with self._signing:
+            if can_work and not self._stopped.is_set():
+                Worker.objects.update_or_create(
+                    name=self._name, defaults={"seen_at": timezone.now()}
+                )
+            else:
+                Worker.objects.filter(name=self._name).delete()
+
+    def _repeat(self, step: Callable[[], None], pause: float) -> None:
+        while not self._stopped.is_set():
+            try:
+                step()
+                self._stopped.wait(pause)
+            except Exception as error:
+                # The rows are still there when the database or the broker comes back.
+                facts = {"error": harmless_text(error)}
+                logger.error("Could not relay jobs. Trying again shortly.", extra={"facts": facts})
+                connection.close()
+                self._stopped.wait(UPKEEP_SECONDS)
 
 
-def dispatch(publish: Callable[[int], object]) -> None:
-    for job_id in queue.due_for_dispatch().values_list("pk", flat=True):
-        if queue.due_for_dispatch().filter(pk=job_id).update(dispatched_at=timezone.now()):
+def dispatch(publish: Callable[[int], object], *, room: int) -> None:
+    """Sends only as many messages as there are free threads, so a backlog stays in the rows."""
+    if not room:
+        return
+    for job_id in queue.waiting().values_list("pk", flat=True)[:room]:
+        unsent = queue.waiting().filter(pk=job_id).exclude(queue.message_on_its_way())
+        if unsent.exists() and unsent.update(dispatched_at=timezone.now()):
             publish(job_id)
 
 
-def keep_up(worker_name: str) -> None:
-    now = timezone.now()
-    Worker.objects.update_or_create(name=worker_name, defaults={"seen_at": now})
-    Worker.objects.filter(seen_at__lt=now - READY_WINDOW).delete()
-    queue.recover_abandoned()
-    queue.expire_overdue()
-    upkeep.send(Worker)
+def deliver(job_id: int, crew: Crew) -> None:
+    """A worker with no free thread leaves the job to be sent again."""
+    if not crew.offer(job_id):
+        try:
+            queue.waiting().filter(pk=job_id).update(dispatched_at=None)
+        finally:
+            connection.close()
 
 
 def start_afresh() -> None:
@@ -60,5 +114,5 @@ def start_afresh() -> None:
     Job.objects.filter(state=Job.State.QUEUED).update(dispatched_at=None)
 
 
-def jobs_can_run() -> bool:
-    return Worker.objects.filter(seen_at__gte=timezone.now() - READY_WINDOW).exists()
+def ready_workers() -> int:
+    return Worker.objects.filter(seen_at__gte=timezone.now() - READY_WINDOW).count()

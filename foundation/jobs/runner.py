@@ -6,20 +6,26 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from django.db import DatabaseError, connection, transaction
+from django.db import Error, connection, transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from foundation.jobs import queue
+from foundation.jobs import queue, tracing
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.models import Job, JobSubject
+from foundation.jobs.outages import DISK_FULL, outage_behind
 from foundation.tables.violations import UnusableFile
 
 logger = logging.getLogger(__name__)
 
-HEARTBEAT_SECONDS = 10.0
+HEARTBEAT_SECONDS = queue.PRESUMED_DEAD_AFTER.total_seconds() / 6
+RECORDING_PATIENCE_SECONDS = 900
+
+# The attempts that this process is running, those that one job runs for another included.
+_held: dict[tuple[int, int], Job] = {}
 
 
 class Superseded(Exception):
@@ -57,23 +63,68 @@ def run(job_id: int) -> None:
     job = queue.claim(job_id)
     if job is None:
         return
+    started = time.monotonic()
+    with tracing.of_job(job), _holding(job):
+        outcome = _attempt(job)
+        seconds = round(time.monotonic() - started, 3)
+        facts = {"handler": job.handler, "outcome": outcome, "seconds": seconds}
+        logger.info("Attempt %d at %s ended.", job.attempts, job, extra={"facts": facts})
+
+
+def _attempt(job: Job) -> str:
+    """Returns how it ended, for the log."""
     try:
-        with _heartbeat(job):
-            import_string(job.handler)(queue.subject_of(job).get(), Attempt(job))
+        import_string(job.handler)(queue.subject_of(job).get(), Attempt(job))
+        return "succeeded"
     except Superseded:
         logger.warning("Attempt %d at %s was superseded.", job.attempts, job)
-    except JobFailure as failure:
-        queue.fail(job, failure)
-    except UnusableFile as error:
-        queue.fail(job, JobFailure.of_file(error))
+        return "superseded"
     except KeyboardInterrupt:
         # Otherwise the next command would wait for this one's heartbeat to go stale.
         queue.retry(job, or_else=JobFailure("interrupted", "The job was interrupted."))
         raise
-    except Exception:
-        logger.exception("Attempt %d at %s raised an error.", job.attempts, job)
-        message = f"Tessera failed, not your input. The service log has the cause, under {job}."
-        queue.retry(job, or_else=JobFailure("internal_error", message))
+    except (JobFailure, UnusableFile) as error:
+        failure = JobFailure.of(error)
+        record = partial(queue.fail, job, failure)
+    except BaseException as error:
+        if not isinstance(error, Exception) and not _is_panic(error):
+            raise
+        if outage := outage_behind(error):
+            failure = JobFailure(outage.reason, outage.message)
+            record = partial(queue.outlast_outage, job, or_else=failure)
+            if outage.reason == DISK_FULL:  # Trying again would only fill it again.
+                record = partial(queue.fail, job, failure)
+        else:
+            logger.exception("Attempt %d at %s raised an error.", job.attempts, job)
+            message = f"Tessera failed, not your input. The service log has the cause, under {job}."
+            failure = JobFailure("internal_error", message)
+            record = partial(queue.retry, job, or_else=failure)
+    _once_the_database_answers(record)
+    return str(failure.record["reason"])
+
+
+def _is_panic(error: BaseException) -> bool:
+    """polars reports a fault of its own as a BaseException."""
+    return type(error).__name__ == "PanicException"
+
+
+def _once_the_database_answers(record: Callable[[], None]) -> None:
+    """Left unrecorded, the attempt would later pass for one that had killed its worker."""
+    give_up = time.monotonic() + RECORDING_PATIENCE_SECONDS
+    while True:
+        try:
+            return record()
+        except Error as error:
+            if connection.in_atomic_block or time.monotonic() > give_up or not outage_behind(error):
+                raise
+            connection.close()
+            time.sleep(1)
+
+
+def hand_back_all() -> None:
+    """For a process that is about to exit in the middle of its jobs."""
+    for job in list(_held.values()):
+        queue.hand_back(job)
 
 
 def finish(subject: JobSubject) -> None:
@@ -83,7 +134,8 @@ def finish(subject: JobSubject) -> None:
     unfinished = Job.objects.filter(pk=subject.job_id, state__in=Job.UNFINISHED)
     while job := unfinished.first():
         queue.expire_overdue()
-        if job.state == Job.State.QUEUED:
+        is_due = job.not_before is None or job.not_before <= timezone.now()
+        if job.state == Job.State.QUEUED and is_due:
             run(job.pk)
         else:
             time.sleep(0.05)
@@ -92,20 +144,22 @@ def finish(subject: JobSubject) -> None:
 
 
 @contextmanager
-def _heartbeat(job: Job) -> Iterator[None]:
+def _holding(job: Job) -> Iterator[None]:
     finished = threading.Event()
 
     def beat() -> None:
         while not finished.wait(HEARTBEAT_SECONDS):
             try:
                 queue.as_read(job).update(heartbeat_at=timezone.now())
-            except DatabaseError:
+            except Error:
                 logger.warning("Could not record a heartbeat for %s.", job)
             finally:
                 connection.close()
 
     threading.Thread(target=beat, name=f"heartbeat-{job.pk}", daemon=True).start()
+    _held[job.pk, job.attempts] = job
     try:
         yield
     finally:
+        _held.pop((job.pk, job.attempts), None)
         finished.set()

@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Iterator
+from http import HTTPStatus
 from itertools import islice
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.settings import api_settings
 
 from foundation.errors import Internal, InvalidArgument, Refusal, Unauthenticated
+from foundation.jobs.outages import outage_behind
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +31,26 @@ def envelope_of(refusal: Refusal) -> dict[str, Any]:
     return envelope(refusal.code, refusal.message, {"reason": refusal.reason, **refusal.facts})
 
 
+def error_response(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    """For code outside any view: the envelope under /v1, and a page elsewhere."""
+    status, headers = refusal.http_status, _headers_of(refusal)
+    if request.path.startswith("/v1"):
+        return JsonResponse(envelope_of(refusal), status=status, headers=headers)
+    # Rendered without the request, which may be what is broken.
+    context = {"title": HTTPStatus(status).phrase, "text": refusal.message}
+    return HttpResponse(render_to_string("message.html", context), status=status, headers=headers)
+
+
+def _headers_of(refusal: Refusal) -> dict[str, str]:
+    if isinstance(refusal, Unauthenticated):
+        return {"WWW-Authenticate": "Bearer"}
+    wait = refusal.facts.get("retry_after_seconds")
+    return {"Retry-After": str(wait)} if wait else {}
+
+
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response:
     if isinstance(error, Refusal):
-        challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
-        return Response(envelope_of(error), error.http_status, headers=challenge)
+        return Response(envelope_of(error), error.http_status, headers=_headers_of(error))
     if isinstance(error, exceptions.ValidationError):
         details = list(islice(_field_faults(error.detail, ""), MOST_DETAILS))
         first = details[0]
@@ -41,6 +61,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response:
         return Response(envelope_of(refusal), error.status_code)
     if isinstance(error, SuspiciousOperation):
         raise error  # Django answers these with a 400.
+    if outage := outage_behind(error):
+        return handle_exception(outage, context)
     logger.error("An API request raised an error.", exc_info=error)
     return Response(envelope_of(Internal()), Internal.http_status)
 

@@ -27,7 +27,10 @@ _ERROR = inline_serializer(
     {"code": serializers.CharField(), "message": serializers.CharField(), "details": _DETAIL},
 )
 _ENVELOPE = inline_serializer("ErrorEnvelope", {"error": _ERROR})
-REFUSED = {"4XX": OpenApiResponse(_ENVELOPE, "Refused, and nothing was changed.")}
+REFUSED = {
+    "4XX": OpenApiResponse(_ENVELOPE, "Refused, and nothing was changed."),
+    "503": OpenApiResponse(_ENVELOPE, "The database or the store is out. Send it again later."),
+}
 
 _IDEMPOTENCY_KEY = OpenApiParameter(
     idempotency.HEADER,

@@ -27,11 +27,14 @@ def worker() -> None:
     """Run jobs from the broker at CELERY_BROKER_URL."""
     from django.conf import settings
 
+    from tessera_site.lifetime import Stop
+    from tessera_site.operations.setup import check_worker
     from tessera_site.worker import run_worker
 
     if settings.TESSERA_EMBEDDED:
         raise BadInput("Set CELERY_BROKER_URL. Without a broker, `tessera serve` runs the jobs.")
-    run_worker()
+    check_worker()
+    run_worker(Stop())
 
 
 @click.command()

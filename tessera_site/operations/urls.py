@@ -1,15 +1,10 @@
-from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
-from django.views.decorators.http import require_safe
 
-from foundation.jobs.relay import jobs_can_run
+from tessera_site.operations import views
 
-
-@require_safe
-def health(request: HttpRequest) -> HttpResponse:
-    if jobs_can_run():
-        return JsonResponse({"status": "ok"})
-    return JsonResponse({"status": "no_worker"}, status=503)
-
-
-routes = [path("healthz", health)]
+routes = [
+    path("healthz", views.health),
+    path("livez", views.liveness),
+    path("readyz", views.readiness),
+    path("metrics", views.metrics),
+]

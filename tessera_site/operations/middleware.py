@@ -1,0 +1,80 @@
+import logging
+import re
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from django.db import Error
+from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from foundation.errors import RateLimited
+from foundation.jobs import tracing
+from foundation.jobs.outages import outage_behind
+from foundation.web.envelope import error_response
+from foundation.web.logs import route_of
+from tessera_site.operations import limits, tallies
+from tessera_site.operations.urls import routes
+
+logger = logging.getLogger(__name__)
+
+View = Callable[[HttpRequest], HttpResponse]
+
+REQUEST_ID = "X-Request-ID"
+# A proxy's id is kept if it is a UUID. Other text from a caller must not reach the log.
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+
+
+def answer_probes(get_response: View) -> View:
+    """Probes come over plain HTTP to a bare address, so they skip the host and HTTPS checks."""
+    probes = {f"/{route.pattern}": route.callback for route in routes}
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        response: HttpResponse = probes.get(request.path_info, get_response)(request)
+        if request.path_info in probes:
+            response["Content-Length"] = len(response.content)
+        return response
+
+    return respond
+
+
+def observe(get_response: View) -> View:
+    """Gives each request an id, a line in the log and a place in the metrics."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        started = time.perf_counter()
+        given = request.META.get("HTTP_X_REQUEST_ID", "")
+        request_id = given if _UUID.fullmatch(given) else uuid.uuid4().hex
+        with tracing.of(request_id=request_id):
+            response = get_response(request)
+            seconds = time.perf_counter() - started
+            route, method = route_of(request), tallies.known_method(request.method)
+            status = response.status_code
+            tallies.count(route, method, status, seconds)
+            facts = {"method": method, "route": route, "status": status}
+            logger.info("Answered.", extra={"facts": facts | {"seconds": round(seconds, 4)}})
+        response[REQUEST_ID] = request_id
+        return response
+
+    return respond
+
+
+class PageGuard(MiddlewareMixin):
+    """Gives pages the rate limits and the answer to an outage that the API has through DRF."""
+
+    def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        try:
+            if not request.path_info.startswith("/v1/"):
+                limits.admit_to_page(request)
+        except RateLimited as refusal:
+            return error_response(request, refusal)
+        except Error as error:
+            if response := self.process_exception(request, error):
+                return response
+            raise
+        return None
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        outage = outage_behind(error)
+        return error_response(request, outage) if outage else None
