@@ -25,7 +25,7 @@ class NewDeletion(forms.Form):
 
 @admin.register(Deletion)
 class DeletionAdmin(RecordAdmin):
-    columns = ("entity_type", "entity_count")
+    columns = ("entity_type", "entity_count", "warning")
 
     @action(
         "Delete entities",

@@ -50,6 +50,12 @@ class DeletionSerializer(BackgroundResource):
     entity_count = serializers.IntegerField()
     status = serializers.ChoiceField(Progress.values)
     needs_review = serializers.BooleanField()
+    warning = serializers.CharField(
+        required=False, help_text="Nothing in the environment has this entity type."
+    )
+    reapplies = serializers.ListField(
+        child=Text(), help_text="The deletions that it applies again, such as after a restore."
+    )
     files = ErasedFile(many=True)
     records = ErasedRecord(
         many=True, help_text="Builds, deliveries, artifacts, and bake-offs' spare uploads."
@@ -68,7 +74,6 @@ class Deletions(Collection):
         for deletion in records:
             deletion.files = [part for part in deletion.parts.all() if part.id_columns]
             deletion.records = [part for part in deletion.parts.all() if not part.id_columns]
-            deletion.needs_review = any(part.needs_review for part in deletion.parts.all())
 
     @writes(None, 202, role=Role.ADMIN)
     def delete_one(self, entity_type: str, entity_id: str) -> Deletion:

@@ -2,6 +2,7 @@
 
 from django.db import connection
 
+from foundation.entities import ledger
 from foundation.entities.models import Deletion, Progress
 from foundation.entities.turns import await_deletions
 from foundation.jobs.failures import JobFailure
@@ -12,6 +13,7 @@ from foundation.uploads.references import unreferenced
 
 
 def complete(deletion: Deletion, attempt: Attempt) -> None:
+    ledger.record(deletion)
     await_deletions(deletion.environment_id, before=deletion.turn)
     parts = list(deletion.parts.order_by("id"))
     for done, part in enumerate(parts):

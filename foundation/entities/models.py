@@ -26,6 +26,14 @@ class Deletion(JobSubject):
     status = models.CharField(
         max_length=16, choices=Progress, default=Progress.RUNNING, db_index=True
     )
+    # Set when its entity type looks like a slip.
+    warning = models.TextField(blank=True)
+    # The deletions in the ledger that it applies again, such as after a restore.
+    reapplies = models.JSONField(default=list)
+
+    @property
+    def needs_review(self) -> bool:
+        return bool(self.warning) or any(part.needs_review for part in self.parts.all())
 
     @property
     def applies_to(self) -> list[str]:
@@ -42,6 +50,8 @@ class Part(JobSubject):
         PURGED = "purged"
 
     id_prefix = "part"
+    # The subject of the part that finds the ids, in a deletion that has only their hashes.
+    SEARCH = "search"
 
     deletion = models.ForeignKey(Deletion, models.PROTECT, related_name="parts")
     subject_id = models.CharField(max_length=32, db_index=True)
@@ -64,6 +74,8 @@ class Tombstone(models.Model):
     environment = models.ForeignKey(Environment, models.PROTECT, related_name="+", db_index=False)
     entity_type = models.CharField(max_length=64)
     digest = models.CharField(max_length=32)
+    # The first to name the entity. Early tombstones did not record it.
+    deletion = models.ForeignKey(Deletion, models.PROTECT, null=True, related_name="+")
 
     class Meta:
         constraints = [

@@ -8,14 +8,19 @@ from typing import Any
 
 from django.db import transaction
 
+from foundation.entities.latecomers import is_reported, report_latecomer
 from foundation.entities.models import Change, Deletion, Part, Progress
 from foundation.entities.secrecy import tombstone_digests
 from foundation.entities.services import Reading, count_erasure, upload_erased
-from foundation.entities.tombstones import deleted_among, tombstones
+from foundation.entities.sifting import sift
+from foundation.entities.tombstones import deleted_among, deleted_digests, tombstones
 from foundation.entities.turns import Overtaken, in_its_turn
 from foundation.jobs.runner import Attempt
 from foundation.tables.cutting import Cut, IdColumn, cut_rows, distinct_ids
+from foundation.tables.cutting.outcome import UNSEARCHABLE_FILE, kept
 from foundation.tables.layout import Layout
+from foundation.tables.reader import read_in_parts
+from foundation.tables.violations import UnusableFile
 from foundation.uploads import storage
 from foundation.uploads.models import Upload
 from foundation.uploads.reading import bytes_of, limits_of
@@ -36,7 +41,7 @@ def erase_upload(part: Part, ids: list[str], attempt: Attempt) -> None:
             review_reason=cut.reason if cut.needs_review else "",
         )
 
-    _rewrite(upload, bytes_of(upload), _id_columns(part.id_columns), ids, part.deletion, record)
+    _rewrite(upload, bytes_of(upload), id_columns_of(part.id_columns), ids, part.deletion, record)
     upload_erased.send(Upload, upload=upload, attempt=attempt)
     attempt.succeed(status=Progress.COMPLETED)
 
@@ -48,24 +53,49 @@ def drop_deleted(
     if not tombstones(upload.environment_id, entity_type).exists():
         return
     _discard_retired(upload)
-    data, columns = bytes_of(upload), _id_columns([asdict(reading)])
+    data, columns = bytes_of(upload), id_columns_of([asdict(reading)])
     found = distinct_ids(
         data, file_format=upload.format, id_columns=columns, limits=limits_of(upload)
     )
     ids = deleted_among(found, upload.environment_id, entity_type)
+    is_searched = True
+    if is_reported(upload) or not _has_only_whole_rows(upload, data, columns[0]):
+        digests = deleted_digests(upload.environment_id, entity_type)
+        sifted = sift(data, digests, upload.environment_id, limits_of(upload))
+        ids, is_searched = sorted({*ids, *sifted.ids}), sifted.is_whole
     is_shared = upload.claims > 1
 
     def fence(cut: Cut) -> None:
         attempt.report_progress(0.0)
+        report_latecomer(upload, reading, entity_type, ids, cut)
         if cut.data is not None and is_shared:
             count_erasure(upload.environment_id)  # Others may be reading the file that goes.
 
     before = upload.fingerprint
     if ids:
         _rewrite(upload, data, columns, ids, None, fence)
+    elif not is_searched:
+        with transaction.atomic():
+            fence(kept(UNSEARCHABLE_FILE))
     if is_shared and upload.fingerprint != before:
         raise Overtaken
     upload_erased.send(Upload, upload=upload, attempt=attempt)
+
+
+def _has_only_whole_rows(upload: Upload, data: bytes, column: IdColumn) -> bool:
+    """Whether the mapping reads the file, and gives every row an owner."""
+    try:
+        read_in_parts(
+            data,
+            file_format=upload.format,
+            columns=column.columns,
+            limits=limits_of(upload),
+            consume=lambda table: table.entity_ids(column.name, allow_empty=True),
+            layout=column.layout,
+        )
+    except UnusableFile:
+        return False
+    return True
 
 
 def _rewrite(
@@ -122,7 +152,7 @@ def _discard_retired(upload: Upload) -> None:
         Upload.objects.filter(id=upload.id, retired_key=upload.retired_key).update(retired_key="")
 
 
-def _id_columns(readings: Sequence[dict[str, Any]]) -> list[IdColumn]:
+def id_columns_of(readings: Sequence[dict[str, Any]]) -> list[IdColumn]:
     return [
         IdColumn(each["name"], tuple(each["mapped"]), each["layout"] and Layout(**each["layout"]))
         for each in readings

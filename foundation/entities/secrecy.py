@@ -34,9 +34,14 @@ def decrypt(token: str) -> list[str]:
     return entity_ids
 
 
+def key_check() -> str:
+    """Tells one pseudonym key from another, and gives nothing of it away."""
+    return _key("check").hex()
+
+
 def check_key() -> None:
     """With another key, deleted entities would no longer be recognised in new uploads."""
-    digest = _key("check").hex()
+    digest = key_check()
     recorded, _ = KeyCheck.objects.get_or_create(pk=1, defaults={"digest": digest})
     if recorded.digest != digest:
         raise ImproperlyConfigured(

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -6,7 +6,8 @@ from django.db import transaction
 from django.db.models import F
 from django.dispatch import Signal
 
-from foundation.entities import secrecy
+from foundation.entities import ledger, secrecy
+from foundation.entities.entity_types import warning_for
 from foundation.entities.models import Deletion, Part, Progress, Tombstone
 from foundation.errors import FailedPrecondition, InvalidArgument
 from foundation.jobs.queue import enqueue
@@ -34,24 +35,43 @@ class Reading:
 def delete_entities(actor: Actor, *, entity_type: str, entity_ids: Sequence[str]) -> Deletion:
     actor.require(Role.ADMIN)
     ids = _as_files_spell_them(entity_ids)
+    digests = secrecy.tombstone_digests(actor.environment.id, ids)
     with transaction.atomic():
-        deletion = Deletion.objects.create(
-            environment=actor.environment,
-            entity_type=entity_type,
-            entity_count=len(ids),
-            encrypted_ids=secrecy.encrypt(ids),
-            turn=count_erasure(actor.environment.id),
-        )
-        Tombstone.objects.bulk_create(
-            (
-                Tombstone(environment=actor.environment, entity_type=entity_type, digest=digest)
-                for digest in secrecy.tombstone_digests(actor.environment.id, ids)
-            ),
-            ignore_conflicts=True,
-        )
-        entities_deleted.send(Deletion, deletion=deletion)
-        enqueue(deletion, "foundation.entities.completion.complete")
+        deletion = begin_deletion(actor.environment, entity_type, ids=ids, digests=digests)
+        if warning := warning_for(deletion):
+            deletion.warning = warning
+            deletion.save(update_fields=["warning"])
         actor.audit("entities.deleted", deletion.id)
+        # Its job makes sure of this, but no worker may be running.
+        transaction.on_commit(lambda: ledger.record(deletion), robust=True)
+    return deletion
+
+
+def begin_deletion(
+    environment: Environment,
+    entity_type: str,
+    *,
+    ids: list[str],
+    digests: Collection[str],
+    reapplies: Sequence[str] = (),
+) -> Deletion:
+    """Call it in a transaction. One that `reapplies` others has to find its ids first."""
+    deletion = Deletion.objects.create(
+        environment=environment,
+        entity_type=entity_type,
+        entity_count=len(digests),
+        encrypted_ids=secrecy.encrypt(ids),
+        turn=count_erasure(environment.id),
+        reapplies=list(reapplies),
+    )
+    of_deletion = {"environment": environment, "entity_type": entity_type, "deletion": deletion}
+    Tombstone.objects.bulk_create(
+        (Tombstone(digest=digest, **of_deletion) for digest in digests), ignore_conflicts=True
+    )
+    if reapplies:
+        add_part(deletion, Part.SEARCH, "foundation.entities.recovering.recover_ids")
+    entities_deleted.send(Deletion, deletion=deletion)
+    enqueue(deletion, "foundation.entities.completion.complete")
     return deletion
 
 

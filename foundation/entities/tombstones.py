@@ -18,8 +18,11 @@ def tombstones(environment_id: str, entity_type: str | None) -> QuerySet[Tombsto
 
 
 def deleted_among(ids: pl.Series, environment_id: str, entity_type: str | None) -> list[str]:
-    digests = set(tombstones(environment_id, entity_type).values_list("digest", flat=True))
-    return _hashing_to(digests, ids, environment_id)
+    return hashing_to(deleted_digests(environment_id, entity_type), ids, environment_id)
+
+
+def deleted_digests(environment_id: str, entity_type: str | None) -> set[str]:
+    return set(tombstones(environment_id, entity_type).values_list("digest", flat=True))
 
 
 def has_failed_part(subject_id: str) -> bool:
@@ -33,7 +36,7 @@ def with_overdue(ids: list[str], part: Part, present: pl.Series, entity_type: st
     return ids + deleted_among(present, part.environment_id, entity_type)
 
 
-def _hashing_to(digests: set[str], ids: pl.Series, environment_id: str) -> list[str]:
+def hashing_to(digests: set[str], ids: pl.Series, environment_id: str) -> list[str]:
     deleted: list[str] = []
     for part in ids.drop_nulls().unique().to_frame().iter_slices(_IDS_AT_ONCE):
         names = part.to_series().to_list()
@@ -48,7 +51,7 @@ def living_ids(
     """The column's ids. In a file that was kept, an erased row's is null and its cells unread."""
     ids = table.entity_ids(column, allow_empty=allow_empty).alias("entity")
     gone = (
-        _hashing_to(set(upload.kept_digests), ids, upload.environment_id)
+        hashing_to(set(upload.kept_digests), ids, upload.environment_id)
         if upload.kept_digests
         else []
     )

@@ -10,6 +10,7 @@ from django.db.models import Q
 from foundation.entities import secrecy
 from foundation.entities.models import Deletion, Part, Progress
 from foundation.jobs import queue
+from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt, Superseded, finish
 from foundation.projects.models import Environment
 
@@ -57,9 +58,19 @@ def in_its_turn(handler: Callable[[Part, list[str], Attempt], None]) -> Handler:
     @wraps(handler)
     def run(part: Part, attempt: Attempt) -> None:
         await_deletions(part.environment_id, before=part.deletion.turn)
-        handler(part, secrecy.decrypt(part.deletion.encrypted_ids), attempt)
+        handler(part, _ids_of(part.deletion), attempt)
 
     return run
+
+
+def _ids_of(deletion: Deletion) -> list[str]:
+    if deletion.reapplies:
+        search = deletion.parts.get(subject_id=Part.SEARCH)
+        finish(search)
+        if search.failure:
+            raise JobFailure("ids_not_recovered", "The search for the deleted entities failed.")
+        deletion.refresh_from_db()
+    return secrecy.decrypt(deletion.encrypted_ids)
 
 
 def await_deletions(environment_id: str, *, before: int) -> None:

@@ -1,3 +1,119 @@
+"""Commands that back an installation up, restore it, and apply later deletions to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import click
 
-COMMANDS: list[click.Command] = []
+from tessera_site.cli.local import OPERATOR, BadInput, exit_codes, local
+
+EXIT_INCOMPLETE = 1
+
+_NAME_THE_LEDGER = """\
+Anyone deleted since this backup is still in it. Say where the deletion ledger is:
+
+  --deletions PLACE      the data folder or s3:// address that was in use last, a copy of its
+                         ledger, or a later backup
+  --without-deletions    the ledger is lost, and you will repeat those deletions yourself"""
+
+
+@click.command()
+@click.argument("destination", type=click.Path(path_type=Path))
+@local
+def backup(destination: Path) -> None:
+    """Copy the database, the files and the generated keys to the new folder DESTINATION.
+
+    The server may keep running.
+    """
+    from tessera_site.backups.taking import take_backup
+
+    with _explained():
+        manifest = take_backup(destination, by=OPERATOR)
+    click.echo(f"Backed up the database and {len(manifest.stored_keys):,} files to {destination}.")
+    if not any(name.startswith("pseudonym") for name in manifest.checksums):
+        click.echo("It does not hold TESSERA_PSEUDONYM_KEY, which a restore needs.")
+    for key in manifest.missing:
+        click.echo(f"Already lost, so not in the backup: {key}", err=True)
+    if manifest.missing:
+        raise SystemExit(EXIT_INCOMPLETE)
+
+
+@click.command()
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option(
+    "--deletions",
+    metavar="PLACE",
+    help="Where the newest deletion ledger is: a data folder, an s3:// address or a later backup.",
+)
+@click.option("--without-deletions", is_flag=True, help="Bring back whoever was deleted since.")
+@exit_codes
+def restore(source: Path, deletions: str | None, without_deletions: bool) -> None:
+    """Fill an empty installation from the backup SOURCE, and apply later deletions again."""
+    from tessera_site.backups.keys import restore_keys
+    from tessera_site.backups.manifest import read_manifest, require_intact
+    from tessera_site.startup import set_up_django
+
+    manifest = read_manifest(source)
+    if bool(deletions) == without_deletions:
+        raise BadInput(_NAME_THE_LEDGER)
+    with _explained():
+        require_intact(source, manifest)
+        restore_keys(source)
+        set_up_django()
+        from tessera_site.backups import restoring
+
+        restoring.restore(source, manifest, ledger_at=deletions, by=OPERATOR)
+    click.echo(f"Restored the backup of {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC.")
+    click.echo(
+        "Keys, passwords and members are as they were then. Revoke again what you had since."
+    )
+    if without_deletions:
+        click.echo("Anyone deleted since is back. Delete them again before you serve.", err=True)
+    _apply_deletions()
+
+
+@click.command("reapply-deletions")
+@local
+def reapply_deletions() -> None:
+    """Apply each deletion in the ledger that the database lacks, or that failed."""
+    _apply_deletions()
+
+
+def _apply_deletions() -> None:
+    from tessera_site.backups.restoring import apply_deletions
+
+    applied = apply_deletions()
+    for deletion in applied:
+        environment, parts = deletion.environment, list(deletion.parts.all())
+        click.echo(
+            f"{environment.project.name} {environment.name}: deleted {deletion.entity_count:,} "
+            f"of the type {deletion.entity_type} again. Rows removed: "
+            f"{sum(part.rows_removed for part in parts):,} ({deletion.id}, {deletion.status})."
+        )
+        for part in parts:
+            if part.review_reason:
+                click.echo(f"  Review {part.subject_id}: {part.review_reason}")
+        if deletion.failure:
+            click.echo(f"  {deletion.failure['message']}", err=True)
+    if not applied:
+        click.echo("The ledger has no deletion to apply again.")
+    if any(deletion.failure for deletion in applied):
+        click.echo("Mend the cause, then run `tessera reapply-deletions`.", err=True)
+        raise SystemExit(EXIT_INCOMPLETE)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A full disk, a refusing bucket or a bad setting is the operator's to mend, and no bug."""
+    from botocore.exceptions import BotoCoreError, ClientError
+    from django.core.exceptions import ImproperlyConfigured
+    from django.db import OperationalError
+
+    try:
+        yield
+    except (OSError, BotoCoreError, ClientError, ImproperlyConfigured, OperationalError) as error:
+        raise BadInput(str(error)) from None
+
+
+COMMANDS: list[click.Command] = [backup, restore, reapply_deletions]

@@ -1,0 +1,31 @@
+"""Noticing a deletion whose entity type is a slip, and which would therefore delete nobody."""
+
+from django.apps import apps
+
+from foundation.entities.models import UNKNOWN_TYPE, Deletion
+from foundation.projects.models import ScopedRecord
+
+MOST_NAMED = 10
+
+
+def warning_for(deletion: Deletion) -> str:
+    """It is never refused: the entity's files may be yet to come."""
+    in_use = _types_in_use(deletion.environment_id)
+    others = sorted(in_use - {"", UNKNOWN_TYPE})
+    if deletion.entity_type in in_use or (not others and deletion.parts.exists()):
+        return ""
+    warning = f"Nothing in this environment has the entity type {deletion.entity_type!r}."
+    if not others:
+        return f"{warning} Check the environment, and that later files use this spelling."
+    names = ", ".join(map(repr, others[:MOST_NAMED]))
+    return f"{warning} Files of {names} were left alone. If you meant one of those, delete again."
+
+
+def _types_in_use(environment_id: str) -> set[str]:
+    found: set[str] = set()
+    for model in apps.get_models():
+        names = {field.name for field in model._meta.local_fields}
+        if issubclass(model, ScopedRecord) and model is not Deletion and "entity_type" in names:
+            records = model._default_manager.filter(environment=environment_id)
+            found.update(records.values_list("entity_type", flat=True).distinct())  # type: ignore[misc]
+    return found

@@ -1,0 +1,85 @@
+"""Applies again the deletions that the ledger has and the database has not seen through."""
+
+import logging
+import time
+from collections import defaultdict
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+
+from foundation.entities import ledger
+from foundation.entities.models import Deletion, Progress
+from foundation.entities.services import begin_deletion
+from foundation.errors import Refusal
+from foundation.jobs.relay import upkeep
+from foundation.projects.access import Actor
+from foundation.projects.models import Environment
+
+logger = logging.getLogger(__name__)
+
+CHECK_SECONDS = 600.0
+_next_check = 0.0
+
+
+def reapply_deletions(*, even_if_tried: bool = False) -> list[Deletion]:
+    """Starts one deletion for each environment and entity type, so each file is read once.
+
+    A deletion that failed is owed too. Unless `even_if_tried`, each is applied again only once.
+    """
+    recorded: dict[str, set[str]] = defaultdict(set)
+    for environment_id, deletion_id in ledger.listed():
+        recorded[environment_id].add(deletion_id)
+    started = []
+    # An environment that was made after the backup is gone, with everything in it.
+    for environment in Environment.objects.filter(id__in=recorded).order_by("id"):
+        if recorded[environment.id] - _settled(environment, even_if_tried):
+            started += _reapply(environment, recorded[environment.id], even_if_tried)
+    return started
+
+
+@receiver(upkeep)
+def catch_up(**_: Any) -> None:
+    """As each worker starts, and now and then: the database may have been restored by any tool."""
+    global _next_check
+    if time.monotonic() < _next_check:
+        return
+    try:
+        for deletion in reapply_deletions():
+            logger.warning("%s applies again what the deletion ledger holds.", deletion.id)
+    except Refusal as refusal:
+        logger.error("Deleted entities may be back. %s", refusal.message)
+    _next_check = time.monotonic() + CHECK_SECONDS
+
+
+def _settled(environment: Environment, even_if_tried: bool) -> set[str]:
+    settled = set()
+    known = Deletion.objects.filter(environment=environment)
+    for deletion_id, status, reapplies in known.values_list("id", "status", "reapplies"):
+        if status != Progress.FAILED:
+            settled.add(deletion_id)
+        if status != Progress.FAILED or not even_if_tried:
+            settled.update(reapplies)
+    return settled
+
+
+@transaction.atomic
+def _reapply(environment: Environment, recorded: set[str], even_if_tried: bool) -> list[Deletion]:
+    # Workers that start together take turns here, and only the first finds anything owed.
+    Environment.objects.select_for_update(no_key=True).get(id=environment.id)
+    by_type = defaultdict(list)
+    for deletion_id in sorted(recorded - _settled(environment, even_if_tried)):
+        entry = ledger.read(environment.id, deletion_id)
+        by_type[entry.entity_type].append(entry)
+    started = []
+    for entity_type, entries in by_type.items():
+        deletion = begin_deletion(
+            environment,
+            entity_type,
+            ids=[],
+            digests={digest for entry in entries for digest in entry.digests},
+            reapplies=[entry.deletion_id for entry in entries],
+        )
+        Actor.automatic(environment).audit("entities.deleted_again", deletion.id)
+        started.append(deletion)
+    return started
