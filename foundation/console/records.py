@@ -14,6 +14,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html
+from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
 from foundation.console import values
@@ -200,7 +201,7 @@ class RecordAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         many = [each for each in self.own_actions.values() if each.is_for_many]
         return {each.name: (ask, each.name, each.title) for each in many}
 
-    def action_checkbox(self, obj: models.Model) -> str:
+    def action_checkbox(self, obj: models.Model) -> SafeString:
         return format_html(
             '<input type="checkbox" name="{}" value="{}" class="action-select" aria-label="{}">',
             ACTION_CHECKBOX_NAME,

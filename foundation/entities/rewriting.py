@@ -90,7 +90,7 @@ def _has_only_whole_rows(upload: Upload, data: bytes, column: IdColumn) -> bool:
             file_format=upload.format,
             columns=column.columns,
             limits=limits_of(upload),
-            consume=lambda table: table.entity_ids(column.name, allow_empty=True),
+            consume=lambda table: None,
             layout=column.layout,
         )
     except UnusableFile:

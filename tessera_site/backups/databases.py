@@ -63,7 +63,7 @@ def _run(program: str, *arguments: str) -> None:
     given = connection.get_connection_params()
     # In the environment, since any user of the machine can read a command's arguments.
     password = {"PGPASSWORD": given.pop("password")} if "password" in given else {}
-    address = make_conninfo(**{k: v for k, v in given.items() if isinstance(v, str | int)})
+    address = make_conninfo("", **{k: v for k, v in given.items() if isinstance(v, str | int)})
     command = [program, "--no-password", f"--dbname={address}", *arguments]
     result = subprocess.run(command, env=os.environ | password, capture_output=True, text=True)
     if result.returncode:

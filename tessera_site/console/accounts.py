@@ -1,6 +1,7 @@
 """Users and their sign-ins, whose models belong to libraries."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from axes.models import AccessAttempt, AccessFailureLog, AccessLog
 from axes.utils import reset
@@ -85,7 +86,7 @@ class UserAdmin(RecordAdmin):
 
 @admin.register(AccessLog, AccessFailureLog)
 class SignInAdmin(RecordAdmin):
-    columns = ("username", "ip_address", "attempt_time")
+    columns: ClassVar[Sequence[str]] = ("username", "ip_address", "attempt_time")
     # These repeat whatever the request held, and a one-time link's path is a secret.
     hidden = ("get_data", "post_data", "path_info", "http_accept", "session_hash")
     list_filter = ("attempt_time",)
