@@ -43,6 +43,14 @@ def real_forecasts(_rng: Generator, skill: float) -> Population:
     return one_target_each(_spend(), new, _forecast("bgnbd", 5))
 
 
+def real_rankings(rng: Generator, skill: float) -> Population:
+    """The two repurchase scores as rankings of spend, with `new` blurred or given foresight."""
+    hint = (skill - 0.5) * np.minimum(_spend(), _ORDINARY_SPEND) / _ORDINARY_SPEND
+    blur = 0.05 * rng.normal(size=len(hint))
+    new = _column("gbdt", "score") + hint + blur
+    return one_target_each(_spend(), new, _column("bgnbd", "score"))
+
+
 def capped(rng: Generator, skill: float) -> Population:
     return capped_forecasts(rng, skill, _spend())
 

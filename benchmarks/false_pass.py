@@ -19,9 +19,12 @@ from benchmarks.worlds import Population
 from metrics_core import grade
 from metrics_core.banding import BandingPolicy
 from metrics_core.decisions import decide
+from metrics_core.money import ValueModel
+from metrics_core.registry import NET_VALUE
 from metrics_core.results import Difference
 
 MOST_FALSE_PASSES = 0.035
+MONEY = ValueModel(value_per_positive=40, cost_per_contact=2)
 
 
 def compare(
@@ -35,6 +38,7 @@ def compare(
         task=scenario.task,
         metrics=[scenario.metric],
         policy=BandingPolicy(list_size=list_size),
+        value_model=MONEY if scenario.metric == NET_VALUE else None,
         resamples=resamples,
         seed=seed,
         threads=1,
@@ -50,6 +54,8 @@ def true_gain(scenario: Scenario, population: Population) -> float:
     difference = compare(scenario, population, list_size, resamples=1, seed=0)
     gain = (difference.ties_shared or difference).value
     assert gain is not None
+    if scenario.metric == NET_VALUE:  # a total, so it is scaled to the test set's list
+        gain *= scenario.n_entities / len(population.n_targets)
     return gain if difference.higher_is_better else -gain
 
 
@@ -61,13 +67,13 @@ def population_with_gain(scenario: Scenario, gain: float, seed: int) -> Populati
         population = scenario.world(np.random.default_rng(seed), skill)
         found = true_gain(scenario, population)
         low, high = (skill, high) if found < gain else (low, skill)
-    if abs(found - gain) > 0.02 * scenario.real_gain:
+    if abs(found - gain) > 0.02 * abs(scenario.real_gain):
         raise ValueError(f"{scenario.name}: no skill gives a gain of {gain}, only {found}.")
     return population
 
 
 def trials(scenario: Scenario, past_boundary: float, n: int, seed: int) -> Iterator[Difference]:
-    population = population_with_gain(scenario, past_boundary - scenario.tolerance, seed)
+    population = population_with_gain(scenario, scenario.gain(past_boundary), seed)
     draw_test_set = population.sampler(scenario.n_entities)
     rng = np.random.default_rng([seed, zlib.crc32(scenario.name.encode()), scenario.n_entities])
     for _ in range(n):
@@ -121,6 +127,8 @@ def main() -> int:
             missed = null.guarded > MOST_FALSE_PASSES
             misses += missed
             within = f" within {scenario.tolerance}" if scenario.tolerance else ""
+            if scenario.equivalence_at:
+                within = f" equivalent, at {scenario.equivalence_at * scenario.tolerance:+}"
             print(
                 f"| {scenario.name} | {scenario.n_entities:,} | `{scenario.metric}`{within} "
                 f"| **{null.guarded:.2%}**{' MISSED' * missed} | {null.plain:.1%} "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -22,10 +23,17 @@ class Scenario:
     tolerance: float = 0.0  # a non-inferiority margin; without one the rule is superiority
     list_size: int | None = None
     mishap: Callable[[Population], Population] | None = None  # befalls each test set
+    equivalence_at: Literal[-1, 1] | None = None  # makes the rule an equivalence, at this margin
 
     @property
     def kind(self) -> Kind:
+        if self.equivalence_at:
+            return "equivalence"
         return "non_inferiority" if self.tolerance else "superiority"
+
+    def gain(self, past_boundary: float) -> float:
+        """The true gain that lies this far on the passing side of the rule's boundary."""
+        return (past_boundary - self.tolerance) * (-1 if self.equivalence_at == 1 else 1)
 
     @property
     def task(self) -> Task:
@@ -114,6 +122,30 @@ def _no_forecast(name: str, mishap: Callable[[Population], Population]) -> Scena
     return Scenario(name, _shrunken(0.4, 10), 300, "rmse", 4, mishap=mishap)
 
 
+def _margins(
+    name: str, world: World, n_entities: int, metric: str, margin: float
+) -> list[Scenario]:
+    """Non-inferiority, and equivalence at either margin. Power is on scorers that are equal."""
+    rule = Scenario(name, world, n_entities, metric, margin, tolerance=margin)
+    return [rule, replace(rule, equivalence_at=-1), replace(rule, equivalence_at=1)]
+
+
+def _value(name: str, world: World, n_entities: int, real_gain: float, k: int = 10) -> Scenario:
+    return Scenario(f"Value: {name}", world, n_entities, f"value_capture@{k}pct", real_gain)
+
+
+def _whales(spread: float, whales: float) -> World:
+    return partial(worlds.missed_whales, spread=spread, whales=whales)
+
+
+def _ranked(spread: float) -> World:
+    return partial(worlds.ranked_spend, spread=spread)
+
+
+def _hidden(whales: float) -> World:
+    return partial(worlds.hidden_whales, whales=whales)
+
+
 _PURE_TOP = partial(worlds.pure_top, rate=0.2)
 _CLASS_OF_ONE = _rare_class(0.005, ignored=True)
 
@@ -172,6 +204,35 @@ SCENARIOS = (
     Scenario("CDNOW spend, capped forecasts", cdnow.capped, 10_000, "r2", 0.3),
     _gate("CDNOW spend, similar forecasts", cdnow.similar_forecasts),
     _gate("CDNOW spend, twin forecasts", cdnow.twin_forecasts),
+    # Money. A positive is worth 40, and the list is a tenth of the entities unless it is given.
+    Scenario("Money: list of 200", _alike(), 2000, "net_value@list", 1000),
+    Scenario(
+        "Money: list of 20", _alike(separation=0.7), 2000, "net_value@list", 240, list_size=20
+    ),
+    Scenario("Money: list of 10", _PURE_TOP, 500, "net_value@list", 20, 20, list_size=10),
+    Scenario("Money: ids follow outcomes", worlds.telling_ids, 2000, "net_value@list", 1000),
+    _value("ordinary rankings", _ranked(1.0), 1000, 0.3),
+    _value("ordinary rankings", _ranked(1.0), 10_000, 0.08),
+    _value("ordinary rankings, a list of 30", _ranked(1.0), 3000, 0.14, k=1),
+    _value("extreme tail", _ranked(2.0), 3000, 0.3),
+    _value("the largest 1% missed", _whales(1.0, 0.01), 300, 0.15),
+    _value("the largest 0.2% missed", _whales(1.5, 0.002), 300, 0.2),
+    _value("the largest 0.2% missed", _whales(1.5, 0.002), 1000, 0.2),
+    _value("the largest 0.03% missed", _whales(2.0, 0.0003), 3000, 0.2),
+    _value("the largest 0.03% missed", _whales(2.0, 0.0003), 10_000, 0.2),
+    _value("a tenth held by 1 in 200", _hidden(0.005), 1000, 0.2),
+    _value("CDNOW spend", cdnow.real_rankings, 1000, 0.15),
+    _value("CDNOW spend", cdnow.real_rankings, 10_000, 0.08),
+    # Rules with margins
+    *_margins("Margins: ordinary scorers", _alike(), 2000, "auc", 0.04),
+    *_margins("Margins: near-identical scorers", _alike(shared=0.95), 500, "auc", 0.03),
+    *_margins("Margins: erratic", _erratic(0.1, 1.2), 1000, "auc", 0.12),
+    *_margins("Margins: overconfident", worlds.overconfident, 1000, "brier", 0.03),
+    *_margins("Margins: list of 200", _alike(), 2000, "net_value@list", 1200),
+    *_margins("Margins: heavy tail", _shrunken(error=8), 1000, "mae", 2.5),
+    *_margins("Margins: wild errors", worlds.wild_errors, 1000, "rmse", 0.2),
+    *_margins("Margins: ranked spend", _ranked(1.0), 3000, "value_capture@10pct", 0.15),
+    *_margins("Margins: the largest missed", _whales(1.5, 0.002), 3000, "value_capture@10pct", 0.2),
     # Comparisons that mean nothing
     _list("The list holds everyone", _alike(), 1500, 2000, 0.02),
     Scenario("The comparator runs backwards", _alike(), 500, "auc", 0.07, mishap=_backwards),

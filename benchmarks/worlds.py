@@ -172,6 +172,29 @@ def shrunken_spend(rng: Generator, skill: float, *, spread: float, error: float)
     return one_target_each(y, skill * y, y + error * _noise(rng))
 
 
+def ranked_spend(rng: Generator, skill: float, *, spread: float) -> Population:
+    """Two ordinary rankings of spend, each by its logarithm and some noise."""
+    y = _spend(rng, spread)
+    size = np.log1p(y) / 4
+    return one_target_each(y, 4 * skill * size + _noise(rng), size + _noise(rng))
+
+
+def missed_whales(rng: Generator, skill: float, *, spread: float, whales: float) -> Population:
+    """`old` finds the few largest spenders and little else. `new` is blind to just those."""
+    y = _spend(rng, spread)
+    is_whale = y > np.quantile(y, 1 - whales)
+    new = np.where(is_whale, -9, 2 * skill * np.log1p(y)) + _noise(rng)
+    return one_target_each(y, new, 9 * is_whale + _noise(rng))
+
+
+def hidden_whales(rng: Generator, skill: float, *, whales: float) -> Population:
+    """Spend looks tame, but a few accounts, which only `old` finds, hold a tenth of it."""
+    y, is_whale = _spend(rng, 0.4), _outcomes(rng, whales)
+    y = np.where(is_whale, y.mean() / 9 / whales, y)
+    new = np.where(is_whale, -9, 4 * skill * (y > 0)) + _noise(rng)
+    return one_target_each(y, new, 9 * is_whale + (y > 0) + _noise(rng))
+
+
 def wild_errors(rng: Generator, skill: float, *, freedom: int = 4) -> Population:
     """The outcome has light tails, but the errors of `new` follow Student's t."""
     y = _noise(rng)

@@ -9,7 +9,6 @@ from metrics_core.registry import Metric
 from metrics_core.scopes import Scope
 
 _HEAVY_KURTOSIS = 30  # a bell curve has 3
-_HEAVY_AMOUNTS = 2  # their variance over their squared mean; an exponential tail has 1
 _TIMES_THAT_ADD_UP = 7
 
 
@@ -41,11 +40,9 @@ def _of_latest_targets(scope: Scope) -> Evidence:
 
 def _of_latest_amounts(scope: Scope) -> Evidence:
     """An entity counts by its share of the total, so one with nothing does not count."""
-    finds, with_value = scope.finds, count(scope.latest & (scope.targets.outcome > 0))
-    effective = finds.total / finds.typical if finds.total else 1.0
-    heaviness = min(max(with_value / effective - 1, 0.0) / _HEAVY_AMOUNTS, 1.0)
-    coverage = scope.support.n_entities / scope.targets.n_latest
-    return Evidence(coverage, with_value, effective, heaviness)
+    amounts = scope.targets.outcome[scope.latest]
+    effective = _effective_count(amounts / amounts.max()) if amounts.any() else 1.0
+    return Evidence(len(amounts) / scope.targets.n_latest, count(amounts > 0), effective)
 
 
 def _of_classes(scope: Scope) -> Evidence:

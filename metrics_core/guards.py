@@ -23,6 +23,8 @@ MIN_RESAMPLES = 200
 
 _SKEW = 1.5  # times the third moment over the second; a BCa interval comes to about 1.3
 _UNSEEN_MISSES = 3.4  # a sample shows none of this many expected misses 3.3% of the time
+_UNSEEN_AMOUNTS = 10  # as many misses, each about three times a large amount that the sample has
+_AMOUNTS_GROW = 0.25  # the power of the entities by which a large amount rises, as spend does
 _STRETCH, _HEAVY_STRETCH = 7, 23  # divided by the effective entities
 _BELL_KURTOSIS, _WILD_KURTOSIS = 3, 5  # a lucky sample of very wild errors can show as little as 5
 _WORST_ENTITIES = 10
@@ -64,6 +66,7 @@ class Comparison:
     def _reaches(self) -> tuple[Reach, Reach]:
         spread, evidence = self.spread, self.evidence
         stretch = (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
+        adds_amounts = isinstance(self.first, ListMeasure) and self.first.adds_amounts
         # The arm whose bad luck would move the difference down, and the one that would move it up.
         down, up = (self.first, self.second) if self.higher_is_better else (self.second, self.first)
 
@@ -74,7 +77,7 @@ class Comparison:
                 *self._unseen_misses(at_risk, seen),
                 losses=self._unseen_losses(at_risk, other),
                 stretch=stretch,
-                heaviness=evidence.heaviness,
+                tail_growth=_AMOUNTS_GROW if adds_amounts else evidence.heaviness / 2,
             )
 
         return (
@@ -100,7 +103,7 @@ class Comparison:
         So this matters only when two lists barely differ, or an arm looks nearly flawless.
         """
         if isinstance(arm, ListMeasure):
-            return _UNSEEN_MISSES * arm.one_hit, seen / 2
+            return (_UNSEEN_AMOUNTS if arm.adds_amounts else _UNSEEN_MISSES) * arm.one_hit, seen / 2
         if isinstance(arm, LossMeasure) or self.same_scores:
             return 0.0, 0.0
         own = arm.spread(self.resampler)
@@ -110,7 +113,7 @@ class Comparison:
     def _unseen_losses(self, arm: Measure, other: Measure) -> float:
         """What it would cost the arm to meet the large losses that the sample may lack."""
         if isinstance(arm, ListMeasure):
-            return self.evidence.heaviness * arm.largest_find
+            return arm.one_hit if arm.adds_amounts else 0.0
         if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
             return 0.0
         excess = arm.loss_by_entity - other.loss_by_entity

@@ -16,16 +16,16 @@ class Reach:
     misses_seen: float  # as much of that as resampling allows for already
     losses: float  # the cost of the large losses that the sample may lack
     stretch: float
-    heaviness: float
+    tail_growth: float  # in a heavy tail, the largest amounts rise with this power of the entities
 
     def at(self, growth: float = 1.0) -> float:
         """The distance with `growth` times the entities. Most guards fade faster than noise."""
         root = math.sqrt(growth)
         skewed = self.seen / root + self.skew / growth
-        unseen_misses = max(self.misses / growth - self.misses_seen / root, 0.0)
-        # In a heavy tail, more entities bring larger losses.
-        unseen_losses = self.losses / math.pow(growth, 1 - self.heaviness / 2)
-        return (1 + self.stretch / growth) * (math.hypot(skewed, unseen_misses) + unseen_losses)
+        fading = math.pow(growth, 1 - self.tail_growth)
+        unseen_misses = max(self.misses / fading - self.misses_seen / root, 0.0)
+        distance = math.hypot(skewed, unseen_misses) + self.losses / fading
+        return (1 + self.stretch / growth) * distance
 
 
 @dataclass(frozen=True)

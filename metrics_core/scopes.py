@@ -12,6 +12,8 @@ from metrics_core.resampling import Tally
 from metrics_core.results import ClassName, Support
 from metrics_core.targets import Targets
 
+_LARGE_AMOUNT = 5  # the fifth largest tells the size of a tail more steadily than the largest
+
 
 @dataclass(eq=False)
 class Scope:
@@ -81,11 +83,10 @@ class Scope:
     @cached_property
     def finds(self) -> "Findable":
         if self.is_binary:
-            return Findable(self.support.n_positive_entities or 0, typical=1.0, largest=0.0)
+            return Findable(self.support.n_positive_entities or 0, one_hit=1.0)
         amounts = self.targets.outcome[self.latest]
-        total = float(amounts.sum())
-        typical = float((amounts * (amounts / total)).sum()) if total else 0.0
-        return Findable(total, typical, largest=float(amounts.max()))
+        place = max(len(amounts) - _LARGE_AMOUNT, 0)
+        return Findable(float(amounts.sum()), one_hit=float(np.partition(amounts, place)[place]))
 
     @cached_property
     def deviations(self) -> Floats:
@@ -103,8 +104,7 @@ class Findable:
     """What lists can find on a scope: positives, or amounts."""
 
     total: float
-    typical: float  # the amount of the entity that a unit picked at random belongs to
-    largest: float  # 0 for positives, among which none stands out
+    one_hit: float  # one positive, or one large amount
 
 
 def _as_finds(outcomes: Flags | Floats) -> Finds:

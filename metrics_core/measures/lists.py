@@ -69,8 +69,8 @@ class Lists:
             span=rate.span,
             length=n_top,
             holds_everyone=n_top == len(self._ranking),
-            one_hit=rate.worth(scope.finds.typical),
-            largest_find=rate.worth(scope.finds.largest),
+            one_hit=rate.worth(scope.finds.one_hit),
+            adds_amounts=not scope.is_binary,
         )
         if not share_ties or self._ranking.ends_tie.all():
             return in_id_order

@@ -47,8 +47,8 @@ class Measure:
 class ListMeasure(Measure):
     length: int
     holds_everyone: bool
-    one_hit: float  # what one more positive on the list, or one typical amount, adds to the metric
-    largest_find: float  # the same for the largest amount; 0 where positives are counted
+    adds_amounts: bool
+    one_hit: float  # what one more positive on the list, or one large amount, adds to the metric
     ties_shared: "ListMeasure | None" = None  # the same with ties shared, if there are any
 
 
