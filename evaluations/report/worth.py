@@ -64,6 +64,7 @@ def _points(
         schema.Point(
             n_top=point.n_top,
             share=point.share,
+            is_list=point.is_list,
             value=estimate.value,
             ci95=estimate.ci95,
             withheld=point.estimate.withheld if isinstance(point.estimate, Difference) else None,

@@ -22,6 +22,7 @@ class Point(Block, kw_only=True):
 
     n_top: Count
     share: float
+    is_list: Annotated[bool, Meta(description="It is the protocol's own list.")] = False
     value: float
     ci95: Interval
     withheld: Withheld = None

@@ -2,10 +2,11 @@
 
 import math
 
-from evaluations.report.schema import Criterion
+from evaluations.report.schema import Criterion, Report
 from evaluations.report.wording import explain, figures, with_interval
-from evaluations.report.worth_schema import Point, SliceColumn, SwapSet
+from evaluations.report.worth_schema import LabelSlices, Point, SliceColumn, SwapSet, Worth
 from metrics_core.registry import find_metric
+from protocols.criteria import CHECKS
 
 FINDING_IS_NOT_KEEPING = (
     "Finding a churner is not the same as keeping one. Net value credits every positive on the "
@@ -76,6 +77,34 @@ def swap_sentence(swaps: SwapSet, reference: str, *, is_amount: bool) -> str:
     )
 
 
+def closest_rival(report: Report, worth: Worth) -> str | None:
+    """The reference whose list the model adds least to. Today's scores come before the checks."""
+    declared = {each.arm for each in report.verdict.criteria} if report.verdict else set()
+    gains = {
+        key: swaps.gained.value
+        for key, swaps in worth.swap_sets.items()
+        if key in declared and swaps.gained and not swaps.withheld
+    }
+    return min(gains, key=lambda key: (key in CHECKS, gains[key]), default=None)
+
+
+def slices_sentence(sliced: LabelSlices) -> str:
+    judged = [
+        part.differences
+        for column in sliced.columns
+        for part in column.slices
+        if any(not each.reason for each in part.differences)
+    ]
+    if not judged:
+        return "No slice is large enough to judge."
+    n_worse = sum(any(each.worse for each in differences) for differences in judged)
+    return (
+        f"The model is shown to be worse in {n_worse or 'none'} of the {len(judged):,} judged, "
+        f"allowing for {sliced.allowed_for:,} "
+        f"{'comparison' if sliced.allowed_for == 1 else 'comparisons'}."
+    )
+
+
 def best_point(points: list[Point]) -> Point:
     return max(points, key=lambda point: point.value)
 
@@ -91,5 +120,5 @@ def withheld_slices(column: SliceColumn) -> str:
     return (
         f"{n_slices:,} {'slice' if n_slices == 1 else 'slices'} of {column.column}, with "
         f"{n_targets:,} {'target' if n_targets == 1 else 'targets'}, "
-        f"{'is' if n_slices == 1 else 'are'} withheld as too small."
+        f"{'is' if n_slices == 1 else 'are'} withheld: only the 50 largest with at least 30 entities are shown."
     )

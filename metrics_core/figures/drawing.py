@@ -70,8 +70,12 @@ class _ListFigures:
         }
         return Curves(
             {arm: points for arm, points in arms.items() if points},
-            # The last list holds everyone, whoever draws it up.
-            {arm: points[:-1] for arm, points in differences.items() if points[:-1]},
+            {
+                # A list that holds everyone is the same whoever draws it up.
+                arm: [point for point in points if point.share < 1 or point.is_list]
+                for arm, points in differences.items()
+                if points
+            },
         )
 
     def swap_set(self, reference: str) -> SwapSet:
@@ -89,8 +93,8 @@ class _ListFigures:
         if any(value.reason for value in values):
             return []
         return [
-            Point(n_top, n_top / ladder.n_entities, value)
-            for n_top, value in zip(ladder.sizes, values, strict=True)
+            Point(n_top, n_top / ladder.n_entities, size == "list", value)
+            for (n_top, size), value in zip(ladder.sizes.items(), values, strict=True)
         ]
 
     def _measure(self, view: View, rate: ListRate, size: ListSize) -> Measure | Undefined:

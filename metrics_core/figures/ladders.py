@@ -13,7 +13,8 @@ from metrics_core.registry import ListSize
 from metrics_core.resampling import Resampler, Tally
 from metrics_core.scopes import View
 
-# Closer together at the top, where lists are cut. The policy's own list is always among them.
+# Closer together at the top, where lists are cut. The policy's own list is always among them,
+# and comes last so that it takes the place of a share of the same length.
 _SIZES: tuple[ListSize, ...] = (
     *(Fraction(percent, 100) for percent in (1, 2, 5, 10, 15, 20, 25, *range(30, 101, 10))),
     "list",

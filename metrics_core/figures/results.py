@@ -12,6 +12,7 @@ Value = TypeVar("Value", bound=Estimate)
 class Point(Generic[Value]):
     n_top: int
     share: float  # of the ranked entities
+    is_list: bool  # the policy's own
     estimate: Value
 
 

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from evaluations.report import wording
 from evaluations.report.schema import Criterion, ModelReport, Report
+from tessera_site.cli import worth_lines
 from tessera_site.client.base import Choice, Preflight
 
 _MOST_VIOLATIONS = 5
@@ -60,7 +61,8 @@ def print_choices(choices: Sequence[Choice]) -> None:
         _say(f"Chose{f' for {file}' if file else ''}: {', '.join(messages)}", stderr=True)
 
 
-def print_verdict(report: Report) -> None:
+def print_verdict(report: Report, *, details: bool = False) -> None:
+    """`details` adds the tables of what the verdict is worth."""
     assert report.verdict
     criteria = [each for each in report.verdict.criteria if each.reason != "not_applicable"]
     names = wording.arm_names(report.comparators)
@@ -78,6 +80,9 @@ def print_verdict(report: Report) -> None:
     _print_table(["Metric", "Against", *figures, "Result"], [row(each) for each in criteria])
     _say(f"{wording.OVERALL[report.verdict.overall]}. {report.verdict.headline}", style="bold")
 
+    if lines := list(worth_lines.summary(report)):
+        _say("\n".join(["", *lines]))
+
     unjudged = {each.reason: None for each in criteria if wording.outcome_of(each) == "Not judged"}
     notes = [
         *(wording.explain(str(reason)) for reason in unjudged),
@@ -94,6 +99,9 @@ def print_verdict(report: Report) -> None:
         each.arm for each in criteria if each.reason == "comparator_looks_inverted"
     ):
         _say(_example(names[arm], "score_transform"))
+    for title, table in worth_lines.details(report) if details else ():
+        _say(f"\n{title}", style="bold")
+        _print_table(table.headings, [list(map(str, row)) for row in table.rows])
     _say(f"\nReport {report.report_id}")
 
 

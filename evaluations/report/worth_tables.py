@@ -1,0 +1,182 @@
+"""The figures of a verdict's worth as tables of text, for the page and the terminal alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evaluations.report import wording
+from evaluations.report.blocks import Estimate
+from evaluations.report.schema import ModelReport, Report
+from evaluations.report.worth_schema import Calibration, Curves, Group, Point, SliceColumn, Worth
+from evaluations.report.worth_wording import (
+    amount,
+    best_point,
+    detectable,
+    percent,
+    power_advice,
+    slice_name,
+)
+
+MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    interval: tuple[str, str] | None = None
+
+    def __str__(self) -> str:
+        return "{} [{}, {}]".format(self.text, *self.interval) if self.interval else self.text
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+class Names:
+    """What a reader calls a report's arms and labels."""
+
+    def __init__(self, report: Report) -> None:
+        model = {MODEL: report.model.name} if isinstance(report, ModelReport) else {}
+        self._arms = wording.arm_names(report.comparators) | model
+        self._labels = {each.label: each for each in report.evaluation_basis.labels}
+
+    def arm(self, key: str) -> str:
+        return self._arms.get(key, key)
+
+    def subject(self, label: str, of_class: str | None = None) -> str:
+        return ": ".join(filter(None, [self._labels[label].name, of_class]))
+
+    def about(self, words: str, label: str, of_class: str | None = None) -> str:
+        """With the label and the class, where the report has several."""
+        about = self.subject(label, of_class) if len(self._labels) > 1 else of_class
+        return f"{words} ({about})" if about else words
+
+    def is_amount(self, label: str) -> bool:
+        return self._labels[label].task == "regression"
+
+
+def number(estimate: Estimate | Point | None, *, signed: bool = False) -> Cell:
+    if not estimate:
+        return Cell("")
+    value, low, high = wording.figures(estimate.value, estimate.ci95, signed=signed)
+    return Cell(value, (low, high))
+
+
+def share(estimate: Estimate | Point | None, *, signed: bool = False) -> Cell:
+    """In percent or, when it is signed, in percentage points."""
+    if not estimate:
+        return Cell("")
+    # Rounded, since 100 × 0.07 is a little over 7, and a bound would then round up.
+    value, *ci95 = (round(100 * each, 10) for each in (estimate.value, *estimate.ci95))
+    cell = number(Estimate(value, ci95), signed=signed)
+    return cell if signed else Cell(f"{cell.text}%", cell.interval)
+
+
+def rate(group: Group, *, is_amount: bool) -> Cell:
+    return number(group.rate) if is_amount else share(group.rate)
+
+
+def power_table(report: Report, names: Names) -> Table:
+    rows = []
+    for each in report.verdict.criteria if report.verdict else ():
+        if each.power:
+            where = f" {wording.slice_in_words(each.slice)}" if each.slice else ""
+            title = f"{names.about(each.metric, each.label, each.of_class)}{where}"
+            advice = power_advice(each)
+            cells = [title, names.arm(each.arm), detectable(each), wording.outcome_of(each), advice]
+            rows.append(list(map(Cell, cells)))
+    return Table(["Metric", "Against", "Would pass at", "Result", "What would decide it"], rows)
+
+
+def swap_table(worth: Worth, names: Names) -> Table:
+    is_amount = names.is_amount(worth.label)
+    rows = [
+        [
+            Cell(names.arm(key)),
+            Cell(f"{swaps.entering.n_entities:,} of {swaps.n_top:,}"),
+            *(
+                rate(group, is_amount=is_amount)
+                for group in (swaps.entering, swaps.leaving, swaps.staying)
+            ),
+            Cell("Not judged") if swaps.withheld else number(swaps.gained, signed=True),
+        ]
+        for key, swaps in worth.swap_sets.items()
+    ]
+    gained = "Total gained" if is_amount else "Positives gained"
+    return Table(["In place of", "Swapped", "Entering", "Leaving", "Staying", gained], rows)
+
+
+def profit_table(profit: Curves, names: Names) -> Table:
+    rows = []
+    for key, points in profit.arms.items():
+        best, listed = best_point(points), list_point(points)
+        cells = [Cell(names.arm(key)), Cell(f"{listed.n_top:,}"), number(listed)]
+        if profit.differences:
+            gain = list_point(profit.differences[key]) if key in profit.differences else None
+            cells.append(
+                Cell("Not judged") if gain and gain.withheld else number(gain, signed=True)
+            )
+        rows.append([*cells, Cell(f"{best.n_top:,}"), number(best)])
+    lead = ["The model adds"] if profit.differences else []
+    return Table(["Scores", "List", "Net value", *lead, "Best list", "Its net value"], rows)
+
+
+def list_point(points: Sequence[Point]) -> Point:
+    return next(point for point in points if point.is_list)
+
+
+def value_capture_table(worth: Worth, names: Names) -> Table:
+    metrics = list(dict.fromkeys(name for each in worth.value_capture.values() for name in each))
+    rows = [
+        [Cell(names.arm(key)), *(share(found.get(name)) for name in metrics)]
+        for key, found in worth.value_capture.items()
+    ]
+    return Table(["Scores", *metrics], rows)
+
+
+def decile_table(worth: Worth, key: str, names: Names) -> Table:
+    is_amount = names.is_amount(worth.label)
+    rows = [
+        [
+            Cell(str(each.decile)),
+            Cell(f"{each.n_entities:,}"),
+            Cell(amount(each.found) if is_amount else f"{each.found:,.0f}"),
+            rate(each, is_amount=is_amount),
+            Cell("" if each.lift is None else f"{each.lift:.2f}"),
+            Cell("" if each.captured is None else percent(each.captured)),
+        ]
+        for each in worth.deciles[key]
+    ]
+    found = ["Total", "Mean"] if is_amount else ["Positives", "Rate"]
+    return Table(["Decile", "Entities", *found, "Lift", "Captured"], rows)
+
+
+def calibration_table(calibrations: dict[str, Calibration], names: Names) -> Table:
+    rows = [
+        [
+            Cell(names.arm(key)),
+            *(Cell(percent(value)) for value in (each.predicted, each.observed, each.mean_gap)),
+        ]
+        for key, each in calibrations.items()
+    ]
+    return Table(["Scores", "Predicted", "Observed", "Mean gap"], rows)
+
+
+def slice_table(column: SliceColumn, names: Names) -> Table:
+    rows = [
+        [
+            Cell(slice_name(part.value)),
+            Cell(f"{part.n_entities:,}"),
+            Cell(" ".join(filter(None, [each.metric, each.of_class]))),
+            Cell(names.arm(each.arm)),
+            Cell("Not judged")
+            if each.delta is None or each.delta_ci95 is None
+            else number(Estimate(each.delta, each.delta_ci95), signed=True),
+            Cell("Worse" if each.worse else ""),
+        ]
+        for part in column.slices
+        for each in part.differences
+    ]
+    return Table([column.column, "Entities", "Metric", "Against", "Difference", "Flag"], rows)

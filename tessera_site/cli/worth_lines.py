@@ -1,0 +1,88 @@
+"""What a verdict is worth, for the terminal: a few lines by default, and tables on request."""
+
+from collections.abc import Iterator
+
+from evaluations.report import wording
+from evaluations.report import worth_tables as tables
+from evaluations.report import worth_wording as words
+from evaluations.report.schema import ModelReport, Report
+from evaluations.report.worth_schema import LabelSlices, Worth
+from evaluations.report.worth_tables import MODEL, Names, Table
+
+_MOST_ADVICE = 3
+
+
+def summary(report: Report) -> Iterator[str]:
+    names = Names(report)
+    yield from _advice(report, names)
+    # A line for each class would bury the verdict.
+    for worth in (each for each in report.worth if each.of_class is None):
+        yield from _list_and_money(report, worth, names)
+    if any(worth.profit for worth in report.worth):
+        yield words.FINDING_IS_NOT_KEEPING
+    for sliced in report.slices if isinstance(report, ModelReport) else ():
+        yield f"{names.about('Slices', sliced.label)}: {_slices(sliced)}"
+
+
+def details(report: Report) -> Iterator[tuple[str, Table]]:
+    """Each table that has rows, under its title."""
+    return ((title, table) for title, table in _tables(report) if table.rows)
+
+
+def _tables(report: Report) -> Iterator[tuple[str, Table]]:
+    names = Names(report)
+    yield "Power", tables.power_table(report, names)
+    for worth in report.worth:
+        found = [
+            *([("Money", tables.profit_table(worth.profit, names))] if worth.profit else []),
+            ("Swap sets", tables.swap_table(worth, names)),
+            ("Value captured", tables.value_capture_table(worth, names)),
+            *(
+                (f"Deciles of {names.arm(key)}", tables.decile_table(worth, key, names))
+                for key in worth.deciles
+            ),
+            ("Calibration", tables.calibration_table(worth.calibration, names)),
+        ]
+        for title, table in found:
+            yield names.about(title, worth.label, worth.of_class), table
+    for sliced in report.slices if isinstance(report, ModelReport) else ():
+        for column in sliced.columns:
+            title = names.about(f"Exploratory slices by {column.column}", sliced.label)
+            yield title, tables.slice_table(column, names)
+
+
+def _advice(report: Report, names: Names) -> Iterator[str]:
+    criteria = report.verdict.criteria if report.verdict else []
+    # Where more entities would not help, the guard's own note says why.
+    advised = [
+        each
+        for each in criteria
+        if each.power and (each.power.entities_needed or wording.outcome_of(each) == "Undecided")
+    ]
+    for each in advised[:_MOST_ADVICE]:
+        where = f" {wording.slice_in_words(each.slice)}" if each.slice else ""
+        metric = names.about(each.metric, each.label, each.of_class)
+        yield f"{metric} against {names.arm(each.arm)}{where}: {words.power_advice(each)}"
+
+
+def _list_and_money(report: Report, worth: Worth, names: Names) -> Iterator[str]:
+    if rival := words.closest_rival(report, worth):
+        swaps, is_amount = worth.swap_sets[rival], names.is_amount(worth.label)
+        sentence = words.swap_sentence(swaps, names.arm(rival), is_amount=is_amount)
+        yield f"{names.about('List', worth.label)}: {sentence}"
+    if not worth.profit:
+        return
+    arms = worth.profit.arms
+    key = MODEL if MODEL in arms else max(arms, key=lambda k: tables.list_point(arms[k]).value)
+    sentence = f"{names.arm(key)} nets {tables.number(tables.list_point(arms[key]))} on its list"
+    if rival and rival in worth.profit.differences:
+        gain = tables.number(tables.list_point(worth.profit.differences[rival]), signed=True)
+        sentence += f", {gain} against {names.arm(rival)}"
+    yield f"{names.about('Money', worth.label)}: {sentence}."
+
+
+def _slices(sliced: LabelSlices) -> str:
+    if sliced.reason:
+        return wording.explain(sliced.reason)
+    withheld = filter(None, map(words.withheld_slices, sliced.columns))
+    return " ".join([words.slices_sentence(sliced), *withheld])
