@@ -4,7 +4,8 @@ python -m benchmarks.power [--seed N] [--trials N]
 
 Each pilot is a test set that leaves the rule undecided, and whose difference is close to the true
 one, since the advice is for a difference that holds. A fresh test set of the advised size should be
-decided about 80% of the time. So should a true difference as large as the smallest detectable one.
+decided about 80% of the time. A true difference as large as the smallest detectable one should pass
+at least as often: it takes a better scorer than the pilot's, whose errors are often less noisy.
 """
 
 import argparse
@@ -97,10 +98,10 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=600)
     options = parser.parse_args()
 
-    def shown(rate: float | None) -> str:
+    def shown(rate: float | None, most: float) -> str:
         if rate is None:
             return ""
-        return f"**{rate:.0%}**{'' if ABOUT_RIGHT[0] <= rate <= ABOUT_RIGHT[1] else ' MISSED'}"
+        return f"**{rate:.0%}**{'' if ABOUT_RIGHT[0] <= rate <= most else ' MISSED'}"
 
     print("| Case | Metric | Entities | Advised | Then decided | Detectable | Then passed |")
     print("|---|---|--:|--:|--:|--:|--:|")
@@ -110,8 +111,8 @@ def main() -> int:
         for case, result in zip(CASES, results, strict=True):
             row = (
                 f"| {case.name} | `{case.metric}` | {case.n_entities:,} "
-                f"| {result.entities_needed:,} | {shown(result.decided)} "
-                f"| {result.detectable:.2g} | {shown(result.detected)} |"
+                f"| {result.entities_needed:,} | {shown(result.decided, ABOUT_RIGHT[1])} "
+                f"| {result.detectable:.2g} | {shown(result.detected, 1)} |"
             )
             misses += "MISSED" in row
             print(row, flush=True)

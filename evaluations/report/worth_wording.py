@@ -117,8 +117,6 @@ def withheld_slices(column: SliceColumn) -> str:
     n_slices, n_targets = column.n_withheld_slices, column.n_withheld_targets
     if not n_slices:
         return ""
-    return (
-        f"{n_slices:,} {'slice' if n_slices == 1 else 'slices'} of {column.column}, with "
-        f"{n_targets:,} {'target' if n_targets == 1 else 'targets'}, "
-        f"{'is' if n_slices == 1 else 'are'} withheld: only the 50 largest with at least 30 entities are shown."
-    )
+    slices = "1 small slice" if n_slices == 1 else f"{n_slices:,} small slices"
+    targets = "1 target" if n_targets == 1 else f"{n_targets:,} targets"
+    return f"Withheld from {column.column}: {slices}, with {targets}."
