@@ -8,10 +8,11 @@ from django.db import transaction
 from django.dispatch import receiver
 
 from evaluations.inputs import MODEL_ARM, Inputs
-from evaluations.models import Artifact, Delivery, Evaluation
+from evaluations.models import Artifact, Delivery, Run
 from foundation.entities.models import Change, Deletion, Part, Progress
 from foundation.entities.services import add_part, entities_deleted, require_erased
 from foundation.entities.turns import in_its_turn
+from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt
 from foundation.uploads import storage
 
@@ -47,10 +48,28 @@ def require_no_rewrite(inputs: Inputs) -> None:
         require_erased(noun, record_id, subject_id=subject_id)
 
 
-def erased_input(evaluation: Evaluation, inputs: Inputs) -> tuple[str, str] | None:
+def require_as_requested(run: Run, inputs: Inputs, *, current_id: str) -> None:
+    """Fails a run whose inputs are no longer those that its id was derived from."""
+    kind = run._meta.verbose_name
+    if erased := erased_input(run, inputs):
+        noun, record_id = erased
+        raise JobFailure(
+            f"{noun}_rewritten_by_erasure",
+            f"A deletion rewrote the {noun} {record_id} after this {kind} was requested. "
+            "Request it again, to grade what remains under a new report id.",
+            details={f"{noun}_id": record_id},
+        )
+    if current_id != run.id:
+        raise JobFailure(
+            "inputs_changed",
+            f"An input or the engine changed after this {kind} was requested. Request it again.",
+        )
+
+
+def erased_input(run: Run, inputs: Inputs) -> tuple[str, str] | None:
     """The kind and id of the first input that an erasure has changed since it was pinned."""
     for noun, record_id, pin, subject_id in _records(inputs):
-        if Change.objects.filter(subject_id=subject_id, before=evaluation.pins[pin]).exists():
+        if Change.objects.filter(subject_id=subject_id, before=run.pins[pin]).exists():
             return noun, record_id
     return None
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 from comparators.models import Comparator, ScoreFile
-from evaluations.models import Evaluation, Model
+from evaluations.models import Evaluation, Model, Run
 from foundation.canonical import fingerprint
 from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.projects.ids import derived_id
@@ -30,15 +30,15 @@ class Inputs:
     slots: dict[str, str] = field(default_factory=dict)  # from a name to a comparator's id
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> Self:
-        found = Comparator.objects.select_related("upload").in_bulk(evaluation.comparator_ids)
+    def of(cls, run: Run) -> Self:
+        found = Comparator.objects.select_related("upload").in_bulk(run.comparator_ids)
         return cls(
-            dataset=evaluation.dataset,
-            protocol=evaluation.protocol,
-            model=evaluation.model,
-            comparators=[found[comparator_id] for comparator_id in evaluation.comparator_ids],
-            seed=evaluation.seed,
-            slots=evaluation.slots,
+            dataset=run.dataset,
+            protocol=run.protocol,
+            model=run.model,
+            comparators=[found[comparator_id] for comparator_id in run.comparator_ids],
+            seed=run.seed,
+            slots=run.slots,
         )
 
     @property

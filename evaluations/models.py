@@ -1,7 +1,9 @@
+from typing import ClassVar
+
 from django.db import models
 
 from comparators.models import ScoreFile
-from evaluations.report.wording import title
+from evaluations.report.wording import GATE, title
 from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.jobs.models import JobSubject
 from foundation.uploads.references import StorageKey
@@ -37,8 +39,8 @@ class Model(ScoreFile):
         return "promoted" if self.promoted else "refused"
 
 
-class Evaluation(JobSubject):
-    """One grading. Its id is derived from its inputs, so the same request finds the same row."""
+class Run(JobSubject):
+    """An evaluation or a backtest. Its id is derived from its inputs, so a repeat finds its row."""
 
     class Basis(models.TextChoices):
         MODEL = "model_eval"
@@ -49,18 +51,13 @@ class Evaluation(JobSubject):
         SUCCEEDED = "succeeded"
         FAILED = "failed"
 
-    class Gate(models.TextChoices):
-        PASSED = "passed"
-        FAILED = "failed"
-        NOT_EVALUATED = "not_evaluated"
-
-    id_prefix = "rpt"
+    handler: ClassVar[str]  # of its job
 
     basis = models.CharField(max_length=16, choices=Basis)
     # An automatic evaluation has none.
-    protocol = models.ForeignKey(Protocol, models.PROTECT, null=True, related_name="evaluations")
-    dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="evaluations")
-    model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="evaluations")
+    protocol = models.ForeignKey(Protocol, models.PROTECT, null=True, related_name="%(class)ss")
+    dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="%(class)ss")
+    model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="%(class)ss")
     comparator_ids = models.JSONField()  # those in slots included
     slots = models.JSONField(default=dict)
     # What a pass shows, by the protocol's rules. With `overall`, it gives the title.
@@ -68,20 +65,39 @@ class Evaluation(JobSubject):
     seed = models.BigIntegerField()
     # The version of each input when it was requested.
     pins = models.JSONField()
-    target_files = models.ManyToManyField(TargetFile, related_name="evaluations")
+    target_files = models.ManyToManyField(TargetFile, related_name="%(class)ss")
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
     estimated_seconds = models.FloatField()
     overall = models.CharField(max_length=16, blank=True)
-    gate = models.CharField(max_length=16, choices=Gate, blank=True)
     fingerprint = models.CharField(max_length=64, blank=True)
     # Text, because PostgreSQL's JSON type reorders keys and respells numbers.
     report_json = models.TextField(blank=True)
 
+    class Meta(JobSubject.Meta):
+        abstract = True
+
     @property
     def title(self) -> str:
         """That of its report, or empty while it has none."""
-        outcome = self.overall or self.gate
-        return outcome and title(outcome, self.claim)
+        return self.overall and title(self.overall, self.claim)
+
+
+class Evaluation(Run):
+    """One grading."""
+
+    class Gate(models.TextChoices):
+        PASSED = "passed"
+        FAILED = "failed"
+        NOT_EVALUATED = "not_evaluated"
+
+    id_prefix = "rpt"
+    handler = "evaluations.running.evaluate"
+
+    gate = models.CharField(max_length=16, choices=Gate, blank=True)
+
+    @property
+    def title(self) -> str:
+        return super().title or GATE.get(self.gate, "")
 
 
 class Artifact(models.Model):

@@ -7,7 +7,7 @@ from typing import Self
 from django.conf import settings
 
 from evaluations.inputs import Inputs
-from evaluations.models import Evaluation
+from evaluations.models import Run
 from foundation.errors import FailedPrecondition
 from foundation.jobs.queue import DEADLINE
 from foundation.projects.models import UsageRecord
@@ -70,20 +70,21 @@ def require_within_budget(workload: Workload) -> None:
         )
 
 
-def meter(evaluation: Evaluation, *, wall_seconds: float) -> None:
+def meter(run: Run, *, wall_seconds: float) -> None:
     """Call it in the transaction that records the report, so that it happens exactly once."""
     cpus = settings.TESSERA_RESERVED_CPUS
     UsageRecord.objects.create(
-        environment=evaluation.environment,
+        environment=run.environment,
         metric="build_cpu_seconds",
         quantity=wall_seconds * cpus,
-        dims={"basis": evaluation.basis, "wall_seconds": wall_seconds, "reserved_cpus": cpus},
-        subject=evaluation.id,
+        dims={"basis": run.basis, "wall_seconds": wall_seconds, "reserved_cpus": cpus},
+        subject=run.id,
     )
-    if wall_seconds > evaluation.estimated_seconds:
+    if wall_seconds > run.estimated_seconds:
         logger.warning(
-            "The evaluation %s overran its estimate: %.1f s against %.1f s. Its result stands.",
-            evaluation.id,
+            "The %s %s overran its estimate: %.1f s against %.1f s. Its result stands.",
+            run._meta.verbose_name,
+            run.id,
             wall_seconds,
-            evaluation.estimated_seconds,
+            run.estimated_seconds,
         )

@@ -5,6 +5,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from comparators.serializers import ComparatorMapping, NewComparator, ValidatedScores
+from evaluations.backtests.schema import BacktestReport
 from evaluations.models import Evaluation, Verification
 from evaluations.report.schema import REPORT_TYPES
 from evaluations.report.wording import OVERALL
@@ -13,9 +14,13 @@ from foundation.web.paging import PageQuery
 from foundation.web.serializers import BackgroundResource, Shape
 
 _REPORT_COMPONENT = "#/components/schemas/report.{name}"
-_REPORTS, _REPORT_PARTS = msgspec.json.schema_components(
-    REPORT_TYPES.values(), ref_template=_REPORT_COMPONENT
+(*_REPORTS, _), _REPORT_PARTS = msgspec.json.schema_components(
+    [*REPORT_TYPES.values(), BacktestReport], ref_template=_REPORT_COMPONENT
 )
+
+
+def report_part(name: str) -> dict[str, str]:
+    return {"$ref": _REPORT_COMPONENT.format(name=name)}
 
 
 def add_report_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Registering models and requesting their evaluations."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.utils import timezone
@@ -10,7 +10,7 @@ from comparators.models import Comparator
 from comparators.services import note_entity_type, register_score_file
 from evaluations.erasure import require_no_rewrite
 from evaluations.inputs import Inputs, has_scores_for
-from evaluations.models import Evaluation, Model, Verification
+from evaluations.models import Evaluation, Model, Run, Verification
 from evaluations.runtime import Workload, require_within_budget
 from foundation.canonical import rfc3339
 from foundation.datasets.models import Dataset, Label
@@ -21,6 +21,8 @@ from foundation.jobs.queue import enqueue, expire_overdue
 from foundation.projects.access import Actor
 from foundation.projects.models import Role
 from protocols.models import Protocol
+
+Launched = TypeVar("Launched", bound=Run)
 
 
 @transaction.atomic
@@ -42,7 +44,14 @@ def request_evaluation(actor: Actor, **request: Any) -> Evaluation:
     It takes what `gather_inputs` does. A repeat returns the same evaluation, and relaunches it
     only if it failed.
     """
-    return _launch(actor, gather_inputs(actor, **request))
+    inputs = gather_inputs(actor, **request)
+    evaluation, started = launch(
+        actor, Evaluation, inputs, Workload.of(inputs), id=inputs.report_id
+    )
+    if started:
+        # A promotion that waited on a failed run is over, until an admin asks again.
+        Model.objects.filter(promotion=evaluation).update(promotion=None)
+    return evaluation
 
 
 def gather_inputs(
@@ -177,11 +186,14 @@ def _require_scores_for(model: Model, label: Label) -> None:
         )
 
 
-def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
+def launch(
+    actor: Actor, kind: type[Launched], inputs: Inputs, workload: Workload, *, id: str, **more: Any
+) -> tuple[Launched, bool]:
+    """The run with this id, and whether it was started just now: it was new, or had failed."""
     expire_overdue()
-    now, workload = timezone.now(), Workload.of(inputs)
-    evaluation, created = Evaluation.objects.select_for_update().get_or_create(
-        id=inputs.report_id,
+    now = timezone.now()
+    run, created = kind._default_manager.select_for_update().get_or_create(
+        id=id,
         environment=actor.environment,
         defaults={
             "basis": inputs.basis,
@@ -196,23 +208,22 @@ def _launch(actor: Actor, inputs: Inputs) -> Evaluation:
             "estimated_seconds": workload.estimated_seconds,
             "created_at": now,
             "updated_at": now,
+            **more,
         },
     )
     if created:
         require_within_budget(workload)  # A refusal rolls the row back.
-    elif evaluation.status == Evaluation.Status.FAILED:
-        evaluation.dataset = inputs.dataset  # It may be a fresh build of the same content.
-        evaluation.status = Evaluation.Status.RUNNING
-        evaluation.failure = None
-        evaluation.updated_at = now
-        evaluation.save()
-        # A promotion that waited on the failed run is over, until an admin asks again.
-        Model.objects.filter(promotion=evaluation).update(promotion=None)
+    elif run.status == Run.Status.FAILED:
+        run.dataset = inputs.dataset  # It may be a fresh build of the same content.
+        run.status = Run.Status.RUNNING
+        run.failure = None
+        run.updated_at = now
+        run.save()
     else:
-        return evaluation
+        return run, False
     for score_file in sorted(inputs.score_files.values(), key=lambda each: each.id):
         note_entity_type(score_file, inputs.dataset.entity_type)
-    evaluation.target_files.set(inputs.target_files)
-    enqueue(evaluation, "evaluations.running.evaluate")
-    actor.audit("evaluation.launched" if created else "evaluation.relaunched", evaluation.id)
-    return evaluation
+    run.target_files.set(inputs.target_files)
+    enqueue(run, kind.handler)
+    actor.audit(f"{kind._meta.model_name}.{'launched' if created else 'relaunched'}", run.id)
+    return run, True

@@ -61,6 +61,10 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
     return request | {"ignore_times": flags["ignore_times"], "seed": flags["seed"]}
 
 
+def instants(texts: Sequence[str], timezone: str | None) -> list[str]:
+    return [_instant(text, _zone(timezone)) for text in texts]
+
+
 def _files(flags: dict[str, Any], zone: ZoneInfo) -> dict[str, Any]:
     """Each file under the name that `--set` knows it by."""
     shared = {"timezone": flags["timezone"]} if flags["timezone"] else {}

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ import click
 from tessera_site.cli.local import EXIT_INTERNAL_ERROR, BadInput, exit_codes, start_locally
 
 if TYPE_CHECKING:
-    from tessera_site.client.base import BaseClient
+    from evaluations.report.schema import ComparatorBlock, Criterion
+    from tessera_site.client.reports import Reports
 
 EXIT_CODES = {"pass": 0, "bar_only": 0, "fail": 1, "inconclusive": 3}
 VERIFY_EXIT_CODES = {"verified": 0, "mismatch": 1, "engine_changed": 3, "changed_by_erasure": 4}
@@ -20,33 +21,62 @@ VERIFY_EXIT_CODES = {"verified": 0, "mismatch": 1, "engine_changed": 3, "changed
 _OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
 _COUNT = click.IntRange(min=1)
 
+_BAKEOFF_OPTIONS = (
+    click.option("--labels", metavar="FILE", help="The outcomes."),
+    click.option("--label", metavar="COLUMN", multiple=True, help="The outcome to predict."),
+    click.option(
+        "--model", metavar="[NAME=]FILE", help="The new scores. Without them, only the bar."
+    ),
+    click.option(
+        "--against", metavar="[NAME=]FILE", multiple=True, help="Today's scores; up to four."
+    ),
+    click.option(
+        "--metric", multiple=True, help="A criterion. Default: the label's primary metric."
+    ),
+    click.option("--margin", metavar="METRIC=X", multiple=True, help="What a win must exceed."),
+    click.option(
+        "--no-worse-than", metavar="METRIC=X", multiple=True, help="Pass if at most X worse."
+    ),
+    click.option("--slice", metavar="COLUMN", multiple=True, help="Break the results down by it."),
+    click.option("--value-per-positive", type=float, help="What reaching one positive is worth."),
+    click.option("--cost-per-contact", type=float, help="What each entity on the list costs."),
+    click.option("--list-size", type=_COUNT, help="Default: 10% of the entities."),
+    click.option("--alert-budget", type=_COUNT, help="Default: 1% of the entities."),
+    click.option(
+        "--protocol", type=click.Path(exists=True, dir_okay=False), help="The test, as YAML."
+    ),
+    click.option(
+        "--test-ids", metavar="FILE", help="Test only these entities: the model's hold-out."
+    ),
+    click.option("--test-from", metavar="TIME", help="Test only the targets from then on."),
+    click.option("--events", metavar="FILE", multiple=True, help="Orders or other events."),
+    click.option(
+        "--churn-days", type=_COUNT, help="In place of --labels: no event in so many days."
+    ),
+    click.option(
+        "--return-days", type=_COUNT, help="In place of --labels: an event in so many days."
+    ),
+    click.option("--at", metavar="TIME", multiple=True, help="A prediction date for those two."),
+    click.option("--id", metavar="COLUMN", help="The id column of every file."),
+    click.option("--entity-type", metavar="TYPE", help="Such as customer. It narrows deletions."),
+    click.option("--timezone", metavar="ZONE", help="The zone of every time that names none."),
+    click.option("--ignore-times", is_flag=True, help="Grade all files as one moment."),
+    click.option(
+        "--set", metavar="FILE.KEY=VALUE", multiple=True, help="One file's column or option."
+    ),
+    click.option("--seed", type=click.IntRange(min=0), default=0),
+)
+
+
+def bakeoff_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The files and the test, as `bakeoff_request` reads them."""
+    for option in reversed(_BAKEOFF_OPTIONS):
+        command = option(command)
+    return command
+
 
 @click.command()
-@click.option("--labels", metavar="FILE", help="The outcomes.")
-@click.option("--label", metavar="COLUMN", multiple=True, help="The outcome to predict.")
-@click.option("--model", metavar="[NAME=]FILE", help="The new scores. Without them, only the bar.")
-@click.option("--against", metavar="[NAME=]FILE", multiple=True, help="Today's scores; up to four.")
-@click.option("--metric", multiple=True, help="A criterion. Default: the label's primary metric.")
-@click.option("--margin", metavar="METRIC=X", multiple=True, help="What a win must exceed.")
-@click.option("--no-worse-than", metavar="METRIC=X", multiple=True, help="Pass if at most X worse.")
-@click.option("--slice", metavar="COLUMN", multiple=True, help="Break the results down by it.")
-@click.option("--value-per-positive", type=float, help="What reaching one positive is worth.")
-@click.option("--cost-per-contact", type=float, help="What each entity on the list costs.")
-@click.option("--list-size", type=_COUNT, help="Default: 10% of the entities.")
-@click.option("--alert-budget", type=_COUNT, help="Default: 1% of the entities.")
-@click.option("--protocol", type=click.Path(exists=True, dir_okay=False), help="The test, as YAML.")
-@click.option("--test-ids", metavar="FILE", help="Test only these entities: the model's hold-out.")
-@click.option("--test-from", metavar="TIME", help="Test only the targets from then on.")
-@click.option("--events", metavar="FILE", multiple=True, help="Orders or other events.")
-@click.option("--churn-days", type=_COUNT, help="In place of --labels: no event in so many days.")
-@click.option("--return-days", type=_COUNT, help="In place of --labels: an event in so many days.")
-@click.option("--at", metavar="TIME", multiple=True, help="A prediction date for those two.")
-@click.option("--id", metavar="COLUMN", help="The id column of every file.")
-@click.option("--entity-type", metavar="TYPE", help="Such as customer. It narrows deletions.")
-@click.option("--timezone", metavar="ZONE", help="The zone of every time that names none.")
-@click.option("--ignore-times", is_flag=True, help="Grade all files as one moment.")
-@click.option("--set", metavar="FILE.KEY=VALUE", multiple=True, help="One file's column or option.")
-@click.option("--seed", type=click.IntRange(min=0), default=0)
+@bakeoff_options
 @click.option("--check", is_flag=True, help="Look for problems, and reveal no result.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @exit_codes
@@ -62,7 +92,7 @@ def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
 
     request = bakeoff_request(flags)
     if check:
-        with _client("Checking") as client:
+        with connected("Checking") as client:
             preflight = client.check(**request)
         printing.print_choices(preflight.choices)
         if as_json:
@@ -71,20 +101,32 @@ def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
             printing.print_findings(preflight)
         sys.exit(0 if preflight.ok else BadInput.exit_code)
 
-    with _client("Grading") as client:
+    with connected("Grading") as client:
         outcome = client.bakeoff(**request)
     printing.print_choices(outcome.choices)
     if as_json:
         click.echo(json.dumps(outcome.evaluation, indent=2))
     else:
         printing.print_verdict(outcome.report)
-    if failed := [block for block in outcome.report.comparators or () if block.status == "failed"]:
+    verdict = outcome.report.verdict
+    assert verdict
+    sys.exit(exit_code_of(verdict.overall, verdict.criteria, outcome.report.comparators or ()))
+
+
+def exit_code_of(
+    overall: str, criteria: Sequence["Criterion"], comparators: Sequence["ComparatorBlock"]
+) -> int:
+    """A comparator that could not be graded comes before any verdict, and its fault is printed."""
+    import msgspec
+
+    from tessera_site.cli import printing
+
+    if failed := [block for block in comparators if block.status == "failed"]:
         for block in failed:
             printing.print_failure(msgspec.to_builtins(block) | {"details": {"file": block.name}})
-        sys.exit(EXIT_INTERNAL_ERROR if failed[0].reason in _OUR_FAULTS else BadInput.exit_code)
-    verdict = outcome.report.verdict
-    is_measured = verdict and any(each.arm_value is not None for each in verdict.criteria)
-    sys.exit(EXIT_CODES[outcome.overall if is_measured else "inconclusive"])
+        return EXIT_INTERNAL_ERROR if failed[0].reason in _OUR_FAULTS else BadInput.exit_code
+    is_measured = any(each.arm_value is not None for each in criteria)
+    return EXIT_CODES[overall if is_measured else "inconclusive"]
 
 
 @click.command()
@@ -92,7 +134,7 @@ def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
 @exit_codes
 def verify(report_id: str) -> None:
     """Compute a report again. Exits with 1 if they differ, 4 after an erasure."""
-    with _client("Verifying") as client:
+    with connected("Verifying") as client:
         result = client.verify(report_id)
     click.echo(f"{result.outcome}: {result.explanation}\nstored      {result.fingerprint}")
     if result.recomputed_fingerprint:
@@ -101,21 +143,23 @@ def verify(report_id: str) -> None:
 
 
 @contextmanager
-def _client(doing: str) -> Iterator["BaseClient"]:
+def connected(doing: str) -> Iterator["Reports"]:
     from tessera_site.cli import printing
-    from tessera_site.client import Client, JobFailed, Unreachable
+    from tessera_site.client import JobFailed, Unreachable
+    from tessera_site.client.reports import ReportClient
 
     try:
         with ExitStack() as stack:
             show_progress = stack.enter_context(printing.progress_bar(doing))
-            client: BaseClient
+            client: Reports
             if os.environ.get("TESSERA_URL"):
-                client = stack.enter_context(Client())
+                client = stack.enter_context(ReportClient())
             else:
                 start_locally()
-                from tessera_site.cli.local_client import LocalClient
+                from tessera_site.cli.local_reports import LocalReportClient
 
-                client = stack.enter_context(LocalClient())
+                client = LocalReportClient()
+                stack.enter_context(client)
             client.on_progress = show_progress
             yield client
     except Unreachable as error:

@@ -1,0 +1,118 @@
+"""Grades one period as an evaluation would, and keeps what pooling needs of it."""
+
+from collections import defaultdict
+
+import msgspec
+import polars as pl
+
+from evaluations.arms import Arm, HoldOut
+from evaluations.backtests.schema import PeriodReport
+from evaluations.backtests.timeline import KnownAtOrigin, Span, Timeline, spelled
+from evaluations.checks import Trainer
+from evaluations.grading import GradedLabel, grade_label
+from evaluations.inputs import MODEL_ARM
+from evaluations.learners import Skip
+from evaluations.report.criteria import measure_requirements
+from evaluations.report.measurements import label_basis
+from evaluations.report.schema import Criterion, LabelBasis, Warning
+from evaluations.report.verdict import criteria_of, overall_of
+from evaluations.report.warnings import label_warnings
+from metrics_core import Grading
+from metrics_core.periods import Contribution, Question, contributions
+from protocols.rules import Slice
+
+NO_TARGETS = "no_targets_in_period"
+
+
+class Entry(msgspec.Struct):
+    """One criterion in one period."""
+
+    criterion: Criterion
+    n_covered: int = 0
+    contribution: Contribution | None = None
+
+
+class PeriodResult(msgspec.Struct):
+    labels: list[LabelBasis] = []
+    entries: list[Entry] = []
+    warnings: list[Warning] = []
+
+    def report(self, timeline: Timeline, span: Span) -> PeriodReport:
+        criteria = [entry.criterion for entry in self.entries]
+        return PeriodReport(
+            origin=spelled(span.origin),
+            until=spelled(span.until) if span.until else None,
+            overall=overall_of(timeline.inputs, criteria),
+            labels=self.labels,
+            criteria=criteria,
+            warnings=self.warnings,
+        )
+
+
+def grade_period(timeline: Timeline, span: Span) -> PeriodResult:
+    inputs, result = timeline.inputs, PeriodResult()
+    for whole in timeline.hold_outs:
+        part = timeline.cut(whole, span)
+        if part is None:
+            absent = dict.fromkeys([*inputs.comparator_ids, *inputs.checks], NO_TARGETS)
+            result.entries += map(Entry, criteria_of(inputs, whole.label, {}, absent))
+            continue
+        hold_out, files = part
+        checks, absent = _fit_checks(timeline, span, hold_out)
+        absent |= {arm: failure.record["reason"] for arm, failure in timeline.failures.items()}
+        graded = grade_label(inputs, hold_out, files | checks)
+        criteria = criteria_of(inputs, whole.label, measure_requirements(inputs, graded), absent)
+        result.labels.append(label_basis(hold_out))
+        result.entries += _entries(graded, criteria, _entities(whole))
+        result.warnings += label_warnings(inputs, graded)
+    return result
+
+
+def _fit_checks(
+    timeline: Timeline, span: Span, hold_out: HoldOut
+) -> tuple[dict[str, Arm], dict[str, str]]:
+    """The arms of the declared checks, and why the others have none."""
+    inputs = timeline.inputs
+    assert inputs.protocol
+    snapshot = KnownAtOrigin(inputs.dataset, timeline.snapshot, span)
+    trainer = Trainer(snapshot, hold_out, seed=inputs.seed, keep=lambda *_: None)
+    arms: dict[str, Arm] = {}
+    skipped: dict[str, str] = {}
+    for name in inputs.protocol.reference_checks:
+        try:
+            arms[name] = trainer.arm(name)
+        except Skip as skip:
+            skipped[name] = skip.reason
+    return arms, skipped
+
+
+def _entries(graded: GradedLabel, criteria: list[Criterion], everyone: pl.Series) -> list[Entry]:
+    entries = [Entry(criterion) for criterion in criteria]
+    groups: dict[tuple[Grading, Slice | None], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        criterion, part = entry.criterion, entry.criterion.slice
+        if criterion.arm_value is not None:
+            grading = graded.within(part, criterion.metric) if part else graded.grading
+            assert grading
+            groups[grading, part].append(entry)
+
+    candidate = MODEL_ARM if MODEL_ARM in graded.arms else None
+    for (grading, part), group in groups.items():
+        questions = [
+            Question(candidate, each.arm, each.metric, each.of_class)
+            for each in (entry.criterion for entry in group)
+        ]
+        numbers = everyone.search_sorted(_entities(graded.hold_out, part)).to_numpy()
+        made = contributions(grading, questions, entities=numbers, n_entities=len(everyone))
+        for entry, contribution in zip(group, made, strict=True):
+            entry.contribution = contribution
+            entry.n_covered = int(graded.arms[entry.criterion.arm].covered.sum())
+    return entries
+
+
+def _entities(hold_out: HoldOut, part: Slice | None = None) -> pl.Series:
+    """Each once, in the order of the targets, which is that of their ids."""
+    entities = hold_out.targets["entity"]
+    if part:
+        entities = entities.filter(hold_out.slices[part.column] == part.value)
+    return entities.filter(entities.ne_missing(entities.shift()))

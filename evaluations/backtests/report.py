@@ -1,0 +1,143 @@
+"""From a backtest's graded periods to its report."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+from evaluations.backtests.periods import PeriodResult
+from evaluations.backtests.pooling import pool
+from evaluations.backtests.schema import (
+    BacktestReport,
+    PeriodReport,
+    PooledCriterion,
+    PooledVerdict,
+    identity_of,
+)
+from evaluations.backtests.timeline import Timeline
+from evaluations.backtests.wording import day, explain_period
+from evaluations.report import schema
+from evaluations.report.assembly import _basis
+from evaluations.report.criteria import blank
+from evaluations.report.headline import headline
+from evaluations.report.verdict import counted, overall_of
+from evaluations.report.wording import arm_names, listed
+
+
+def backtest_report(
+    backtest_id: str, timeline: Timeline, results: list[PeriodResult]
+) -> BacktestReport:
+    inputs = timeline.inputs
+    assert inputs.protocol
+    periods = [
+        result.report(timeline, span) for result, span in zip(results, timeline.spans, strict=True)
+    ]
+    by_origin = {period.origin: result for period, result in zip(periods, results, strict=True)}
+    criteria = list(_pooled(timeline, by_origin))
+    judged = counted(list(criteria))
+    comparators = list(_comparators(timeline))
+    return BacktestReport(
+        backtest_id=backtest_id,
+        model_name=inputs.model.name if inputs.model else None,
+        evaluation_basis=_basis(inputs, timeline.hold_outs),
+        comparators=comparators,
+        periods=periods,
+        verdict=PooledVerdict(
+            provenance=cast(Any, inputs.protocol.provenance),
+            overall=overall_of(inputs, judged),
+            claim=inputs.claim,
+            headline=f"{headline(inputs, judged, comparators)} {_extent(periods, criteria)}",
+            criteria=criteria,
+        ),
+        warnings=[*_left_out(criteria, arm_names(comparators)), *_of_periods(periods)],
+    )
+
+
+def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator[PooledCriterion]:
+    inputs = timeline.inputs
+    entries = {
+        origin: {identity_of(entry.criterion): entry for entry in result.entries}
+        for origin, result in results.items()
+    }
+    classes: dict[tuple[str | None, ...], set[str]] = {}
+    for *key, of_class in (identity for each in entries.values() for identity in each):
+        classes.setdefault(tuple(key), set()).update(filter(None, [of_class]))
+
+    for hold_out in timeline.hold_outs:
+        for requirement in inputs.requirements(hold_out.label.id):
+            whole = identity_of(blank(inputs, requirement))
+            names: list[str | None] = [*sorted(classes[whole[:-1]])]
+            for name in names or [None]:
+                criterion = blank(inputs, requirement, of_class=name)
+                # A reference that was not graded has one entry for all the classes.
+                by_origin = {
+                    origin: each.get(identity_of(criterion)) or each.get(whole)
+                    for origin, each in entries.items()
+                }
+                yield pool(inputs, criterion, by_origin, hold_out.targets.height)
+
+
+def _comparators(timeline: Timeline) -> Iterator[schema.ComparatorBlock]:
+    for comparator in timeline.inputs.comparators:
+        failure = timeline.failures.get(comparator.id)
+        facts = failure.record if failure else {}
+        yield schema.ComparatorBlock(
+            arm=comparator.id,
+            slot=timeline.inputs.slot_of(comparator.id),
+            name=comparator.name,
+            fingerprint=comparator.fingerprint,
+            status="failed" if failure else "graded",
+            reason=facts.get("reason"),
+            message=facts.get("message"),
+            violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
+            violation_count=facts.get("violation_count", 0),
+            labels=[
+                schema.ArmLabel(
+                    label=label_id,
+                    status="graded",
+                    n_targets=arm.keys.height,
+                    n_covered=int(arm.covered.sum()),
+                    median_score_age_seconds=arm.median_age_seconds,
+                    n_rows_without_target=arm.n_rows_without_target,
+                    n_rows_set_aside=arm.n_rows_set_aside,
+                )
+                for label_id, arm in timeline.arms.get(comparator.id, {}).items()
+            ],
+        )
+
+
+def _extent(periods: list[PeriodReport], criteria: list[PooledCriterion]) -> str:
+    """A mean can pass though a period failed, and the headline must not hide that."""
+    if len(periods) == 1:
+        return "There is only one period."
+    words = f"That is the mean of {len(periods)} periods"
+    if any(each.periods_left_out for each in criteria):
+        words += ", less some that could not be judged"
+    if failed := sum(period.overall == "fail" for period in periods):
+        words += f"; on their own, {failed} of them failed"
+    return f"{words}."
+
+
+def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterator[schema.Warning]:
+    origins: dict[tuple[str, str], dict[str, None]] = {}
+    for criterion in criteria:
+        for origin, reason in criterion.periods_left_out.items():
+            origins.setdefault((criterion.arm, reason), {})[day(origin)] = None
+    alike: dict[tuple[str, str], list[str]] = {}
+    for (arm, reason), days in origins.items():
+        alike.setdefault((listed(list(days)), reason), []).append(names[arm])
+    for (when, reason), references in alike.items():
+        yield schema.Warning(
+            "periods_left_out",
+            f"Against {listed(references)}, the mean leaves out {when}. {explain_period(reason)}",
+        )
+
+
+def _of_periods(periods: list[PeriodReport]) -> Iterator[schema.Warning]:
+    """The first of each kind. Each period has all of its own."""
+    found: dict[str, dict[str, schema.Warning]] = {}
+    for period in periods:
+        for warning in period.warnings:
+            found.setdefault(warning.reason, {}).setdefault(period.origin, warning)
+    for reason, by_origin in found.items():
+        origin, first = next(iter(by_origin.items()))
+        more = f", and likewise in {len(by_origin) - 1} more" if len(by_origin) > 1 else ""
+        yield schema.Warning(reason, f"In the period from {day(origin)}{more}: {first.message}")

@@ -1,0 +1,105 @@
+"""A backtest's job checks for leaks, queues a job for each period, and pools what they found."""
+
+import time
+from weakref import WeakValueDictionary
+
+import msgspec
+from django.db import transaction
+
+from evaluations.backtests.models import Backtest, Period
+from evaluations.backtests.periods import PeriodResult, grade_period
+from evaluations.backtests.report import backtest_report
+from evaluations.backtests.services import backtest_id
+from evaluations.backtests.timeline import Timeline
+from evaluations.erasure import require_as_requested
+from evaluations.inputs import Inputs
+from evaluations.runtime import meter
+from foundation.canonical import fingerprint
+from foundation.entities.turns import after_erasures
+from foundation.jobs import runner
+from foundation.jobs.failures import JobFailure
+from foundation.jobs.queue import enqueue
+from foundation.jobs.runner import Attempt
+
+# Jobs that overlap in one process share the reading of the files. An id stands for their content.
+_timelines: WeakValueDictionary[str, Timeline] = WeakValueDictionary()
+
+
+@after_erasures
+def run_backtest(backtest: Backtest, attempt: Attempt) -> None:
+    try:
+        _run(backtest, attempt)
+    except JobFailure:
+        backtest.period_jobs.update(result=b"")
+        raise
+
+
+@after_erasures
+def run_period(period: Period, attempt: Attempt) -> None:
+    started = time.monotonic()
+    timeline = _timeline_of(period.backtest)
+    [span] = (each for each in timeline.spans if each.origin == period.origin)
+    attempt.succeed(
+        status=Backtest.Status.SUCCEEDED,
+        result=msgspec.msgpack.encode(grade_period(timeline, span)),
+        wall_seconds=time.monotonic() - started,
+    )
+
+
+def _run(backtest: Backtest, attempt: Attempt) -> None:
+    started = time.monotonic()
+    timeline = _timeline_of(backtest)
+    periods = _queue_periods(backtest, timeline, attempt)
+    waiting_from = time.monotonic()
+    _see_through(periods, attempt)
+    waited = time.monotonic() - waiting_from
+
+    results = [msgspec.msgpack.decode(each.result, type=PeriodResult) for each in periods]
+    report = backtest_report(backtest.id, timeline, results)
+    with transaction.atomic():
+        attempt.succeed(
+            status=Backtest.Status.SUCCEEDED,
+            overall=report.verdict.overall,
+            fingerprint=fingerprint(msgspec.to_builtins(report)),
+            report_json=msgspec.json.encode(report).decode(),
+        )
+        backtest.period_jobs.update(result=b"")
+        own_seconds = time.monotonic() - started - waited
+        meter(backtest, wall_seconds=own_seconds + sum(each.wall_seconds for each in periods))
+
+
+def _timeline_of(backtest: Backtest) -> Timeline:
+    inputs = Inputs.of(backtest)
+    require_as_requested(backtest, inputs, current_id=backtest_id(inputs, backtest.origins))
+    timeline = _timelines.get(backtest.id) or Timeline(inputs, backtest.origins)
+    _timelines[backtest.id] = timeline
+    return timeline
+
+
+@transaction.atomic
+def _queue_periods(backtest: Backtest, timeline: Timeline, attempt: Attempt) -> list[Period]:
+    """What an earlier attempt finished, or still has running, is not done again."""
+    attempt.report_progress(0.0)
+    periods = []
+    for span in timeline.spans:
+        period, created = Period.objects.get_or_create(
+            backtest=backtest, origin=span.origin, environment=backtest.environment
+        )
+        if created or not (period.result or period.status == Backtest.Status.RUNNING):
+            period.status, period.failure = Backtest.Status.RUNNING, None
+            period.save()
+            enqueue(period, "evaluations.backtests.running.run_period")
+        periods.append(period)
+    return periods
+
+
+def _see_through(periods: list[Period], attempt: Attempt) -> None:
+    """Takes each period that no other worker has, so that one worker is enough and none idles."""
+    for done, period in enumerate(periods, start=1):
+        runner.run(period.job_id or 0)
+        attempt.report_progress(done / (len(periods) + 1))
+    for period in periods:
+        runner.finish(period)
+    for period in periods:
+        if period.failure:
+            raise JobFailure(**period.failure)
