@@ -1,5 +1,4 @@
 from csp.decorators import csp_update
-from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
@@ -8,11 +7,9 @@ from evaluations.api import Evaluations, Models, Verifications, report_schema
 from evaluations.backtests import urls as backtests
 from evaluations.bakeoffs.api import Bakeoffs
 from evaluations.deliveries.api import Deliveries
-from evaluations.pages.views import report_page
 from foundation.datasets.api import Datasets, Labels, Sources, Uploads
 from foundation.entities.api import Deletions, deleting_routes
 from foundation.uploads.api import UploadContent
-from foundation.web.sign_in import sign_in_by_link
 from foundation.web.usage import Usage
 from foundation.web.viewsets import Router
 from protocols.api import Protocols
@@ -45,11 +42,7 @@ swagger_ui = csp_update(
 )(SpectacularSwaggerSplitView.as_view(url_name="openapi"))
 
 urlpatterns = [
-    path("", views.home, name="home"),
-    path("reports/<slug:report_id>", report_page, name="report"),
-    path("sign-in", LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
-    path("sign-in/<int:user_id>/<slug:token>", sign_in_by_link, name="sign-in-link"),
-    path("sign-out", LogoutView.as_view(), name="sign-out"),
+    path("", include("tessera_site.pages.urls")),
     *suites.pages,
     *backtests.pages,
     *operations.routes,

@@ -1,27 +1,11 @@
 from http import HTTPStatus
-from typing import cast
 
-from django.contrib.auth.decorators import login_required
-from django.contrib.auth.models import User
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import render
 from django.template.loader import render_to_string
-from django.views.decorators.http import require_safe
 
-from evaluations.pages.views import visible_evaluations
 from foundation.errors import Internal, InvalidArgument, NotFound, Refusal
 from foundation.web.envelope import envelope_of
-
-MOST_RECENT = 50
-
-
-@require_safe
-@login_required
-def home(request: HttpRequest) -> HttpResponse:
-    evaluations = visible_evaluations(cast(User, request.user)).defer("report_json")
-    recent = evaluations.order_by("-created_at")[:MOST_RECENT]
-    return render(request, "home.html", {"evaluations": recent})
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -1,83 +1,91 @@
 """Lays criteria out as interval plots: a panel for each metric, a row for each reference."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from evaluations.report.schema import Criterion, Report
-from evaluations.report.wording import arm_names
+from evaluations.report import wording
+from evaluations.report.schema import Criterion, Estimate
+from foundation.pages.charts import Interval, interval_plot
 from metrics_core.registry import Metric, find_metric
-
-# Room at each end of the axis, in percent of its width.
-PADDING = 6
-
-
-@dataclass(frozen=True)
-class Row:
-    criterion: Criterion
-    reference: str
-    marks: list[str]  # where its low bound, value and high bound lie; empty without a value
 
 
 @dataclass(frozen=True)
 class Panel:
     metric: Metric
     about: str
-    margin: float
-    rows: list[Row]
-    zero_at: str | None
-    margin_at: str | None
+    rule: str  # in words, if every row has the same
+    plot: dict[str, Any]
 
 
-def panels(report: Report, criteria: list[Criterion]) -> list[Panel]:
-    labels = {label.label: label.name for label in report.evaluation_basis.labels}
-    names = arm_names(report.comparators)
+def panels(
+    criteria: Iterable[Criterion], labels: Mapping[str, str], arms: Mapping[str, str]
+) -> list[Panel]:
+    """`labels` and `arms` give names by id."""
     groups = defaultdict(list)
-    for criterion in criteria:
-        groups[criterion.label, criterion.of_class, criterion.metric].append(criterion)
-    return [
-        _panel(
-            find_metric(metric), ": ".join(filter(None, [labels[label], of_class])), group, names
+    for each in criteria:
+        groups[subject_of(each, labels), each.metric].append(
+            (arms.get(each.arm, each.arm), each, "")
         )
-        for (label, of_class, metric), group in groups.items()
+    return [panel(metric, about, rows) for (about, metric), rows in groups.items()]
+
+
+def subject_of(criterion: Criterion, labels: Mapping[str, str]) -> str:
+    named = ": ".join(filter(None, [labels[criterion.label], criterion.of_class]))
+    return f"{named} {wording.slice_in_words(criterion.slice)}" if criterion.slice else named
+
+
+def panel(metric_name: str, about: str, rows: list[tuple[str, Criterion, str]]) -> Panel:
+    """Each row is a title, a criterion and where the title leads."""
+    metric = find_metric(metric_name)
+    rules = [wording.rule_in_words(each.kind, each.margin) for _, each, _ in rows]
+    shared = rules[0] if len(set(rules)) == 1 else ""
+    intervals = [
+        _interval(metric, *row, rule="" if shared else rule)
+        for row, rule in zip(rows, rules, strict=True)
     ]
+    paired = any(each.delta is not None for _, each, _ in rows)
+    return Panel(metric, about, shared, interval_plot(intervals, zero=paired))
 
 
-def _panel(metric: Metric, about: str, criteria: list[Criterion], names: dict[str, str]) -> Panel:
-    margin = criteria[0].margin
-    paired = any(criterion.delta is not None for criterion in criteria)
-    bar = margin if metric.higher_is_better else -margin
-    plotted = [_plotted(criterion) for criterion in criteria]
-    position = _axis([number for each in plotted for number in each] + ([0, bar] if paired else []))
-    return Panel(
-        metric=metric,
-        about=about,
-        margin=margin,
-        rows=[
-            Row(criterion, names.get(criterion.arm, criterion.arm), [*map(position, numbers)])
-            for criterion, numbers in zip(criteria, plotted, strict=True)
-        ],
-        zero_at=position(0) if paired else None,
-        margin_at=position(bar) if paired and margin else None,
+def _interval(
+    metric: Metric, title: str, criterion: Criterion, link: str, *, rule: str
+) -> Interval:
+    """The paired difference or, with no model, the reference's own value."""
+    paired = isinstance(criterion.model, Estimate)
+    value = criterion.delta if paired else criterion.arm_value
+    ci95 = criterion.delta_ci95 if paired else criterion.arm_ci95
+    drawn: dict[str, Any] = {}
+    if value is not None and ci95:
+        drawn = {"numbers": (value, *ci95), "shown": wording.figures(value, ci95, signed=paired)}
+    if isinstance(criterion.model, Estimate) and criterion.arm_value is not None and ci95:
+        ours, theirs = (
+            wording.figures(each, ci95)[0] for each in (criterion.model.value, criterion.arm_value)
+        )
+        drawn |= {
+            "detail": f"{theirs}, and the model {ours}",
+            "margins": _margins(metric, criterion),
+        }
+    return Interval(
+        title[:1].upper() + title[1:] if title.startswith("the ") else title,
+        outcome=wording.outcome_of(criterion),
+        tone=(criterion.decision or "").lower(),
+        note=" ".join(
+            filter(
+                None,
+                [
+                    rule and f"Must be {rule}.",
+                    criterion.reason and wording.explain(criterion.reason),
+                ],
+            )
+        ),
+        link=link,
+        **drawn,
     )
 
 
-def _plotted(criterion: Criterion) -> list[float]:
-    """The paired difference or, with no model, the reference's own value."""
-    for value, ci95 in (
-        (criterion.delta, criterion.delta_ci95),
-        (criterion.arm_value, criterion.arm_ci95),
-    ):
-        if value is not None and ci95:
-            return [ci95[0], value, ci95[1]]
-    return []
-
-
-def _axis(numbers: list[float]) -> Callable[[float], str]:
-    low, high = min(numbers, default=0), max(numbers, default=0)
-
-    def position(number: float) -> str:
-        fraction = (number - low) / (high - low) if high > low else 0.5
-        return f"{PADDING + fraction * (100 - 2 * PADDING):.2f}%"
-
-    return position
+def _margins(metric: Metric, criterion: Criterion) -> list[float]:
+    better = criterion.margin if metric.higher_is_better else -criterion.margin
+    bars = {"superiority": [better], "non_inferiority": [-better], "equivalence": [-better, better]}
+    return bars[criterion.kind] if criterion.margin else []

@@ -11,15 +11,8 @@ register = template.Library()
 register.filter("duration", wording.duration)
 register.filter("explain", wording.explain)
 register.filter("gate_sentence", wording.gate_sentence)
-register.filter("outcome", wording.outcome_of)
 register.filter("share_of", wording.share)
 register.simple_tag(wording.figures, name="figures")
-
-
-@register.filter
-def verdict_title(outcome: str) -> str:
-    """For a protocol's verdict or, where there is none, the gate's status."""
-    return (wording.OVERALL | wording.GATE)[outcome]
 
 
 @register.filter

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from foundation.errors import NotFound, PermissionDenied
 from foundation.projects.models import AuditEntry, Environment, Role, ScopedRecord
@@ -23,8 +23,11 @@ class Actor:
         """For what follows by itself from someone's request."""
         return cls("automatic", environment, Role.ANALYST)
 
+    def has(self, role: Role) -> bool:
+        return Role.values.index(self.role) >= Role.values.index(role)
+
     def require(self, role: Role) -> None:
-        if Role.values.index(self.role) < Role.values.index(role):
+        if not self.has(role):
             raise PermissionDenied(
                 "role_required",
                 f"This needs the {role} role, and the caller's is {self.role}.",
@@ -54,7 +57,13 @@ class Actor:
         )
 
 
-def environments_of(user: User) -> QuerySet[Environment]:
+def actors_of(user: User) -> list[Actor]:
+    """The user in each environment that they can enter, by the project's name."""
+    environments = Environment.objects.select_related("project").order_by("project__name", "name")
+    name = f"user:{user.username}"
     if user.is_superuser:
-        return Environment.objects.all()
-    return Environment.objects.filter(project__memberships__user=user)
+        return [Actor(name, environment, Role.ADMIN) for environment in environments]
+    joined = environments.filter(project__memberships__user=user).annotate(
+        role=F("project__memberships__role")
+    )
+    return [Actor(name, environment, Role(environment.role)) for environment in joined]

@@ -1,11 +1,16 @@
-"""One-time sign-in links, for someone who has the server's shell but no password."""
+"""Passwords, and one-time links for someone who has the server's shell but no password."""
+
+from typing import Any
 
 from django.contrib.auth import login
 from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import password_validators_help_texts
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
+from django.contrib.auth.views import PasswordChangeView
+from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
+from django.urls import reverse, reverse_lazy
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET
 
@@ -19,6 +24,17 @@ class SignInTokens(PasswordResetTokenGenerator):
 def sign_in_path(user: User, *, then: str) -> str:
     arguments = {"user_id": user.pk, "token": SignInTokens().make_token(user)}
     return reverse("sign-in-link", kwargs=arguments, query={"next": then})
+
+
+class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[type-arg]
+    template_name = "password.html"
+    success_url = reverse_lazy("home")
+    success_message = "Your password is changed, and you are signed out everywhere else."
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        form.fields["new_password1"].help_text = " ".join(password_validators_help_texts())
+        return form
 
 
 @require_GET

@@ -1,0 +1,1 @@
+"""The pages of comparators, and what those of models share with them."""

@@ -1,0 +1,1 @@
+"""The guided bake-off. Each step's state is the request that it would send to the API."""

@@ -1,0 +1,172 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from evaluations.bakeoffs.models import Bakeoff
+from evaluations.bakeoffs.pages.columns import TITLES, Columns, drop_zone, faults_of, store_files
+from evaluations.bakeoffs.serializers import NewBakeoff
+from evaluations.bakeoffs.services import start_bakeoff
+from foundation.errors import InvalidArgument
+from foundation.pages import fields
+from foundation.pages.base import RecordPage
+from foundation.pages.forms import FormPage, Section
+from foundation.pages.lists import Filter, ListPage
+from foundation.pages.routes import of_record, record_url, scoped
+from metrics_core.registry import TASKS, primary_metric
+from protocols.consistency import MOST_COMPARATORS
+from protocols.criteria import CHECKS
+from protocols.pages import terms
+
+_TERMS = {"name", "metrics", "margins", "rules", "banding_policy", "value_model", "min_coverage"}
+
+
+class BakeoffList(ListPage):
+    section = "bakeoffs"
+    template = "bakeoffs/list.html"
+    about = "From files to a verdict in a few steps."
+    add = "Start a bake-off"
+    queryset = Bakeoff.objects.select_related("evaluation").defer("evaluation__report_json")
+    searched = ("id", "requested_by")
+    filters = [
+        Filter("kind", {"graded": Q(is_check=False), "only_checked": Q(is_check=True)}),
+        Filter.by("status", Bakeoff.Status.values),
+    ]
+
+    def holding(self, word: str) -> Q:
+        return super().holding(word) | Q(request__name__icontains=word)
+
+
+class DropFiles(FormPage):
+    section = "bakeoffs"
+    template = "bakeoffs/step.html"
+    title = "Start a bake-off"
+    about = "Drop CSV or Parquet files as you exported them. They are matched by entity id."
+    step = "Files"
+    button = "Upload and preview"
+
+    def sections(self) -> Sequence[Section]:
+        def zone(part: str, about: str, most: int = 1) -> dict[str, Any]:
+            return {part: drop_zone(part, TITLES[part], about, most=most)}
+
+        return [
+            Section(
+                "What happened",
+                zone("labels", "A row for each entity, with its outcome.")
+                | zone("events", "Such as orders. Outcomes can be derived from them."),
+                "Give outcomes, events, or both. With events, simple reference models compete too.",
+                zone("test_ids", "Your own hold-out. Without it, Tessera chooses whom to test."),
+            ),
+            Section(
+                "What was predicted",
+                zone("model", "Without them, you get the bar that a model must clear.")
+                | zone("comparator", f"Up to {MOST_COMPARATORS} files.", MOST_COMPARATORS),
+            ),
+        ]
+
+    def submit(self, **files: Any) -> Any:
+        if not (files.get("labels") or files.get("events")):
+            raise InvalidArgument("no_outcomes", "Drop outcomes or events.", field="labels")
+        ids = {part: store_files(self, part, dropped) for part, dropped in files.items()}
+        return redirect(reverse("bakeoffs-columns", args=[self.actor.environment], query=ids))
+
+
+class BakeoffPage(RecordPage):
+    """With `?watch`, it leads on to the report as soon as there is one."""
+
+    section = "bakeoffs"
+    template = "bakeoffs/detail.html"
+    queryset = BakeoffList.queryset.select_related("job")
+
+    @property
+    def title(self) -> str:
+        return "Check the files" if self.record.is_check else str(self.record.request["name"])
+
+    @property
+    def step(self) -> str:
+        return "Check" if self.record.is_check else "Verdict"
+
+    @property
+    def waiting(self) -> str:  # type: ignore[override]
+        if self.record.is_check:
+            return "Reading every row. Scores and outcomes are not compared yet."
+        return "Building the test set, and grading."
+
+    def get(self, request: HttpRequest) -> HttpResponseBase:
+        if self.record.evaluation_id and "watch" in request.GET:
+            return redirect(record_url(self.record.evaluation_id))
+        return super().get(request)
+
+    def context(self) -> dict[str, Any]:
+        findings = self.record.findings or []
+        return {
+            "faults": faults_of(self.record),
+            "warnings": [each for each in findings if each["severity"] == "warning"],
+            "passed": [each for each in findings if each["severity"] == "ok"],
+        }
+
+
+class Terms(FormPage):
+    section = "bakeoffs"
+    template = "bakeoffs/terms.html"
+    title = "Choose what counts as a win"
+    about = "Choose before you see the result. Every attempt is counted in the report."
+    step = "Terms"
+    shape = NewBakeoff
+    queryset = Bakeoff.objects.all()
+
+    @property
+    def tasks(self) -> list[Any]:
+        """Of its labels, if a preflight got far enough to tell."""
+        found = (each["facts"].get("task") for each in self.record.findings or ())
+        return list(dict.fromkeys(filter(None, found)))
+
+    @property
+    def can_learn(self) -> bool:
+        request = self.record.request
+        features = request.get("labels", {}).get("column_mapping", {}).get("features")
+        return bool(features or request.get("events") or request.get("event_source_ids"))
+
+    def sections(self) -> Sequence[Section]:
+        request = self.record.request
+        named = {"name": fields.text("Name")}
+        if self.can_learn:
+            about = "Simple models that the model must also hold up against."
+            named["reference_checks"] = fields.some_of("Reference checks", CHECKS, about)
+        labels = request.get("labels", {}).get("column_mapping", {}).get("labels", ())
+        arms = [
+            *filter(None, (each.get("name") for each in request.get("comparators", ()))),
+            *CHECKS,
+        ]
+        return [
+            terms.criteria_section(self.tasks or TASKS),
+            terms.list_section(),
+            terms.narrower_rules(labels, arms),
+            Section("This bake-off", named),
+        ]
+
+    def initial(self) -> dict[str, Any]:
+        request = self.record.request
+        metrics = request.get("metrics") or [*map(primary_metric, self.tasks)]
+        return {"reference_checks": list(CHECKS)} | terms.criteria_initial(metrics, request)
+
+    def body(self, values: dict[str, Any]) -> dict[str, Any]:
+        kept = {name: each for name, each in self.record.request.items() if name not in _TERMS}
+        # None chosen means none, where the API would take silence for all.
+        checks = {"reference_checks": values["reference_checks"]} if self.can_learn else {}
+        return kept | terms.terms_body(values) | checks
+
+    def submit(self, **body: Any) -> Any:
+        bakeoff = start_bakeoff(self.actor, is_check="check" in self.request.POST, **body)
+        return redirect(f"{record_url(bakeoff.id)}?watch")
+
+
+pages = [
+    scoped("bakeoffs", BakeoffList),
+    scoped("bakeoffs/new", DropFiles),
+    scoped("bakeoffs/columns", Columns),
+    *of_record("bakeoffs", "bko", BakeoffPage, {"terms": Terms}),
+]

@@ -1,0 +1,102 @@
+"""The result in a sentence that needs no statistics: what a list finds, or how far it misses."""
+
+import math
+
+from evaluations.report.schema import Criterion, DecisionLabel, ModelReport, Report
+from evaluations.report.wording import arm_names, figures, outcome_of
+from foundation.entities.models import UNKNOWN_TYPE
+
+_LIST_METRIC = "precision@list"
+_ERROR_METRIC = "mae"
+_FUZZ = 1e-6  # A count that came from a rate is not quite whole.
+
+
+def answer(report: Report, entity_type: str) -> str:
+    """About the first label, against the hardest comparator or else the hardest check.
+
+    Empty unless every such reference could be judged: a figure must not outrun the verdict.
+    """
+    label = report.evaluation_basis.labels[0]
+    declared = [each.arm for each in report.verdict.criteria] if report.verdict else []
+    rivals = [each.arm for each in report.comparators or ()] or declared
+    lists = report.decision_metrics.labels if report.decision_metrics else []
+    ranked = next((each for each in lists if each.label == label.label and each.cuts), None)
+    noun = _plural(entity_type)
+    if not isinstance(report, ModelReport):
+        return _bar(report, ranked, rivals, noun) if ranked and label.task == "binary" else ""
+
+    metric = _ERROR_METRIC if label.task == "regression" else _LIST_METRIC
+    compared = [
+        each
+        for each in report.beats_baseline_at_margin
+        if (each.label, each.metric, each.of_class) == (label.label, metric, None)
+        and each.arm in rivals
+    ]
+    if {each.arm for each in compared} != set(rivals) or not (
+        rivals and all(map(_judged, compared))
+    ):
+        return ""
+    names = arm_names(report.comparators)
+    if label.task == "regression":
+        hardest = max(compared, key=lambda each: each.delta or 0)
+        return _errors(report.model.name, names[hardest.arm], label.name, hardest)
+    hardest = min(compared, key=lambda each: each.delta or 0)
+    if not (ranked and ranked.cuts):
+        return ""
+    size = ranked.cuts[hardest.arm][_LIST_METRIC].n_top
+    low, high = (bound * size for bound in hardest.delta_ci95 or ())
+    more = round((hardest.delta or 0) * size)
+    found = f"{_more(more)} {'case' if abs(more) == 1 else 'cases'}" if more else "as many cases"
+    return (
+        f"In a list of {size:,} {noun}, {report.model.name} finds {found} of “{label.name}” "
+        f"{'than' if more else 'as'} {names[hardest.arm]} "
+        f"({_range(math.floor(low + _FUZZ), math.ceil(high - _FUZZ))})."
+    )
+
+
+def _judged(criterion: Criterion) -> bool:
+    return criterion.delta_ci95 is not None and outcome_of(criterion) != "Not judged"
+
+
+def _bar(report: Report, ranked: DecisionLabel, rivals: list[str], noun: str) -> str:
+    cuts = {
+        arm: cut for arm in rivals if (cut := (ranked.cuts or {}).get(arm, {}).get(_LIST_METRIC))
+    }
+    if not cuts:
+        return ""
+    arm, cut = max(cuts.items(), key=lambda pair: pair[1].positives / pair[1].n_top)
+    return (
+        f"In a list of {cut.n_top:,} {noun}, {arm_names(report.comparators)[arm]} finds "
+        f"{cut.positives:,} case{'' if cut.positives == 1 else 's'} of "
+        f"“{report.evaluation_basis.labels[0].name}”."
+    )
+
+
+def _errors(model: str, reference: str, label: str, criterion: Criterion) -> str:
+    value, low, high = figures(criterion.delta or 0, criterion.delta_ci95 or (), signed=True)
+
+    def by(signed: str) -> str:
+        return f"{signed[1:]} {'less' if signed[0] == '-' else 'more'}"
+
+    return (
+        f"On average, {model} misses “{label}” by {by(value)} than {reference} does "
+        f"(from {by(low)} to {by(high)})."
+    )
+
+
+def _more(count: int) -> str:
+    return f"{abs(count):,} {'fewer' if count < 0 else 'more'}"
+
+
+def _range(low: int, high: int) -> str:
+    if low >= 0 or high <= 0:
+        return "{:,} to {:,}".format(*sorted([abs(low), abs(high)]))
+    return f"from {_more(low)} to {_more(high)}"
+
+
+def _plural(entity_type: str) -> str:
+    """An entity type is any word, in any language, so only the usual ones are bent."""
+    usual = ("account", "client", "customer", "lead", "member", "patient", "subscriber", "user")
+    if entity_type.lower() in usual:
+        return f"{entity_type.lower()}s"
+    return "entities" if entity_type == UNKNOWN_TYPE else f"“{entity_type}” entities"

@@ -1,0 +1,83 @@
+from collections.abc import Sequence
+from typing import IO, Any
+
+from django.utils import timezone
+
+from evaluations.deliveries.api import NewDelivery
+from evaluations.deliveries.services import download_delivery, request_delivery
+from evaluations.models import Delivery, Model
+from foundation.datasets.models import Label
+from foundation.pages import fields
+from foundation.pages.base import Download, RecordPage
+from foundation.pages.forms import FormPage, Section
+from foundation.pages.routes import below, of_record
+from foundation.uploads.pages import Files, store_file
+from protocols.models import Protocol
+
+
+class Deliver(FormPage):
+    section = "models"
+    title = "Deliver a ranked list"
+    about = "Every entity in order of score, with the bands, list and alerts that were measured."
+    button = "Rank"
+    shape = NewDelivery
+    queryset = Model.objects.all()
+
+    def sections(self) -> Sequence[Section]:
+        reports = self.record.reports()
+        protocols = fields.latest(Protocol.objects.filter(id__in=reports.values("protocol")))
+        labels = Label.objects.filter(id__in={n for each in protocols for n in each.label_ids})
+        return [
+            Section(
+                self.record.name,
+                {
+                    "protocol_id": fields.one_of(
+                        "Protocol",
+                        fields.as_choices(protocols),
+                        "One that has graded the model. It gives the bands and the list size.",
+                        blank=None,
+                        required=True,
+                    ),
+                    "as_of": fields.moment(
+                        "As of", "Each entity's latest score from then or before.", required=True
+                    ),
+                    "fresh": Files("Fresh scores", "Optional. They need the model's columns."),
+                },
+                folded={
+                    "label": fields.one_of("Label", fields.newest(labels), blank="The only one"),
+                    "class": fields.text("Class", "For a label with several classes."),
+                },
+            )
+        ]
+
+    def initial(self) -> dict[str, Any]:
+        return {"as_of": timezone.now().replace(second=0, microsecond=0)}
+
+    def body(self, values: dict[str, Any]) -> dict[str, Any]:
+        fresh = [store_file(self.actor, file).id for file in values.pop("fresh")]
+        return super().body(values | {"model_id": self.record.id, "upload_id": "".join(fresh)})
+
+    def submit(self, **body: Any) -> Delivery:
+        return request_delivery(self.actor, **body)
+
+
+class DeliveryPage(RecordPage):
+    section = "models"
+    template = "models/delivery.html"
+    title = "Ranked list"
+    waiting = "Ranking the entities."
+    queryset = Delivery.objects.select_related("job", "model", "protocol", "label")
+
+
+class DeliveredFile(Download):
+    section = "models"
+    queryset = Delivery.objects.all()
+
+    def file(self, **query: Any) -> IO[bytes]:
+        return download_delivery(self.actor, self.record.id, **query)
+
+
+pages = [
+    below("models", "deliver", Deliver, name="mdl-deliver"),
+    *of_record("deliveries", "dlv", DeliveryPage, {"file": DeliveredFile}),
+]

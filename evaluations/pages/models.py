@@ -1,0 +1,145 @@
+"""Models: registering, evaluating against the checks, and promoting."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+
+from comparators.pages.registering import DropScores, RegisterScores, score_columns
+from comparators.pages.views import BY_STATUS
+from evaluations.models import Model
+from evaluations.pages.evaluations import ROWS
+from evaluations.promotion import promote_model
+from evaluations.serializers import NewAutomaticEvaluation, NewModel
+from evaluations.services import register_model, request_evaluation
+from foundation.datasets.models import Dataset, Label
+from foundation.datasets.pages.builds import dataset_choices
+from foundation.datasets.pages.mapping import Sample
+from foundation.pages import fields
+from foundation.pages.base import Action, RecordPage
+from foundation.pages.forms import FormPage, Section
+from foundation.pages.lists import PAGE_SIZE, ListPage, sheet_of
+from foundation.pages.routes import below, of_record, scoped
+from foundation.projects.access import Actor
+from foundation.projects.models import Role
+
+MOST_LABELS_OFFERED = 24
+WITH_PROMOTION = Model.objects.select_related("promotion").defer("promotion__report_json")
+
+
+def label_column(sample: Sample, label: str, *, by_class: bool) -> forms.Field:
+    """For a model that has other scores for each label."""
+    if by_class:
+        about = "A line for each class, such as `many = p_many`."
+        return fields.lines(f"Scores for {label}", about, read=fields.named_words)
+    return sample.column(f"Score for {label}")
+
+
+def _ready_datasets(actor: Actor) -> dict[str, str]:
+    return dataset_choices(actor.visible(Dataset.objects.filter(status=Dataset.Status.READY)))
+
+
+class ModelList(ListPage):
+    section = "models"
+    template = "models/list.html"
+    about = "Candidates, each registered as the scores that it gave."
+    add = "Add a model"
+    queryset = WITH_PROMOTION
+    filters = [BY_STATUS]
+
+
+class ModelPage(RecordPage):
+    section = "models"
+    template = "models/detail.html"
+    queryset = WITH_PROMOTION.select_related("job", "upload", "promotion__job")
+
+    @property
+    def waiting(self) -> str:  # type: ignore[override]
+        if self.record.status == Model.Status.PENDING:
+            return "Checking every row of the file."
+        return "Grading it against the reference checks. It is promoted if it passes G1."
+
+    @property
+    def progress(self) -> float | None:
+        awaited = self.record.promotion or self.record
+        return awaited.progress  # type: ignore[no-any-return]
+
+    def context(self) -> dict[str, Any]:
+        deliveries = self.record.deliveries.select_related("protocol").order_by("-created_at")
+        return {
+            "sheet": sheet_of(ROWS.filter(model=self.record), self.request.GET.get("page")),
+            "deliveries": deliveries[:PAGE_SIZE],
+        }
+
+
+class AddModel(DropScores):
+    section = "models"
+    title = "Add a model"
+    leads_to = "mdl-register"
+
+
+class RegisterModel(RegisterScores):
+    section = "models"
+    title = "Add a model"
+    shape = NewModel
+
+    def columns(self, sample: Sample) -> dict[str, forms.Field]:
+        return score_columns(sample, needs_score=False)
+
+    def more_fields(self) -> dict[str, forms.Field]:
+        about = "With one, the model is graded against the reference checks at once."
+        return {"dataset_id": fields.one_of("Dataset", _ready_datasets(self.actor), about)}
+
+    def sections(self) -> Sequence[Section]:
+        labels = self.actor.visible(Label.objects.order_by("-created_at"))[:MOST_LABELS_OFFERED]
+        names = fields.as_choices(labels)
+        per_label = {
+            f"column_mapping.scores.{label.id}": label_column(
+                self.sample, names[label.id], by_class=label.task == Label.Task.MULTICLASS
+            )
+            for label in labels
+        }
+        about = "If the file has a score for each label or class, leave Score empty and map them."
+        more = [Section("Several scores", {}, about, per_label)] if per_label else []
+        return [*super().sections(), *more]
+
+    def submit(self, **body: Any) -> Model:
+        return register_model(self.actor, **body)
+
+
+class CheckModel(FormPage):
+    section = "models"
+    title = "Grade against the reference checks"
+    about = "This needs no protocol. It gives the gate G1, which promotion asks for."
+    button = "Grade"
+    shape = NewAutomaticEvaluation
+    queryset = Model.objects.all()
+
+    def sections(self) -> Sequence[Section]:
+        choice = fields.one_of("Dataset", _ready_datasets(self.actor), blank=None, required=True)
+        return [Section(self.record.name, {"dataset_id": choice})]
+
+    def initial(self) -> dict[str, Any]:
+        return {"dataset_id": self.record.dataset_id}
+
+    def submit(self, **body: Any) -> Any:
+        return request_evaluation(self.actor, model_id=self.record.id, **body)
+
+
+class Promote(Action):
+    section = "models"
+    role = Role.ADMIN
+    queryset = Model.objects.all()
+
+    def act(self) -> str:
+        report_id = self.request.POST.get("report_id")
+        model = promote_model(self.actor, self.record.id, report_id=report_id)
+        return "The model is promoted, and can be delivered." if model.promoted else ""
+
+
+pages = [
+    scoped("models", ModelList),
+    scoped("models/new", AddModel),
+    below("uploads", "model", RegisterModel, name="mdl-register"),
+    *of_record("models", "mdl", ModelPage, {"check": CheckModel, "promote": Promote}),
+]

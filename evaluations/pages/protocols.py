@@ -1,0 +1,87 @@
+"""A protocol's page: its terms, and its verdicts over time."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from comparators.models import Comparator
+from evaluations.models import Evaluation
+from evaluations.pages.evaluations import ROWS
+from evaluations.pages.panels import Panel, panel, subject_of
+from evaluations.report.schema import Verdict
+from evaluations.report.wording import arm_names, rule_in_words, slice_in_words
+from foundation.datasets.models import Label
+from foundation.pages.base import RecordPage
+from foundation.pages.lists import sheet_of
+from foundation.pages.routes import of_record, record_url
+from protocols.models import Protocol
+from protocols.rules import Rule
+
+PLOTTED_REPORTS = 12
+MOST_PANELS = 8
+
+
+class _Judged(msgspec.Struct):
+    """As much of a report as this page reads."""
+
+    verdict: Verdict
+
+
+class ProtocolPage(RecordPage):
+    section = "protocols"
+    template = "protocols/detail.html"
+    queryset = Protocol.objects.all()
+
+    def context(self) -> dict[str, Any]:
+        protocol: Protocol = self.record
+        labels = Label.objects.filter(id__in=protocol.label_ids)
+        comparators = Comparator.objects.filter(id__in=protocol.comparator_ids)
+        names = arm_names([]) | {each.id: each.name for each in labels}
+        names |= {each.id: each.name for each in comparators}
+        sheet = sheet_of(ROWS.filter(protocol=protocol), self.request.GET.get("page"))
+        graded = [each for each in sheet if each.model_id and each.overall][:PLOTTED_REPORTS]
+        history = _history(graded[::-1], names)
+        return {
+            "labels": labels,
+            "comparators": comparators,
+            "rules": [_in_words(rule, names) for rule in _rules_in_force(protocol)],
+            "sheet": sheet,
+            "history": history[:MOST_PANELS],
+            "unplotted": len(history[MOST_PANELS:]),
+        }
+
+
+def _rules_in_force(protocol: Protocol) -> list[Rule]:
+    used = (each.rule for label in protocol.label_ids for each in protocol.requirements(label))
+    return list(dict.fromkeys(used))
+
+
+def _in_words(rule: Rule, names: Mapping[str, str]) -> str:
+    scope = [
+        rule.label and f"on {names[rule.label]}",
+        rule.arm and f"against {names.get(rule.arm, rule.arm)}",
+        slice_in_words(rule.slice) if rule.slice else None,
+    ]
+    return (
+        " ".join(filter(None, [rule.metric, *scope])) + f": {rule_in_words(rule.kind, rule.margin)}"
+    )
+
+
+def _history(oldest_first: Sequence[Evaluation], names: Mapping[str, str]) -> list[Panel]:
+    """A panel for each criterion, with a row for each evaluation. A slot is one criterion."""
+    reports = Evaluation.objects.filter(id__in=[each.id for each in oldest_first])
+    texts = dict(reports.values_list("id", "report_json"))
+    groups = defaultdict(list)
+    for evaluation in oldest_first:
+        title = f"{evaluation.created_at:%Y-%m-%d} · {evaluation.model and evaluation.model.name}"
+        for each in msgspec.json.decode(texts[evaluation.id], type=_Judged).verdict.criteria:
+            about = f"{subject_of(each, names)}, against {each.slot or names[each.arm]}"
+            if each.reason != "not_applicable":
+                row = (title, each, record_url(evaluation.id))
+                groups[each.metric, about, each.slot or each.arm].append(row)
+    return [panel(metric, about, rows) for (metric, about, _), rows in groups.items()]
+
+
+pages = of_record("protocols", "prt", ProtocolPage)

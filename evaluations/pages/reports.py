@@ -1,0 +1,130 @@
+from collections.abc import Sequence
+from io import BytesIO
+from typing import IO, Any
+
+from django.db.models import QuerySet
+from django.http import Http404
+from rest_framework import serializers
+
+from evaluations.models import Evaluation, Verification
+from evaluations.pages.contents import contents_of, summary_of
+from evaluations.pages.exports import EXPORTS
+from evaluations.relaunching import relaunch_evaluation
+from evaluations.services import request_verification
+from foundation.pages.base import Action, Download, Page, RecordPage
+from foundation.pages.routes import of_record
+from foundation.web.serializers import Shape
+
+MOST_CHOICES = 50
+WHOLE = Evaluation.objects.select_related("job", "protocol", "model", "dataset")
+
+
+class ReportPage(RecordPage):
+    section = "evaluations"
+    waiting = "Grading."
+    queryset = WHOLE
+
+    @property
+    def template(self) -> str:  # type: ignore[override]
+        return f"evaluations/{'report' if self.record.report_json else 'unfinished'}.html"
+
+    @property
+    def title(self) -> str:
+        return str(self.record.model.name if self.record.model else "Baseline")
+
+    def context(self) -> dict[str, Any]:
+        if not self.record.report_json:
+            return {"evaluation": self.record}
+        counterpart = counterparts_of(self.record).values_list("id", flat=True).first()
+        return contents_of(self.record) | {"counterpart": counterpart}
+
+
+def counterparts_of(evaluation: Evaluation) -> QuerySet[Evaluation]:
+    """Its protocol's reports that have a model if it has none, or the reverse. Newest first."""
+    if not evaluation.protocol_id:
+        return Evaluation.objects.none()
+    others = Evaluation.objects.filter(
+        protocol_id=evaluation.protocol_id,
+        status=Evaluation.Status.SUCCEEDED,
+        model__isnull=evaluation.model_id is not None,
+    )
+    return others.order_by("-created_at")
+
+
+class SideBySide(Page):
+    """The bar beside a model's report. `?with=` names the other; the latest is the default."""
+
+    section = "evaluations"
+    template = "evaluations/side_by_side.html"
+    title = "Side by side"
+    queryset = WHOLE.filter(status=Evaluation.Status.SUCCEEDED)
+
+    def context(self) -> dict[str, Any]:
+        others = counterparts_of(self.record)
+        named = self.request.GET.get("with")
+        alike = others.filter(id=named) if named else others.filter(dataset=self.record.dataset)
+        other_id = (alike if named or alike.exists() else others).values("id")[:1]
+        other = WHOLE.filter(id__in=other_id).first()
+        if other is None:
+            raise Http404
+        pair: Sequence[Evaluation] = sorted([self.record, other], key=lambda each: each.basis)
+        sides = [summary_of(each) for each in pair]
+        targets = {side["report"].evaluation_basis.target_set_fingerprint for side in sides}
+        return {
+            "sides": sides,
+            "same_targets": len(targets) == 1,
+            "other": other,
+            "choices": others.values("id", "model__name", "created_at")[:MOST_CHOICES],
+        }
+
+
+class ExportQuery(Shape):
+    format = serializers.ChoiceField(list(EXPORTS))
+
+
+class ExportReport(Download):
+    section = "evaluations"
+    queryset = WHOLE
+    query = ExportQuery
+
+    def file(self, **query: Any) -> IO[bytes]:
+        return BytesIO(EXPORTS[query["format"]].of(self.record))
+
+
+class Relaunch(Action):
+    section = "evaluations"
+    queryset = Evaluation.objects.defer("report_json")
+
+    def act(self) -> str:
+        self.record = relaunch_evaluation(self.actor, self.record.id)
+        return "It is running again."
+
+
+class Verify(Action):
+    section = "evaluations"
+    queryset = Evaluation.objects.defer("report_json")
+
+    def act(self) -> str:
+        self.record = request_verification(self.actor, self.record.id)
+        return ""
+
+
+class VerificationPage(RecordPage):
+    section = "evaluations"
+    template = "evaluations/verification.html"
+    title = "Verification"
+    waiting = "Computing the report again from its stored inputs."
+    queryset = Verification.objects.select_related("job", "evaluation").defer(
+        "evaluation__report_json"
+    )
+
+
+pages = [
+    *of_record(
+        "reports",
+        "rpt",
+        ReportPage,
+        {"beside": SideBySide, "export": ExportReport, "relaunch": Relaunch, "verify": Verify},
+    ),
+    *of_record("verifications", "vrf", VerificationPage),
+]

@@ -1,0 +1,1 @@
+"""The pages of sources, labels and datasets."""

@@ -1,0 +1,104 @@
+"""Forms in two steps: drop a file, then look at it and say what its columns are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from django import forms
+
+from foundation.entities.models import Deletion
+from foundation.errors import InvalidArgument
+from foundation.pages import fields
+from foundation.pages.forms import FirstStep, FormPage, Section
+from foundation.tables.violations import UnusableFile
+from foundation.uploads.models import Upload
+from foundation.uploads.pages import Files, store_file
+from foundation.uploads.services import abandon_upload, require_usable
+
+if TYPE_CHECKING:
+    from foundation.tables.preview import Column
+
+SAMPLE_TEMPLATE = "datasets/sample.html"
+SHOWN_ROWS = 5
+SHOWN_COLUMNS = 30
+
+
+@dataclass(frozen=True)
+class Sample:
+    upload: Upload
+    columns: list["Column"] = field(default_factory=list)
+    rows: list[tuple[str, ...]] = field(default_factory=list)
+    fault: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def shown(self) -> list["Column"]:
+        return self.columns[:SHOWN_COLUMNS]
+
+    def column(self, label: str, about: str = "", **options: Any) -> forms.Field:
+        blank = "Choose a column" if options.get("required") else "None"
+        return fields.one_of(label, self.names, about, **{"blank": blank} | options)
+
+
+def sample_of(upload: Upload) -> Sample:
+    from foundation.tables.first_rows import first_rows  # These load polars.
+    from foundation.tables.preview import preview
+    from foundation.uploads.reading import bytes_of, limits_of
+
+    data = bytes_of(upload)
+    how: dict[str, Any] = {"file_format": upload.format, "limits": limits_of(upload)}
+    try:
+        columns = preview(data, **how)
+    except UnusableFile as error:
+        return Sample(upload, fault=error.message)
+    # A file that a deletion has not been through may still hold whoever was deleted.
+    deletions = Deletion.objects.filter(environment_id=upload.environment_id)
+    if deletions.filter(created_at__gte=upload.created_at).exists():
+        return Sample(upload, columns)
+    names = [column.name for column in columns[:SHOWN_COLUMNS]]
+    return Sample(upload, columns, first_rows(data, columns=names, count=SHOWN_ROWS, **how))
+
+
+def time_options(prefix: str = "") -> dict[str, forms.Field]:
+    return {
+        f"{prefix}options.timezone": fields.text(
+            "Time zone", "For dates and times that name none.", example="Europe/Berlin"
+        ),
+        f"{prefix}options.time_format": fields.text(
+            "Time format", "If times are not written year first.", example="%d/%m/%Y"
+        ),
+    }
+
+
+def entity_type_field(about: str = "Who or what a row is about.", **options: Any) -> forms.Field:
+    return fields.text("Entity type", about, example="customer", **options)
+
+
+class DropPage(FirstStep):
+    button = "Upload and preview"
+    file_about: ClassVar[str]
+    for_source: ClassVar[bool] = False
+
+    def sections(self) -> Sequence[Section]:
+        drop = Files("CSV or Parquet file", for_source=self.for_source, required=True)
+        return [Section("File", {"file": drop}, self.file_about)]
+
+    def chosen(self, **values: Any) -> str:
+        upload = store_file(self.actor, values["file"][0], is_for_source=self.for_source)
+        if fault := sample_of(upload).fault:
+            abandon_upload(self.actor, upload.id)
+            raise InvalidArgument("unusable_file", fault, field="file")
+        return upload.id
+
+
+class MappingPage(FormPage):
+    queryset = Upload.objects.all()
+
+    @cached_property
+    def sample(self) -> Sample:
+        require_usable(self.record)
+        return sample_of(self.record)

@@ -1,0 +1,44 @@
+from typing import Any, cast
+
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from evaluations.models import Evaluation
+from evaluations.pages.contents import summary_of
+from evaluations.pages.evaluations import ROWS
+from evaluations.pages.reports import WHOLE
+from foundation.pages.base import LAST_SCOPE, Page
+from foundation.pages.routes import scope_of
+from foundation.projects.access import actors_of
+
+MOST_RECENT = 10
+
+
+@require_safe
+@login_required
+def home(request: HttpRequest) -> HttpResponse:
+    """Leads to where the user last was."""
+    scopes = [scope_of(actor.environment) for actor in actors_of(cast(User, request.user))]
+    if not scopes:
+        return render(request, "no_project.html")
+    last = request.session.get(LAST_SCOPE)
+    return redirect("overview", last if last in scopes else scopes[0])
+
+
+class Overview(Page):
+    section = "overview"
+    template = "home.html"
+    title = "Home"
+
+    def context(self) -> dict[str, Any]:
+        recent = list(self.actor.visible(ROWS).order_by("-created_at", "-id")[:MOST_RECENT])
+        done = (each for each in recent if each.status == Evaluation.Status.SUCCEEDED)
+        latest = next((summary_of(WHOLE.get(id=each.id)) for each in done), None)
+        return {"recent": recent, "latest": latest}
+
+
+pages = [path("", home, name="home"), path("<scope:scope>", Overview.as_view(), name="overview")]

@@ -1,0 +1,24 @@
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import path
+
+from comparators.pages import views as comparators
+from evaluations.bakeoffs.pages import views as bakeoffs
+from evaluations.pages import deliveries, evaluations, models, protocols, reports
+from foundation.datasets.pages import builds, labels, sources
+from foundation.web.sign_in import ChangePassword, sign_in_by_link
+from protocols.pages import views as declaring
+from tessera_site.pages import access, deletions, home
+
+_MODULES = (
+    *(home, bakeoffs, evaluations, reports, declaring, protocols, models, deliveries),
+    *(comparators, sources, labels, builds, deletions, access),
+)
+
+urlpatterns = [
+    *(page for module in _MODULES for page in module.pages),
+    path("reports/<record:id>", reports.ReportPage.as_view(), name="report"),
+    path("sign-in", LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
+    path("sign-in/<int:user_id>/<slug:token>", sign_in_by_link, name="sign-in-link"),
+    path("sign-out", LogoutView.as_view(), name="sign-out"),
+    path("password", ChangePassword.as_view(), name="password"),
+]
