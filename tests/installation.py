@@ -1,6 +1,7 @@
 """Real processes: the `tessera` command, and a server with its worker."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -24,12 +25,12 @@ class Installation:
             "TESSERA_URL": "",
         } | variables
 
-    def start(self, *arguments, stderr=subprocess.PIPE, **variables):
+    def start(self, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **variables):
         return subprocess.Popen(
             [Path(sys.executable).with_name("tessera"), *arguments],
             env=self.environment | variables,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=stderr,
             text=True,
         )
@@ -50,7 +51,7 @@ class Installation:
                     assert lines[-1], process.stderr.read()
                 yield process, lines
             finally:
-                process.terminate()
+                process.send_signal(signal.SIGINT)
 
     @contextmanager
     def api(self):
@@ -61,9 +62,9 @@ class Installation:
             yield process, Api(http, key)
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
+def eventually(condition, seconds=60, pause=0.02):
+    deadline = time.monotonic() + seconds
     while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+        assert time.monotonic() < deadline, f"It did not happen in {seconds} s."
+        time.sleep(pause)
     return outcome
