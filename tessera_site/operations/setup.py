@@ -9,6 +9,7 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 
 from foundation.errors import FailedPrecondition
+from foundation.jobs.outages import outage_behind
 from foundation.projects.ids import new_id
 from foundation.uploads import storage
 from foundation.uploads.models import Upload
@@ -50,7 +51,12 @@ def _check_any_process() -> None:
     if environment.text("TESSERA_STORAGE_URL"):
         _check_bucket()
     if not settings.TESSERA_EMBEDDED:
-        _check_files_are_shared()
+        try:
+            _check_files_are_shared()
+        except Exception as error:
+            if outage := outage_behind(error):
+                raise _bad_setting(outage.message) from None
+            raise
 
 
 def _check_bucket() -> None:
