@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -93,6 +93,19 @@ def database(name: str, *, default_file: Path) -> dict[str, Any]:
         patience = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
         found["OPTIONS"] = patience | found.get("OPTIONS", {})
     return found
+
+
+def bucket(name: str, given: str) -> dict[str, str]:
+    with suppress(ValueError):
+        parts = urlsplit(given)
+        options = dict(parse_qsl(parts.query))
+        is_bucket = parts.scheme == "s3" and parts.netloc and "@" not in parts.netloc
+        if is_bucket and set(options) <= {"endpoint_url", "region_name"}:
+            return {"bucket_name": parts.netloc, "location": parts.path.strip("/"), **options}
+    raise ImproperlyConfigured(
+        f"{name} must be s3://BUCKET/PREFIX, with ?endpoint_url= or ?region_name= if need be. "
+        "Credentials go in the AWS_ variables."
+    )
 
 
 def misspellings() -> Iterator[tuple[str, str]]:

@@ -5,9 +5,7 @@ import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
-from django.core.exceptions import ImproperlyConfigured
 from django.http.request import split_domain_port
 
 from tessera_site import data_folder
@@ -138,27 +136,15 @@ def _file_storage(url: str) -> dict[str, Any]:
     if not url:
         private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}
         return {
-            "BACKEND": "foundation.uploads.local_files.LocalFiles",
+            "BACKEND": "foundation.uploads.whole_files.WholeFiles",
             "OPTIONS": {"location": TESSERA_DATA_DIR / "files", **private},
         }
-    parts = urlsplit(url)
-    options = dict(parse_qsl(parts.query))
-    if (
-        parts.scheme != "s3"
-        or not parts.netloc
-        or not set(options) <= {"endpoint_url", "region_name"}
-    ):
-        raise ImproperlyConfigured(
-            "TESSERA_STORAGE_URL must be s3://BUCKET/PREFIX, with ?endpoint_url= or ?region_name= "
-            "if need be."
-        )
+    options = env.bucket("TESSERA_STORAGE_URL", url)
     from botocore.config import Config  # Slow to load, and of no use without a bucket.
 
     return {
         "BACKEND": "foundation.uploads.bucket_files.BucketFiles",
         "OPTIONS": {
-            "bucket_name": parts.netloc,
-            "location": parts.path.strip("/"),
             "client_config": Config(
                 signature_version="s3v4",
                 connect_timeout=5,
@@ -287,7 +273,9 @@ LOGGING = {
         "foundation": {"level": _log_level},
         "tessera_site": {"level": _log_level},
         # A refusal is the caller's to read, and a busy queue is not a fault.
-        "django.request": {"filters": [lambda record: getattr(record, "status_code", 500) == 500]},
+        "django.request": {
+            "filters": [lambda record: record.exc_info and record.levelname == "ERROR"]
+        },
         "waitress.queue": {"level": "ERROR"},
     },
 }

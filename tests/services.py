@@ -152,6 +152,8 @@ class Postgres(Service):
 
     def create(self, database, template="template1"):
         self.query("postgres", f"create database {database} template {template}")
+        # Without this, a crash takes the copy's sequences back to where the template's were.
+        self.query("postgres", "checkpoint")
 
 
 class Broker(Service):

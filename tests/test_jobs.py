@@ -1,15 +1,21 @@
+import errno
 import threading
 from datetime import timedelta
 
 import pytest
+from botocore.exceptions import EndpointConnectionError
+from django.db import OperationalError
 from django.utils import timezone
+from polars.exceptions import PanicException
 
 from foundation.jobs import queue, relay, runner
+from foundation.jobs.crew import Crew
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.models import Job
 from foundation.projects.services import ensure_project
 from foundation.uploads.services import open_upload
 from tessera_site.cli.local import operator
+from tests.installation import eventually
 
 
 def handler(subject, attempt):
@@ -45,6 +51,8 @@ def test_a_repeated_message_runs_nothing(job_doing):
     [
         (JobFailure("bad_input", "It is bad."), "bad_input", 1),
         (KeyError("c-1"), "internal_error", 3),
+        (PanicException("c-1"), "internal_error", 3),
+        (OSError(errno.ENOSPC, "No space left on device"), "disk_full", 1),
     ],
 )
 def test_only_an_unexpected_error_is_tried_again(job_doing, error, reason, attempts):
@@ -133,3 +141,72 @@ def test_a_silent_job_keeps_its_heartbeat(job_doing, monkeypatch):
     subject = job_doing(wait_for_a_beat)
     runner.finish(subject)
     assert subject.status == "synced"
+
+
+def test_an_outage_is_waited_out_but_not_for_ever(job_doing, time_machine):
+    def read_the_bucket(subject, attempt):
+        raise EndpointConnectionError(endpoint_url="nowhere")
+
+    subject = job_doing(read_the_bucket)
+    time_machine.move_to(timezone.now(), tick=False)
+    for pause in queue.OUTAGE_PAUSES:
+        runner.run(subject.job_id)
+        assert not queue.waiting()
+        time_machine.shift(pause)
+        assert queue.waiting()
+    runner.finish(subject)
+    assert subject.failure["reason"] == "storage_unavailable"
+
+
+def test_a_shutdown_uses_up_no_attempt(job_doing):
+    def be_stopped(subject, attempt):
+        if attempt.job.attempts <= queue.MAX_ATTEMPTS:
+            runner.hand_back_all()
+        elif attempt.job.attempts < 2 * queue.MAX_ATTEMPTS:
+            raise KeyError
+        succeed(subject, attempt)
+
+    subject = job_doing(be_stopped)
+    runner.finish(subject)
+    assert (subject.status, subject.size_bytes) == ("synced", 2 * queue.MAX_ATTEMPTS)
+
+
+def test_the_living_get_time_to_be_heard_after_an_outage(job_doing, time_machine, monkeypatch):
+    clock = [1.0]
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    keeper = relay.Relay("a", Crew(1), publish=print, broker_answers=bool)
+    job = queue.claim(job_doing(succeed).job_id)
+    keeper.keep_up()
+
+    def fail():
+        raise OperationalError
+
+    with monkeypatch.context() as outage:
+        outage.setattr(queue, "expire_overdue", fail)
+        with pytest.raises(OperationalError):
+            keeper.keep_up()
+    time_machine.move_to(timezone.now() + timedelta(minutes=10))
+    clock[0] += 600
+    keeper.keep_up()
+    assert queue.as_read(job).exists()
+    clock[0] += 3 * runner.HEARTBEAT_SECONDS
+    keeper.keep_up()
+    assert not queue.as_read(job).exists()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_busy_worker_keeps_no_message_and_goes_on_to_the_backlog(job_doing):
+    go = threading.Event()
+    subjects = [job_doing(lambda *given: go.wait(30) and succeed(*given)) for _ in range(3)]
+    first, second, _ = (subject.job_id for subject in subjects)
+    crew, sent = Crew(1), []
+    relay.dispatch(sent.append, room=2)
+    assert sent == [first, second]
+    for job_id in sent:
+        relay.deliver(job_id, crew)
+    relay.dispatch(sent.append, room=2)
+    assert sent.count(second) == 2
+
+    go.set()
+    eventually(lambda: crew.is_idle)
+    assert list(Job.objects.values_list("state", "attempts")) == [("succeeded", 1)] * 3

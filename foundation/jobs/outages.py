@@ -35,7 +35,7 @@ def outage_behind(error: BaseException) -> Unavailable | None:
     else:
         return None
     outage.facts["retry_after_seconds"] = RETRY_AFTER_SECONDS
-    facts = {"reason": outage.reason, "error": harmless_text(error)}
+    facts = {"reason": outage.reason, "error": ", from ".join(map(harmless_text, chain[:2]))}
     logger.warning("An outage stopped some work.", extra={"facts": facts})
     return outage
 

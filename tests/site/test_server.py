@@ -6,7 +6,9 @@ import socket
 import sqlite3
 import stat
 from contextlib import closing
+from http.client import HTTPConnection
 
+import httpx
 import psutil
 
 from tests.installation import eventually
@@ -91,3 +93,24 @@ def test_swagger_ui_and_its_assets_are_served_locally(served):
     script = "/static/drf_spectacular_sidecar/swagger-ui-dist/swagger-ui-bundle.js"
     assert script in page.text
     assert served.http.get(script).status_code == 200
+
+
+def test_sigterm_lets_a_request_finish_and_takes_no_more(installation):
+    with installation.api() as (server, api):
+        url = httpx.URL(api.create("uploads", {"file_name": "a", "format": "csv"})["upload_url"])
+        address = url.host, url.port
+        with closing(HTTPConnection(*address, timeout=30)) as upload:
+            upload.request("GET", "/livez")
+            upload.getresponse().read()
+            upload.request("PUT", url.raw_path.decode(), b"a,", {"Content-Length": "4"})
+            server.terminate()
+            eventually(lambda: not is_listening(address))
+            upload.send(b"b\n")
+            answer = upload.getresponse()
+            assert (answer.status, answer.headers["Connection"]) == (200, "close")
+        assert server.wait(timeout=30) == 0
+
+
+def is_listening(address):
+    with socket.socket() as caller:
+        return caller.connect_ex(address) == 0

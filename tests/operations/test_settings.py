@@ -1,0 +1,96 @@
+import os
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+
+from foundation.errors import FailedPrecondition
+from foundation.uploads import storage
+from tessera_site import environment
+from tessera_site.operations.setup import check_server
+from tests.shop import csv
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def load(monkeypatch, tmp_path):
+    def load(folder="data", **variables):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", {"TESSERA_DATA_DIR": str(tmp_path / folder), **variables})
+            return runpy.run_path(str(ROOT / "tessera_site/settings.py"))
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DATABASE_URL", "mysql://user:hunter2@127.0.0.1/name"),
+        ("DATABASE_URL", "postgres://user:hunter2/x@127.0.0.1/name"),
+        ("DATABASE_URL", "host=127.0.0.1 password=hunter2"),
+        ("CELERY_BROKER_URL", "memory://"),
+        ("CELERY_BROKER_URL", "127.0.0.1:6379"),
+        ("CELERY_BROKER_URL", "redis://:hunter2@127.0.0.1:port"),
+        ("TESSERA_STORAGE_URL", "bucket/files"),
+        ("TESSERA_STORAGE_URL", "s3://key:hunter2@bucket/files"),
+        ("TESSERA_STORAGE_URL", "s3://[bucket"),
+        ("TESSERA_PUBLIC_URL", "tessera.example.com"),
+        ("TESSERA_PUBLIC_URL", "https://example.com/tessera"),
+        ("TESSERA_TRUSTED_PROXIES", "nginx"),
+        ("TESSERA_LOG_FORMAT", "xml"),
+        ("TESSERA_WEB_PROCESSES", "0"),
+        ("TESSERA_READS_PER_MINUTE", "-1"),
+        ("TESSERA_WORKER_TIMEOUT_SECONDS", "1"),
+    ],
+)
+def test_a_bad_value_is_named_and_a_password_is_not(load, name, value):
+    with pytest.raises(ImproperlyConfigured, match=f"{name} must") as raised:
+        load(**{name: value})
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_manual_lists_every_setting(load):
+    load()
+    manual = (ROOT / "docs/operations.md").read_text()
+    listed = set(re.findall(r"`((?:TESSERA|DATABASE|CELERY)_[A-Z_]+)`", manual))
+    assert listed | {"TESSERA_URL", "TESSERA_API_KEY"} == environment._known
+
+
+def test_servers_that_share_no_folder_sign_alike(load):
+    scaled_out = {"CELERY_BROKER_URL": "redis://127.0.0.1:1", "TESSERA_PSEUDONYM_KEY": "one"}
+    key = load("a", **scaled_out)["SECRET_KEY"]
+    assert load("b", **scaled_out)["SECRET_KEY"] == key
+    assert load("b", **scaled_out | {"TESSERA_PSEUDONYM_KEY": "two"})["SECRET_KEY"] != key
+
+
+def test_a_misspelt_variable_gets_the_right_name(monkeypatch, caplog):
+    monkeypatch.setenv("TESSERA_WORKER_THREAD", "2")
+    monkeypatch.setenv("TESSERA_SOMETHING_ELSE", "2")
+    check_server()
+    [warning] = caplog.messages
+    assert warning.endswith("Did you mean TESSERA_WORKER_THREADS?")
+
+
+def test_https_needs_a_proxy_and_a_strong_key(settings):
+    settings.SECURE_SSL_REDIRECT = True
+    with pytest.raises(FailedPrecondition, match="Set TESSERA_TRUSTED_PROXIES"):
+        check_server()
+    settings.TESSERA_TRUSTED_PROXIES = ["127.0.0.1"]
+    check_server()
+    settings.SECRET_KEY = "secret"
+    with pytest.raises(FailedPrecondition, match="TESSERA_SECRET_KEY is too weak"):
+        check_server()
+
+
+def test_a_process_with_other_files_than_the_rest_does_not_start(api, shop, settings):
+    settings.TESSERA_EMBEDDED = False
+    upload_id = api.register("comparator", csv(shop.scores(1)))["upload_id"]
+    check_server()
+    for key in storage.keys_under(""):
+        if upload_id in key:
+            storage.discard(key)
+    with pytest.raises(FailedPrecondition, match="same TESSERA_STORAGE_URL"):
+        check_server()
