@@ -109,7 +109,8 @@ def time_the_command(entities: int, periods: int) -> None:
     with TemporaryDirectory() as folder:
         columns = world(np.random.default_rng(0), scenario, entities)
         for name, values in zip(("labels", "new", "old"), columns, strict=True):
-            keys.with_columns(value=values.ravel()).write_parquet(Path(folder, f"{name}.parquet"))
+            column = pl.Series("outcome" if name == "labels" else "score", values.ravel())
+            keys.with_columns(column).write_parquet(Path(folder, f"{name}.parquet"))
         environment = os.environ | {"TESSERA_DATA_DIR": f"{folder}/data", "TESSERA_URL": ""}
         files = ["--labels", "labels.parquet", "--model", "new.parquet", "--against", "old.parquet"]
         for command in ("bakeoff", "backtest"):
