@@ -7,7 +7,9 @@ from rest_framework.decorators import action
 
 from evaluations import serializers
 from evaluations.attempts import count_attempts
+from evaluations.exporting import export_route
 from evaluations.models import Evaluation, Model, Verification
+from evaluations.pages.exports import EXPORTS
 from evaluations.promotion import promote_model
 from evaluations.report.schema import json_schema
 from evaluations.services import register_model, request_evaluation, request_verification
@@ -31,6 +33,7 @@ class Evaluations(Collection):
     shape = serializers.ProofEvaluation
     detail_shape = serializers.ProofEvaluationDetail
     list_query = serializers.EvaluationQuery
+    export = export_route(EXPORTS)
 
     def annotate(self, records: Sequence[Any]) -> None:
         attempts = count_attempts(records)

@@ -3,6 +3,7 @@ from django.contrib import admin
 from evaluations.backtests.models import Backtest, Period
 from evaluations.backtests.services import relaunch_backtest
 from foundation.console import RecordAdmin, action, admin_of, has_failed
+from foundation.pages.routes import record_url
 
 
 @admin.register(Backtest)
@@ -10,6 +11,9 @@ class BacktestAdmin(RecordAdmin):
     columns = ("basis", "overall")
     list_filter = ("overall",)
     search_fields = ("protocol__name", "model__name")
+
+    def site_url_of(self, record: Backtest) -> str:
+        return record_url(record.id)
 
     @action(
         "Relaunch",

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 
+from django.template.loader import render_to_string
+from django.utils.safestring import mark_safe
+
 from evaluations.backtests.models import Backtest
+from evaluations.backtests.pages.contents import contents_of
 from evaluations.backtests.schema import decode_backtest
 from evaluations.backtests.series import series_of
+from evaluations.pages.exports import _estimate, _styles
 from evaluations.report.schema import Estimate
 from foundation.errors import FailedPrecondition
 
@@ -22,6 +27,12 @@ class Export:
                 "no_report", f"This backtest is {backtest.status}, so it has no report."
             )
         return self._write(backtest)
+
+
+def backtest_html(backtest: Backtest) -> bytes:
+    """One file with no script, which asks for nothing else."""
+    context = contents_of(backtest) | {"styles": mark_safe(_styles()), "is_export": True}
+    return render_to_string("backtests/export.html", context).encode()
 
 
 def criteria_csv(backtest: Backtest) -> bytes:
@@ -42,8 +53,8 @@ def criteria_csv(backtest: Backtest) -> bytes:
             "kind": each.kind,
             "margin": each.margin,
             "model_value": each.model.value if isinstance(each.model, Estimate) else None,
-            **_columns("reference_value", each.arm_value, each.arm_ci95),
-            **_columns("delta", each.delta, each.delta_ci95),
+            **_estimate("reference_value", each.arm_value, each.arm_ci95),
+            **_estimate("delta", each.delta, each.delta_ci95),
             "decision": each.decision,
             "reason": each.reason,
         }
@@ -56,12 +67,8 @@ def criteria_csv(backtest: Backtest) -> bytes:
     return file.getvalue()
 
 
-def _columns(name: str, value: float | None, ci95: list[float] | None) -> dict[str, float | None]:
-    low, high = ci95 or (None, None)
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
-
-
 EXPORTS = {
+    "html": Export("text/html; charset=utf-8", backtest_html),
     "json": Export("application/json", lambda each: each.report_json.encode()),
     "csv": Export("text/csv; charset=utf-8", criteria_csv),
 }

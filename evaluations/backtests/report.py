@@ -37,6 +37,8 @@ def backtest_report(
     return BacktestReport(
         backtest_id=backtest_id,
         model_name=inputs.model.name if inputs.model else None,
+        model_fingerprint=inputs.model.fingerprint if inputs.model else None,
+        seed=inputs.seed,
         evaluation_basis=_basis(inputs, timeline.hold_outs),
         comparators=comparators,
         periods=periods,

@@ -10,6 +10,7 @@ from evaluations.report.schema import (
     Basis,
     ComparatorBlock,
     Criterion,
+    Fingerprint,
     LabelBasis,
     Warning,
 )
@@ -47,6 +48,8 @@ class PooledVerdict(Block, kw_only=True):
 class BacktestReport(Block, kw_only=True):
     backtest_id: str
     model_name: str | None = None
+    model_fingerprint: Fingerprint | None = None
+    seed: Count
     evaluation_basis: Basis
     comparators: list[ComparatorBlock]
     periods: list[PeriodReport]

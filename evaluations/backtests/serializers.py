@@ -48,6 +48,7 @@ class BacktestDetail(BacktestSerializer):
         help_text="How many, other origins and seeds included, have graded these outcomes."
     )
     model_name = Text(required=False)
+    model_fingerprint = Text(required=False)
     evaluation_basis = _block("Basis")
     comparators = _block("ComparatorBlock", many=True)
     periods = _block("PeriodReport", many=True)

@@ -1,10 +1,9 @@
-from django.urls import URLPattern
-
 from evaluations.backtests.api import Backtests
+from evaluations.backtests.pages import views
 from foundation.web.viewsets import Router
 
 _router = Router()
 _router.register("backtests", Backtests, basename="backtests")
 
 api = _router.urls
-pages: list[URLPattern] = []
+pages = views.pages

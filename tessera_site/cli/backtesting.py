@@ -2,12 +2,19 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from tessera_site.cli.grading import bakeoff_options, connected, exit_code_of
+from tessera_site.cli.grading import (
+    bakeoff_options,
+    connected,
+    exit_code_of,
+    html_option,
+    write_html,
+)
 from tessera_site.cli.local import BadInput, exit_codes
 
 
@@ -20,9 +27,12 @@ from tessera_site.cli.local import BadInput, exit_codes
     help="Where a period begins. Default: at each prediction time.",
 )
 @bakeoff_options
+@html_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @exit_codes
-def backtest(report_id: str | None, origin: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def backtest(
+    report_id: str | None, origin: tuple[str, ...], html: Path | None, as_json: bool, **flags: Any
+) -> None:
     """Does the verdict last? Grades each period on its own, then pools them.
 
     Give a report's id, or the files as for a bake-off. The exit codes are a bake-off's.
@@ -45,6 +55,8 @@ def backtest(report_id: str | None, origin: tuple[str, ...], as_json: bool, **fl
             outcome = client.bakeoff(**request)
             report_id, choices = outcome.report.report_id, outcome.choices
         record = client.backtest(report_id, origins=origins)
+        if html:
+            write_html(client, record["backtest_id"], html)
     printing.print_choices(choices)
     fields = {name: record[name] for name in BacktestReport.__struct_fields__ if name in record}
     report = msgspec.convert(fields, BacktestReport)

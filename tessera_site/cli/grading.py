@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -68,6 +69,31 @@ _BAKEOFF_OPTIONS = (
 )
 
 
+def _require_writable(context: click.Context, option: click.Parameter, path: Path | None) -> Any:
+    """Before the work, so that a mistyped folder costs none."""
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise click.BadParameter(f"Cannot write the file {str(path)!r}.")
+    return path
+
+
+html_option = click.option(
+    "--html",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    callback=_require_writable,
+    help="Also write the report as one HTML file.",
+)
+
+
+def write_html(client: "Reports", record_id: str, path: Path) -> None:
+    page = client.export(record_id, "html")
+    try:
+        path.write_bytes(page)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write {path}: {error.strerror}. The report is {record_id}."
+        ) from None
+
+
 def bakeoff_options(command: Callable[..., None]) -> Callable[..., None]:
     """The files and the test, as `bakeoff_request` reads them."""
     for option in reversed(_BAKEOFF_OPTIONS):
@@ -78,9 +104,10 @@ def bakeoff_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @bakeoff_options
 @click.option("--check", is_flag=True, help="Look for problems, and reveal no result.")
+@html_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @exit_codes
-def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
+def bakeoff(check: bool, html: Path | None, as_json: bool, **flags: Any) -> None:
     """Files in, verdict out.
 
     Exits with 0 for a pass, 1 for a fail, 2 for bad input, and 3 when the data cannot tell.
@@ -91,6 +118,8 @@ def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
     from tessera_site.cli.bakeoff_request import bakeoff_request
 
     request = bakeoff_request(flags)
+    if check and html:
+        raise BadInput("--check makes no report, so --html would have nothing to write.")
     if check:
         with connected("Checking") as client:
             preflight = client.check(**request)
@@ -103,6 +132,8 @@ def bakeoff(check: bool, as_json: bool, **flags: Any) -> None:
 
     with connected("Grading") as client:
         outcome = client.bakeoff(**request)
+        if html:
+            write_html(client, outcome.report.report_id, html)
     printing.print_choices(outcome.choices)
     if as_json:
         click.echo(json.dumps(outcome.evaluation, indent=2))

@@ -7,6 +7,7 @@ from evaluations.backtests.models import Backtest
 from evaluations.backtests.serializers import BacktestDetail, NewBacktest
 from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
+from evaluations.pages.exports import EXPORTS
 from foundation.errors import refusal_from
 from foundation.web.envelope import handle_exception
 from foundation.web.viewsets import validated
@@ -24,7 +25,9 @@ class LocalReportClient(LocalClient, Reports):
         return super().evaluation(report_id)
 
     def export(self, record_id: str, format: Format) -> bytes:
-        return BACKTEST_EXPORTS[format].of(self._actor.get(Backtest.objects.all(), record_id))
+        if record_id.startswith(Backtest.id_prefix):
+            return BACKTEST_EXPORTS[format].of(self._actor.get(Backtest.objects.all(), record_id))
+        return EXPORTS[format].of(self._actor.get(Evaluation.objects.all(), record_id))
 
     def _run_backtest(self, body: Json) -> Json:
         try:

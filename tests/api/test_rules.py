@@ -182,3 +182,13 @@ def test_a_rule_on_a_slice_with_nobody_in_it_blocks_a_pass(api, shop):
 )
 def test_a_bakeoff_refuses_terms_that_would_do_nothing(api, shop, terms, reason):
     assert bakeoff(api, shop, **terms)["reason"] == reason
+
+
+def test_a_report_is_exported_to_its_own_project_in_the_words_of_its_rule(api, connect, shop):
+    path = f"evaluations/{bakeoff(api, shop, rules=[rule()])['report_id']}"
+    assert api.get(f"{path}/export") == api.get(path)["report"]
+    page, table = (api.request("GET", f"{path}/export?format={each}") for each in ("html", "csv"))
+    assert ("Proven no worse" in page.text, "Proven better" in page.text) == (True, False)
+    assert page.headers["Content-Disposition"].startswith("attachment")
+    assert pl.read_csv(table.content)["kind", "decision"].row(0) == ("non_inferiority", "PASS")
+    assert connect("other").request("GET", f"{path}/export").status_code == 404

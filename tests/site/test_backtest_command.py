@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from foundation.uploads.models import Upload
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop
 from tests.site.test_manual import example, unpack_demo_files
 
@@ -62,3 +63,22 @@ def test_the_guide_prints_what_it_says_on_a_server(served, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert " ".join(output.split()) in " ".join(result.stdout.split())
+
+
+@pytest.mark.parametrize("command", ["bakeoff", "backtest"])
+def test_html_is_written_whatever_the_verdict_and_wherever_it_ran(tessera, served, folder, command):
+    server = {"TESSERA_URL": str(served.http.base_url), "TESSERA_API_KEY": served.key}
+    for number, where in enumerate([{}, server]):
+        result = tessera(f"{command} {FILES} --margin auc=0.9 --html {number}.html", env=where)
+        page = (folder / f"{number}.html").read_text("utf-8")
+        assert (result.exit_code, "new does not beat old on auc by 0.9" in page) == (1, True)
+        assert result.stdout.split()[-1] in page
+        assert not re.search("<script|<link|src=", page)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--html absent/a.html", "--html .", "--html ''", "--html a --check"]
+)
+def test_html_that_cannot_be_written_is_refused_before_any_work(tessera, folder, flags):
+    result = tessera(f"bakeoff {FILES} {flags}")
+    assert (result.exit_code, "--html" in result.stderr, Upload.objects.count()) == (2, True, 0)

@@ -1,0 +1,99 @@
+"""What a backtest's page and its HTML export show."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from evaluations.backtests.models import Backtest
+from evaluations.backtests.schema import decode_backtest
+from evaluations.backtests.series import Series, series_of
+from evaluations.backtests.wording import day, explain_period
+from evaluations.pages.panels import Panel, panel
+from evaluations.report import wording
+from evaluations.report.schema import Criterion
+from foundation.pages import charts
+
+_MOST_UNFOLDED = 6
+
+
+@dataclass(frozen=True)
+class Card:
+    series: Series
+    mean: Panel
+    periods: Panel
+    chart: dict[str, Any] | None
+
+
+def contents_of(backtest: Backtest) -> dict[str, Any]:
+    report = decode_backtest(backtest.report_json)
+    return {
+        "backtest": backtest,
+        "report": report,
+        "cards": [_card(each) for each in series_of(report)],
+        "periods": [
+            (day(each.origin), wording.title(each.overall, report.verdict.claim), each)
+            for each in report.periods
+        ],
+        "labels_differ": len(report.evaluation_basis.labels) > 1,
+        "has_few_periods": len(report.periods) <= _MOST_UNFOLDED,
+    }
+
+
+def _card(series: Series) -> Card:
+    pooled, count = series.pooled, series.pooled.n_periods
+    title = f"Mean of {count} periods" if count > 1 else "The only period" if count else "Mean"
+    mean = panel(pooled.metric, "", [(title, pooled, "")])
+    periods = panel(pooled.metric, "", [(day(origin), each, "") for origin, each in series.periods])
+    for rows, criteria in ((mean, [pooled]), (periods, [each for _, each in series.periods])):
+        for row, criterion in zip(rows.plot["rows"], criteria, strict=True):
+            if wording.outcome_of(criterion) == "Not judged":
+                row["of"] = replace(row["of"], note=explain_period(str(criterion.reason)))
+            elif rows is periods:
+                row["of"] = replace(row["of"], note="")
+    return Card(series, mean, periods, _over_time(series, mean.plot["rows"][0]["of"]))
+
+
+def _over_time(series: Series, mean: charts.Interval) -> dict[str, Any] | None:
+    drawn = {origin: found for origin, each in series.periods if (found := _plotted(each))}
+    if len(drawn) < 2:
+        return None
+    days = {datetime.fromisoformat(origin).timestamp(): day(origin)[:10] for origin in drawn}
+    x, (y, low, high) = list(days), zip(*drawn.values(), strict=True)
+    ends, is_paired = [x[0], x[-1]], series.pooled.model != "absent"
+
+    def level(name: str, value: float, *, is_guide: bool = True) -> charts.Series:
+        return charts.Series(name, ends, [value, value], is_guide=is_guide)
+
+    lines = [charts.Series("Each period, with its 95% interval", x, y, low, high, dots=True)]
+    if mean.numbers:
+        lines.append(level("Mean", mean.numbers[0], is_guide=False))
+    if is_paired:
+        lines += [level(f"Margin {each:+g}", each, is_guide=False) for each in mean.margins]
+        lines.append(level("No difference", 0.0))
+    metric = series.pooled.metric
+    return charts.line_chart(
+        lines,
+        about=f"{series.title}, over time. The same figures follow for each period.",
+        y_title=f"{metric}: the model minus {series.reference}" if is_paired else metric,
+        x_ticks=_spread_out(x),
+        x_tick=days.__getitem__,
+    )
+
+
+def _plotted(criterion: Criterion) -> tuple[float, ...] | None:
+    """The paired difference or, with no model, the reference's own value."""
+    for value, ci95 in (
+        (criterion.delta, criterion.delta_ci95),
+        (criterion.arm_value, criterion.arm_ci95),
+    ):
+        if value is not None and ci95:
+            return value, *ci95
+    return None
+
+
+def _spread_out(times: list[float]) -> list[float]:
+    """The ends, and a time between them if it is far enough from both."""
+    first, last = times[0], times[-1]
+    middle = min(times, key=lambda each: abs(2 * each - first - last))
+    is_central = abs(2 * middle - first - last) < 0.2 * (last - first)
+    return [first, middle, last] if is_central else [first, last]

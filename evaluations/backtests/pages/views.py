@@ -1,0 +1,107 @@
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from io import BytesIO
+from typing import IO, Any
+
+from evaluations.backtests.exports import EXPORTS
+from evaluations.backtests.models import Backtest
+from evaluations.backtests.pages.contents import contents_of
+from evaluations.backtests.serializers import NewBacktest
+from evaluations.backtests.services import relaunch_backtest, request_backtest
+from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
+from evaluations.pages.reports import ExportQuery
+from foundation.canonical import rfc3339
+from foundation.pages import fields
+from foundation.pages.base import Action, Download, RecordPage
+from foundation.pages.forms import Section
+from foundation.pages.routes import below, of_record, scoped
+
+WHOLE = Backtest.objects.select_related("job", "protocol", "model")
+
+
+class BacktestList(EvaluationList):
+    section = "backtests"
+    template = "backtests/list.html"
+    about = "Does a verdict last? One protocol, graded period by period."
+    add = "Start a backtest"
+    queryset = Backtest.objects.select_related("protocol", "model").defer("report_json")  # type: ignore[assignment]
+
+
+class ChooseBacktestProtocol(ChooseProtocol):
+    section = "backtests"
+    title = "Start a backtest"
+    leads_to = "prt-backtest"
+
+
+class StartBacktest(Evaluate):
+    section = "backtests"
+    title = "Start a backtest"
+    button = "Backtest"
+    shape = NewBacktest  # type: ignore[assignment]
+
+    def sections(self) -> Sequence[Section]:
+        origins = fields.lines(
+            "Origins (UTC)",
+            "One date or time on each line, such as 2026-01-01. Leave it empty for a period at "
+            "every prediction time.",
+            read=_moments,
+        )
+        about = "A period holds the test targets from its origin up to the next."
+        return [*super().sections(), Section("Periods", {"origins": origins}, about)]
+
+    def submit(self, **body: Any) -> Backtest:  # type: ignore[override]
+        return request_backtest(self.actor, **body)
+
+
+def _moments(lines: list[str]) -> list[str]:
+    def moment(line: str) -> str:
+        try:
+            read = datetime.fromisoformat(line)
+            return rfc3339(read if read.tzinfo else read.replace(tzinfo=UTC))
+        except (ValueError, OverflowError):
+            raise ValueError(f"Write “{line}” as a date, such as 2026-01-31.") from None
+
+    return list(map(moment, lines))
+
+
+class BacktestPage(RecordPage):
+    section = "backtests"
+    waiting = "Grading each period."
+    queryset = WHOLE
+
+    @property
+    def template(self) -> str:  # type: ignore[override]
+        return f"backtests/{'report' if self.record.report_json else 'unfinished'}.html"
+
+    @property
+    def title(self) -> str:
+        return f"Backtest of {self.record.model.name if self.record.model else 'the baseline'}"
+
+    def context(self) -> dict[str, Any]:
+        return contents_of(self.record) if self.record.report_json else {}
+
+
+class ExportBacktest(Download):
+    section = "backtests"
+    queryset = WHOLE
+    query = ExportQuery
+
+    def file(self, **query: Any) -> IO[bytes]:
+        return BytesIO(EXPORTS[query["format"]].of(self.record))
+
+
+class Relaunch(Action):
+    section = "backtests"
+    queryset = Backtest.objects.defer("report_json")
+
+    def act(self) -> str:
+        self.record = relaunch_backtest(self.actor, self.record.id)
+        return "It is running again."
+
+
+pages = [
+    scoped("backtests", BacktestList),
+    scoped("backtests/new", ChooseBacktestProtocol),
+    below("protocols", "backtest", StartBacktest, name="prt-backtest"),
+    *of_record("backtests", "bkt", BacktestPage, {"export": ExportBacktest, "relaunch": Relaunch}),
+]
