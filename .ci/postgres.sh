@@ -1,13 +1,6 @@
-# Finds a PostgreSQL for the tests, or installs and starts one. Sourced by .ci/run.
+# Finds a PostgreSQL for the tests, or starts one. Sourced by .ci/run.
 
 own_cluster=
-
-apt_install() {
-  local as_root=()
-  [ "$(id -u)" = 0 ] || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$@"
-}
 
 # Exports TEST_DATABASE_URL. The tests create and drop a database of their own beside that one.
 use_postgres() {
@@ -15,7 +8,6 @@ use_postgres() {
   .venv/bin/python -c 'import psycopg, sys; psycopg.connect(sys.argv[1], connect_timeout=5)' \
     "$TEST_DATABASE_URL" 2>/dev/null && return
 
-  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
   local port
   port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
   own_cluster=$(as_postgres mktemp -d)

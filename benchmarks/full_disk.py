@@ -25,7 +25,8 @@ def fill(filler: Path, *, leaving: int) -> None:
             while True:
                 file.write(bytes(1 << 16))
         except OSError as error:
-            assert error.errno == errno.ENOSPC
+            if error.errno != errno.ENOSPC:
+                raise
         file.truncate(max(0, file.tell() - leaving))
 
 
@@ -94,9 +95,7 @@ def main() -> int:
         sys.exit("This needs `unshare`, and a system that allows private mounts.")
     script = f'mount -t tmpfs -o size={DISK_MIB}m tmpfs "$1" && exec "$0" -m {__spec__.name} "$1"'
     with TemporaryDirectory() as disk:
-        return subprocess.run(
-            [*PRIVATE_MOUNTS, "sh", "-c", script, sys.executable, disk]
-        ).returncode
+        return subprocess.call([*PRIVATE_MOUNTS, "sh", "-c", script, sys.executable, disk])
 
 
 if __name__ == "__main__":

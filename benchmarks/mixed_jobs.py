@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tests.client import HALF, SCORE_MAPPING, Api
-from tests.shop import Shop, csv
+from tests.shop import FEBRUARY, MARCH, Shop, csv
 
 CUSTOMERS = 10_000
 _RECORD_ID = re.compile(rb"\b[a-z]+_[0-9a-z]{26}\b")
@@ -27,21 +27,20 @@ class Batch:
 
     def __init__(self, apis: dict[str, Api]) -> None:
         api = apis["grading"]
-        shop = Shop(CUSTOMERS)
+        shop = Shop(CUSTOMERS // 2, times=(FEBRUARY, MARCH))
         self.body = shop.prepare(api, shop.scores(1), model=shop.scores(5), trainable=True)
         self.report_id = api.evaluate(**self.body)["report_id"]
         promotion = {"report_id": self.report_id}
         assert api.post(f"models/{self.body['model_id']}:promote", promotion).status_code == 200
         self.labels = api.get(f"protocols/{self.body['protocol_id']}")["labels"]
         self.source_id = api.source(name="more outcomes")
-        self.as_of = shop.keys["time"][0]
         apis["erasing"].comparator(csv(shop.scores(1)))
 
     def submit(self, apis: dict[str, Api], number: int) -> Accepted:
         kinds = [
             *[self.evaluation] * 3,
             *(self.baseline, self.comparator, self.sync, self.build),
-            *(self.verification, self.delivery, self.bakeoff, self.deletion),
+            *(self.verification, self.delivery, self.backtest, self.bakeoff, self.deletion),
         ]
         kind = kinds[number % len(kinds)]
         project = "erasing" if kind == self.deletion else "grading"
@@ -53,6 +52,9 @@ class Batch:
     def baseline(self, send: "_Requests", number: int) -> str:
         body = {name: self.body[name] for name in ("protocol_id", "dataset_id")}
         return send.job("evaluations:baseline", body | {"seed": number}, "evaluations/{report_id}")
+
+    def backtest(self, send: "_Requests", number: int) -> str:
+        return send.job("backtests", self.body | {"seed": number}, "backtests/{backtest_id}")
 
     def comparator(self, send: "_Requests", number: int) -> str:
         upload_id = send.upload(csv(Shop(CUSTOMERS, seed=number).scores(1)))
@@ -74,7 +76,7 @@ class Batch:
 
     def delivery(self, send: "_Requests", number: int) -> str:
         body = {name: self.body[name] for name in ("model_id", "protocol_id")}
-        return send.job("deliveries", body | {"as_of": self.as_of}, "deliveries/{delivery_id}")
+        return send.job("deliveries", body | {"as_of": MARCH}, "deliveries/{delivery_id}")
 
     def bakeoff(self, send: "_Requests", number: int) -> str:
         shop = Shop(CUSTOMERS, seed=number)
