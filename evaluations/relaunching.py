@@ -19,5 +19,6 @@ def relaunch_evaluation(actor: Actor, report_id: str) -> Evaluation:
         model_id=failed.model_id,
         dataset_id=failed.dataset_id,
         comparator_ids=failed.comparator_ids,
+        slots=failed.slots,
         seed=failed.seed,
     )

@@ -38,6 +38,12 @@ def project_filter(path: str) -> type[admin.SimpleListFilter]:
     return ByProject
 
 
+class ByText(admin.AllValuesFieldListFilter):
+    def choices(self, changelist: Any) -> Any:
+        for choice in super().choices(changelist):
+            yield choice | {"display": choice["display"] or "None"}
+
+
 class ByEnvironment(admin.ChoicesFieldListFilter):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

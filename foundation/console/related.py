@@ -1,5 +1,6 @@
 """The records that point at one, by a foreign key or by holding its id."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,12 +21,14 @@ class Related:
 
 
 def related_to(record: Model, address: Any) -> list[Related]:
-    found = []
-    for model, field, value in _pointers(record, address):
+    found, pointers = [], list(_pointers(record, address))
+    ways = Counter(model for model, _, _ in pointers)
+    for model, field, value in pointers:
         if count := model._default_manager.filter(**{field: value}).count():
             title = capfirst(model._meta.verbose_name_plural)
             url = f"{page_url(model, 'changelist')}?{urlencode({field: value})}"
-            found.append(Related(f"{title} (by {field.replace('_', ' ')})", count, url))
+            way = f" (by {field.replace('_', ' ')})" if ways[model] > 1 else ""
+            found.append(Related(title + way, count, url))
     return sorted(found, key=lambda each: each.title)
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from axes.models import AccessAttempt, AccessFailureLog, AccessLog
 from axes.utils import reset
 from django import forms
+from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -15,6 +16,9 @@ from foundation.console.fields import project_choice
 from foundation.projects import accounts
 from foundation.projects.services import create_user
 from tessera_site.console.projects import NewRole
+
+apps.get_app_config("auth").verbose_name = "Accounts"
+apps.get_app_config("axes").verbose_name = "Sign-ins"
 
 
 def _password(label: str) -> forms.CharField:
@@ -32,7 +36,9 @@ class NewPassword(forms.Form):
 
 
 class NewUser(NewPassword, NewRole):
-    username = forms.CharField(label="Name", max_length=150)
+    username = forms.CharField(
+        label="Name", max_length=150, widget=forms.TextInput({"autocomplete": "username"})
+    )
     project = project_choice()
     field_order = ["username", "password", "again", "project"]
 

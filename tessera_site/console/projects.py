@@ -91,7 +91,6 @@ class ApiKeyAdmin(RecordAdmin):
 class AuditEntryAdmin(RecordAdmin):
     columns = ("actor", "action", "subject", "project")
     id_fields = ("subject",)
-    list_filter = ("action",)
     ordering = ("-pk",)
 
 

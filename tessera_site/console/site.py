@@ -16,6 +16,7 @@ _LEFT_OUT = {"password_change", "password_change_done", "autocomplete", "view_on
 class Console(admin.AdminSite):
     site_header = site_title = "Tessera admin"
     index_title = "All records"
+    enable_nav_sidebar = False  # Lists need the width.
     index_template = "admin/overview.html"
 
     def has_permission(self, request: HttpRequest) -> bool:

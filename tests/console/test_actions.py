@@ -12,6 +12,7 @@ from evaluations.models import Evaluation
 from foundation.projects.models import ApiKey, AuditEntry, Environment, Membership, Project
 from tests.erasure.test_cases import again, scores, stored
 from tests.erasure.world import PLANTED
+from tests.shop import csv
 
 PHRASE = "a long and odd phrase"
 
@@ -54,7 +55,8 @@ def test_failed_files_are_revalidated_from_the_list_and_sound_ones_refused(conso
 def test_a_failed_evaluation_is_relaunched_and_a_report_never_changes(
     console, api, shop, monkeypatch
 ):
-    body = shop.prepare(api, shop.scores(1), model=shop.scores(2))
+    body = shop.prepare(api, shop.scores(1), model=shop.scores(2), comparator_slots=["vendor"])
+    body["slots"] = {"vendor": api.comparator(csv(shop.scores(0)))}
     with monkeypatch.context() as patch:
         patch.setattr(running, "evaluate", lambda *arguments: 1 / 0)
         report_id = api.evaluate(**body, seed=7)["report_id"]

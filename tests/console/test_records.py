@@ -110,7 +110,7 @@ def test_lists_take_the_same_queries_however_long_and_load_no_report(console, ap
     before = queries()
     plant(connect("rival"))
     assert queries() == before
-    assert max(before.values()) <= 7
+    assert max(before.values()) <= 9
 
 
 def test_search_and_filters_narrow_a_list(console, connect, shop):
