@@ -15,7 +15,7 @@ from django.db import connection
 from tests.erasure.test_everywhere import bucket  # noqa: F401
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, holds, plant
 from tests.installation import Installation
-from tests.packaging.old_folder import unpack
+from tests.packaging.old_folder import sql, unpack
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs/backups.md").read_text()
 BACK_UP, RESTORE, RESTORE_SCALED_OUT, COPY_LEDGER, REAPPLY = re.findall(
@@ -59,7 +59,8 @@ def test_a_restored_data_folder_has_everyone_but_those_deleted_since(tmp_path):
     assert said.endswith("no deletion to apply again.\n")
     assert files_holding(installation.folder, PLANTED) == []
     assert len(files_holding(installation.folder / "files", BYSTANDER)) >= bystanders > 10
-    assert installation.run("verify", facts["report_id"]).returncode == 4  # Changed by erasure.
+    reports = dict(sql(installation, "SELECT id, report_json FROM evaluations_evaluation"))
+    assert facts["reports"].items() <= reports.items()
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """A data folder that an earlier commit wrote. `write_folder.py` makes these."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 FOLDERS = Path(__file__).parent / "folders"
@@ -13,3 +15,8 @@ def unpack(commit, folder):
         archive.extractall(folder.parent, filter="data")
     (folder.parent / "data").rename(folder)
     return json.loads((folder.parent / "facts.json").read_text())
+
+
+def sql(installation, statement):
+    with closing(sqlite3.connect(installation.folder / "tessera.sqlite3")) as database, database:
+        return database.execute(statement).fetchall()

@@ -1,23 +1,16 @@
 """Today's server opens a data folder that an earlier commit wrote, and loses nothing of it."""
 
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding
-from tests.packaging.old_folder import FOLDERS, unpack
+from tests.packaging.old_folder import FOLDERS, sql, unpack
 from tests.packaging.write_folder import DELETED, PASSWORD
 from tests.shop import MARCH
 
 COMMITS = sorted(path.name.partition(".")[0] for path in FOLDERS.glob("*.tar.xz"))
-
-
-def sql(installation, statement):
-    with closing(sqlite3.connect(installation.folder / "tessera.sqlite3")) as database, database:
-        return database.execute(statement).fetchall()
 
 
 def changes(before, now, path):
