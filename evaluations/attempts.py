@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Min
+from django.db.models import Count, Min, Q
 
 from evaluations.models import Evaluation
+from foundation.datasets.models import Occasion
 
 
 @dataclass(frozen=True)
@@ -19,30 +20,36 @@ def count_attempts(evaluations: Sequence[Evaluation]) -> dict[str, Attempts]:
     """For each, the model evaluations that have graded some of the same outcomes."""
     links = Evaluation.target_files.through.objects
     own = links.filter(evaluation__in=evaluations)
-    graded = links.filter(
-        targetfile__occasions__key__in=own.values("targetfile__occasions__key"),
+    occasions: dict[str, frozenset[str]] = defaultdict(frozenset)
+    for report_id, occasion in own.values_list("evaluation_id", "targetfile__occasions__key"):
+        occasions[report_id] |= {occasion}
+
+    def on(keys: frozenset[str]) -> Q:
+        return Q(targetfile__in=Occasion.objects.filter(key__in=keys).values("target_file"))
+
+    # The database counts, since thousands of evaluations may share one set of outcomes.
+    numbers = {keys: number for number, keys in enumerate(set(occasions.values()))}
+    tallies = links.filter(
+        on(frozenset().union(*numbers)),
         evaluation__basis=Evaluation.Basis.MODEL,
         evaluation__status=Evaluation.Status.SUCCEEDED,
-    )
-    occasions = defaultdict(list)
-    for report_id, occasion in own.values_list("evaluation_id", "targetfile__occasions__key"):
-        occasions[report_id].append(occasion)
-    graders = defaultdict(set)
-    for report_id, occasion in graded.values_list("evaluation_id", "targetfile__occasions__key"):
-        graders[occasion].add(report_id)
-    first_graded = dict(
-        graded.values_list("targetfile__occasions__key").annotate(
-            first=Min("evaluation__updated_at")
-        )
+    ).aggregate(
+        **{
+            f"count{n}": Count("evaluation", filter=on(keys), distinct=True)
+            for keys, n in numbers.items()
+        },
+        **{
+            f"first{n}": Min("evaluation__updated_at", filter=on(keys))
+            for keys, n in numbers.items()
+        },
     )
 
     def attempts(evaluation: Evaluation) -> Attempts:
-        shared = [occasion for occasion in occasions[evaluation.id] if occasion in first_graded]
-        protocol = evaluation.protocol
+        number = numbers.get(occasions[evaluation.id])
+        first, protocol = tallies.get(f"first{number}"), evaluation.protocol
         return Attempts(
-            model_evaluations=len(set().union(*(graders[occasion] for occasion in shared))),
-            before_protocol=protocol is not None
-            and any(first_graded[occasion] < protocol.created_at for occasion in shared),
+            model_evaluations=tallies.get(f"count{number}", 0),
+            before_protocol=bool(first and protocol and first < protocol.created_at),
         )
 
     return {evaluation.id: attempts(evaluation) for evaluation in evaluations}

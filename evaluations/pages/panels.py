@@ -64,7 +64,7 @@ def _interval(
             wording.figures(each, ci95)[0] for each in (criterion.model.value, criterion.arm_value)
         )
         drawn |= {
-            "detail": f"{theirs}, and the model {ours}",
+            "detail": f"{ours} − {theirs}",
             "margins": _margins(metric, criterion),
         }
     return Interval(

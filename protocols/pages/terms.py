@@ -21,7 +21,7 @@ def criteria_section(tasks: Collection[str]) -> Section:
     def row(name: str) -> dict[str, forms.Field]:
         return {
             f"kind_{name}": fields.one_of(f"Rule for {name}", KINDS, blank=_UNUSED),
-            f"margin_{name}": fields.number(f"Margin for {name}", min_value=0),
+            f"margin_{name}": _margin(f"Margin for {name}"),
         }
 
     usable = [metric for metric in METRICS.values() if set(metric.tasks) & set(tasks)]
@@ -76,9 +76,7 @@ def narrower_rules(labels: fields.Choices, references: fields.Choices) -> Sectio
         return {
             f"{path}.metric": fields.text("Metric", example="metric"),
             f"{path}.kind": fields.one_of("Rule", KINDS, blank="Rule"),
-            f"{path}.margin": fields.number(
-                "Margin", widget=forms.NumberInput({"placeholder": "margin"})
-            ),
+            f"{path}.margin": _margin("Margin"),
             f"{path}.label": fields.one_of("Label", labels, blank="Every label"),
             f"{path}.arm": fields.suggested("Reference", references, example="every reference"),
             f"{path}.slice.column": fields.text("Slice column", example="slice column"),
@@ -142,6 +140,10 @@ def criteria_initial(metrics: Sequence[str], terms: Mapping[str, Any]) -> dict[s
         "bands": {band["band"]: band[limit] for band in bands},
         "bands_by": limit,
     }
+
+
+def _margin(label: str) -> forms.Field:
+    return fields.number(label, min_value=0, widget=forms.NumberInput({"placeholder": "margin"}))
 
 
 def _check_row(metric: str, kind: str | None, margin: float | None) -> None:

@@ -27,6 +27,7 @@ WHY = {
     "unreadable_file": "The file cannot be read as a table, and its bytes hold the id.",
     "unsearchable_file": "The file cannot be searched, so it may hold the id.",
 }
+_KINDS = {"ds": "A dataset", "dlv": "A delivery", "artifacts": "Fitted reference checks"}
 _TO_REVIEW = Part.objects.filter(~Q(review_reason="") | Q(status=Progress.FAILED))
 _NEEDS_REVIEW = Exists(_TO_REVIEW.filter(deletion=OuterRef("pk")))
 
@@ -65,7 +66,9 @@ class DeletionPage(RecordPage):
             {
                 "part": part,
                 "why": (part.failure or {}).get("message") or WHY.get(part.review_reason),
-                "name": upload.file_name if upload else part.subject_id,
+                "name": upload.file_name
+                if upload
+                else _KINDS.get(part.subject_id.partition("_")[0]),
                 "owner": (upload and (upload.source_id or users.get(upload.id))) or part.subject_id,
             }
             for part in parts

@@ -181,14 +181,16 @@ def _fields_of(part: str, sample: Sample, prefix: str) -> tuple[Fields, Fields]:
             entity | event_columns(sample, prefix, required=True),
             time_options(prefix) | {f"{prefix}options.repeated_events": repeats},
         )
-    options = score_options(prefix) | {f"{prefix}name": fields.text("Name in the report")}
+    options = score_options(prefix)
     if part == "model":
         options[f"{prefix}column_mapping.scores"] = fields.lines(
             "Several scores",
             "In place of Score, a line each: `label = column`, or `label: class = column`.",
             read=_scores_by_label,
         )
-    return score_columns(sample, prefix), options
+    return score_columns(sample, prefix) | {
+        f"{prefix}name": fields.text("Name in the report")
+    }, options
 
 
 def _outcome_columns(sample: Sample, prefix: str) -> Fields:

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -102,10 +103,14 @@ class BakeoffPage(RecordPage):
 
     def context(self) -> dict[str, Any]:
         findings = self.record.findings or []
+        passed = defaultdict(list)
+        for each in findings:
+            if each["severity"] == "ok":
+                passed[each["file"] or each["label"]].append(each["message"])
         return {
             "faults": faults_of(self.record),
             "warnings": [each for each in findings if each["severity"] == "warning"],
-            "passed": [each for each in findings if each["severity"] == "ok"],
+            "passed": [(subject, " ".join(messages)) for subject, messages in passed.items()],
         }
 
 

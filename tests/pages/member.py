@@ -1,0 +1,108 @@
+"""A signed-in member without a browser: forms are sent with the values that their pages hold."""
+
+import html
+import re
+from html.parser import HTMLParser
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from foundation.pages.routes import scope_of
+from foundation.projects.models import Role
+from foundation.projects.services import create_user, ensure_project
+from tests.conftest import run_jobs
+from tests.shop import csv
+
+PASSWORD = "correct horse battery"
+
+
+def account(name, role="viewer", project="shop", superuser=False):
+    return create_user(
+        name,
+        password=PASSWORD,
+        project=ensure_project(project, by="tests"),
+        role=Role(role),
+        superuser=superuser,
+        by="tests",
+    )
+
+
+def file(frame, name="file.csv"):
+    return SimpleUploadedFile(name, frame if isinstance(frame, bytes) else csv(frame))
+
+
+def words(response):
+    """What a reader sees."""
+    content = response.text.partition("<main")[2].partition(">")[2]
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", content)).split())
+
+
+class Member:
+    def __init__(self, name, role="admin", project="shop", superuser=False):
+        self.user = account(name, role, project, superuser)
+        self.client = Client()
+        self.client.force_login(self.user, backend="django.contrib.auth.backends.ModelBackend")
+        environments = ensure_project(project, by="tests").environments
+        self.home = f"/{scope_of(environments.get(name='live'))}"
+        self.address = self.home
+
+    def open(self, path=None):
+        """A path with no leading slash is in the member's live environment."""
+        path = path or self.address
+        path = path if path.startswith("/") else f"{self.home}/{path}"
+        return self._arrive(path, self.client.get(path, follow=True))
+
+    def send(self, path=None, **changes):
+        """The page's form. `__` in a name is a dot."""
+        values = self.form(path) | {name.replace("__", "."): v for name, v in changes.items()}
+        return self.post(self.address, values)
+
+    def form(self, path=None):
+        form = _Form()
+        form.feed(self.open(path).text.partition("<main")[2])
+        return form.values
+
+    def post(self, path, values=None):
+        return self._arrive(path, self.client.post(path, values, follow=True))
+
+    def wait(self):
+        run_jobs()
+        return words(self.open())
+
+    @property
+    def record_id(self):
+        return self.address.partition("?")[0].rpartition("/")[2]
+
+    def _arrive(self, path, response):
+        assert response.status_code == 200, words(response)
+        self.address = response.redirect_chain[-1][0] if response.redirect_chain else path
+        return response
+
+
+class _Form(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.values, self._open = {}, None
+
+    def handle_starttag(self, tag, attrs):
+        attrs = dict(attrs)
+        name, kind = attrs.get("name"), attrs.get("type")
+        if tag in ("select", "textarea"):
+            self._open = name
+        elif tag == "option" and self._open:
+            if "selected" in attrs or self._open not in self.values:
+                self.values[self._open] = attrs["value"]
+        elif kind == "checkbox":
+            self.values.setdefault(name, []).extend(
+                [attrs.get("value", "on")] * ("checked" in attrs)
+            )
+        elif tag == "input" and kind != "file":
+            self.values[name] = attrs.get("value", "")
+
+    def handle_data(self, data):
+        if self._open and self.lasttag == "textarea":
+            self.values[self._open] = data
+
+    def handle_endtag(self, tag):
+        if tag in ("select", "textarea"):
+            self._open = None

@@ -1,0 +1,109 @@
+import polars as pl
+
+from evaluations.bakeoffs.models import Bakeoff
+from protocols.models import Protocol
+from tests.orders import orders
+from tests.pages.member import file, words
+from tests.shop import MARCH
+
+
+def drop(ana, **frames):
+    return ana.send("bakeoffs/new", **{part: file(f, f"{part}.csv") for part, f in frames.items()})
+
+
+def test_a_doubt_about_one_column_leaves_the_others_proposed(ana, shop):
+    two = shop.scores(2).with_columns(other_score=0.5)
+    page = drop(ana, labels=shop.outcomes(), model=two, comparator=shop.scores(1))
+    assert "c-1001" in words(page)
+    form = ana.form()
+    assert form["model.column_mapping.score"] == ""
+    assert form["comparators.0.column_mapping.score"] == "score"
+    assert form["labels.column_mapping.labels"] == ["outcome"]
+    ana.send()
+    assert "Say which column is its score" in ana.wait()
+
+
+def test_an_option_mends_a_file_and_the_terms_survive_it(ana, shop):
+    zoneless = shop.scores(1).with_columns(scored_at=pl.lit("2026-03-01"))
+    drop(ana, labels=shop.outcomes(), model=shop.scores(3), comparator=zoneless)
+    ana.send()
+    assert "timezone" in ana.wait()
+    terms = {"kind_auc": "non_inferiority", "margin_auc": "0.02", "kind_lift@10pct": "superiority"}
+    ana.send(
+        f"{ana.address}/terms",
+        check="",
+        banding_policy__list_size="50",
+        bands="top = 0.2\nrest = 1",
+        more_metrics="lift@2.5pct = 0.1",
+        **terms,
+    )
+    ana.wait()
+    ana.send(f"bakeoffs/columns?like={ana.record_id}", comparators__0__options__timezone="UTC")
+    assert "The files are ready" in ana.wait()
+    assert not Protocol.objects.exists()
+    ana.send(f"{ana.address}/terms")
+    ana.wait()
+    assert ana.address.startswith("/reports/")
+    protocol = Protocol.objects.get()
+    assert set(protocol.metrics) == {"auc", "lift@10pct", "lift@2.5pct"}
+    assert protocol.margins == {"lift@2.5pct": 0.1}
+    assert [(rule["kind"], rule["margin"]) for rule in protocol.rules] == [
+        ("non_inferiority", 0.02)
+    ]
+    assert protocol.banding_policy["list_size"] == 50
+    assert [band["top_fraction"] for band in protocol.banding_policy["bands"]] == [0.2, 1]
+
+
+def test_a_margin_is_never_dropped_in_silence(ana, shop):
+    drop(ana, labels=shop.outcomes(), model=shop.scores(3), comparator=shop.scores(1))
+    ana.send()
+    ana.wait()
+    page = ana.send(f"{ana.address}/terms", kind_auc="superiority", margin_brier="0.1")
+    assert "A margin counts only with a rule" in words(page)
+    assert not Bakeoff.objects.filter(is_check=False).exists()
+
+
+def test_a_workbook_is_named_and_can_be_replaced(ana, shop):
+    page = drop(
+        ana, labels=shop.outcomes(), model=b"PK\x03\x04 xl/workbook.xml", comparator=shop.scores(1)
+    )
+    assert "CSV" in words(page).partition("model.csv")[2]
+    ana.send(model__replacement=file(shop.scores(2)))
+    assert "The files are ready" in ana.wait()
+
+
+def test_events_alone_give_the_bar(ana):
+    drop(ana, events=orders(0, customers=600, rows=3000))
+    ana.send(
+        window__horizon_days="10",
+        window__anchors__at="2026-02-01\n2026-02-15",
+        events__options__where__0__column="kind",
+        events__options__where__0__comparison="in",
+        events__options__where__0__value="order, view",
+    )
+    assert "The files are ready" in ana.wait()
+    check = Bakeoff.objects.get()
+    assert check.request["events"]["options"]["where"][0]["value"] == ["order", "view"]
+    ana.send(f"bakeoffs/columns?like={check.id}")
+    ana.wait()
+    assert Bakeoff.objects.get(id=ana.record_id).request == check.request
+    ana.send(f"{ana.address}/terms", kind_auc="superiority", reference_checks=["recency"])
+    assert "the recency check finds" in ana.wait()
+
+
+def test_a_preview_shows_no_cells_once_someone_was_deleted(ana, shop, api):
+    drop(ana, labels=shop.outcomes(), comparator=shop.scores(1))
+    api.create("entities/customer/c-1001:delete")
+    page = ana.wait()
+    assert "customer_id" in page
+    assert "c-1001" not in page
+
+
+def test_one_time_for_a_file_comes_back_as_it_was_given(ana, shop):
+    drop(ana, labels=shop.outcomes(), comparator=shop.scores(1).drop("scored_at"))
+    ana.send(comparators__0__options__as_of_value=MARCH[:-1])
+    assert "The files are ready" in ana.wait()
+    assert (
+        ana.form(f"bakeoffs/columns?like={ana.record_id}")["comparators.0.options.as_of_value"]
+        == MARCH[:-1]
+    )
