@@ -62,7 +62,7 @@ def when(moment: datetime | str | None) -> SafeString | str:
 @register.filter
 def prose(message: str) -> SafeString:
     """A message with its `names` set as code."""
-    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(str(message))))
 
 
 @register.filter

@@ -17,11 +17,16 @@ from foundation.pages.routes import scoped
 from foundation.projects import services
 from foundation.projects.models import AuditEntry, Role
 
-ROLES = {
-    "viewer": "Viewer: reads",
-    "analyst": "Analyst: also uploads and evaluates",
-    "admin": "Admin: also promotes, deletes and manages access",
-}
+ROLES = (
+    "A viewer reads. An analyst also uploads and evaluates. "
+    "An admin also promotes, deletes and manages access."
+)
+
+
+def _role_field() -> forms.Field:
+    return fields.one_of(
+        "Role", dict(Role.choices), ROLES, blank=None, required=True, initial="analyst"
+    )
 
 
 class Members(Page):
@@ -32,7 +37,7 @@ class Members(Page):
 
     def context(self) -> dict[str, Any]:
         members = self.actor.environment.project.memberships.select_related("user")
-        return {"members": members.order_by("user__username"), "roles": Role.values}
+        return {"members": members.order_by("user__username"), "roles": Role.values, "about": ROLES}
 
 
 class AddMember(FormPage):
@@ -46,7 +51,7 @@ class AddMember(FormPage):
     def sections(self) -> Sequence[Section]:
         asked = {
             "username": fields.text("Username", required=True, max_length=150),
-            "role": fields.one_of("Role", ROLES, blank=None, required=True, initial="analyst"),
+            "role": _role_field(),
         }
         about = "They need an account, which a superuser can make."
         if self.request.user.is_superuser:
@@ -118,7 +123,7 @@ class CreateKey(FormPage):
             "name": fields.text(
                 "What it is for", example="nightly pipeline", required=True, max_length=50
             ),
-            "role": fields.one_of("Role", ROLES, blank=None, required=True, initial="analyst"),
+            "role": _role_field(),
         }
         return [Section(f"For the {self.actor.environment.name} environment", asked)]
 

@@ -29,7 +29,7 @@ WHY = {
 }
 _KINDS = {"ds": "A dataset", "dlv": "A delivery", "artifacts": "Fitted reference checks"}
 _TO_REVIEW = Part.objects.filter(~Q(review_reason="") | Q(status=Progress.FAILED))
-_NEEDS_REVIEW = Exists(_TO_REVIEW.filter(deletion=OuterRef("pk")))
+_NEEDS_REVIEW = Exists(_TO_REVIEW.filter(deletion=OuterRef("pk"))) | ~Q(warning="")
 
 
 class DeletionList(ListPage):
@@ -38,11 +38,11 @@ class DeletionList(ListPage):
     about = "Entities removed from every stored file. Their ids are not kept."
     add = "Delete entities"
     role_to_add = Role.ADMIN
-    queryset = Deletion.objects.annotate(needs_review=_NEEDS_REVIEW)
+    queryset = Deletion.objects.annotate(is_flagged=_NEEDS_REVIEW)
     searched = ("id", "entity_type")
     filters = [
         Filter.by("status", Progress.values),
-        Filter("result", {"needs_review": Q(needs_review=True), "clean": Q(needs_review=False)}),
+        Filter("result", {"needs_review": Q(is_flagged=True), "clean": Q(is_flagged=False)}),
     ]
 
 
@@ -58,7 +58,7 @@ class DeletionPage(RecordPage):
         return f"Deletion of {count:,} {'entity' if count == 1 else 'entities'}"
 
     def context(self) -> dict[str, Any]:
-        parts = self.record.parts.order_by("subject_id")
+        parts = self.record.parts.exclude(subject_id=Part.SEARCH).order_by("subject_id")
         subjects = parts.values("subject_id")
         uploads = Upload.objects.in_bulk(part.subject_id for part in parts)
         users = dict(ScoreFile.objects.filter(upload__in=subjects).values_list("upload_id", "id"))

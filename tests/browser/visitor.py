@@ -83,7 +83,9 @@ class Visitor:
                 control.set_input_files(value)
             elif control.evaluate("each => each.tagName") == "SELECT":
                 options = control.locator("option").all_inner_texts()
-                control.select_option(label=next(o for o in options if o.startswith(value)))
+                control.select_option(
+                    label=min((o for o in options if o.startswith(value)), key=len)
+                )
             else:
                 control.fill(value)
 

@@ -29,7 +29,7 @@ def test_more_records_take_no_more_queries(api, shop, ana):
         files = {"labels": shop.outcomes(), "model": shop.scores(2)}
         bakeoff = {part: {"upload_id": api.upload(csv(each))} for part, each in files.items()}
         api.create("bakeoffs", bakeoff | {"comparators": [bakeoff["model"]]})
-        api.create("entities/device/1:delete")
+        api.wait(f"deletions/{api.create('entities/device/1:delete')['deletion_id']}")
         return api.evaluate(**body)
 
     def queries():

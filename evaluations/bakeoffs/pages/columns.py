@@ -130,6 +130,9 @@ class Columns(FormPage):
             for label, columns in values.get("model.column_mapping.scores", {}).items()
             for name, column in (columns if isinstance(columns, dict) else {"": columns}).items()
         }
+        for name, value in values.items():
+            if ".where." in name and isinstance(value, list):
+                values[name] = ", ".join(map(str, value))
         classes = values.get("window.classes", ())
         return values | {"window.classes": {each["class"]: each.get("min", 0) for each in classes}}
 
