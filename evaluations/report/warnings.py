@@ -7,7 +7,7 @@ from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Warning
 from evaluations.report.wording import duration, listed, with_interval
-from evaluations.report.worth_schema import LabelSlices
+from evaluations.report.worth_schema import LabelSlices, SliceDifference
 from evaluations.report.worth_wording import slice_name
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
@@ -33,18 +33,22 @@ def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
 
 
 def slice_warnings(graded: GradedLabel, sliced: LabelSlices) -> list[Warning]:
-    flagged = {
-        (f"{column.column} is {slice_name(part.value)}", graded.arms[each.arm].name): None
+    """For a loss that the whole test set hides."""
+
+    def is_news(found: SliceDifference) -> bool:
+        whole = graded.grading.difference(MODEL_ARM, found.arm, found.metric, of_class=found.of_class)
+        return not whole.is_worse()
+
+    places = [
+        f"than {listed(list(dict.fromkeys(references)))} where {column.column} is {slice_name(part.value)}"
         for column in sliced.columns
         for part in column.slices
-        for each in part.differences
-        if each.worse
-    }
-    if not flagged:
+        if (references := [graded.arms[each.arm].name for each in part.differences if each.worse and is_news(each)])
+    ]
+    if not places:
         return []
-    places = [f"than {reference} where {where}" for where, reference in flagged]
     if len(places) > _MOST_NAMED:
-        places[_MOST_NAMED:] = [f"in {len(places) - _MOST_NAMED:,} more cases"]
+        places[_MOST_NAMED - 1 :] = [f"in {len(places) - _MOST_NAMED + 1:,} more slices"]
     message = (
         f"On {graded.hold_out.label.name}, {graded.arms[MODEL_ARM].name} is worse "
         f"{listed(places)}, even allowing for the number of comparisons. Slices are exploratory, "

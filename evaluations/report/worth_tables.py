@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from evaluations.report import wording
 from evaluations.report.blocks import Estimate
-from evaluations.report.schema import ModelReport, Report
+from evaluations.report.schema import Criterion, ModelReport, Report
 from evaluations.report.worth_schema import Calibration, Curves, Group, Point, SliceColumn, Worth
 from evaluations.report.worth_wording import (
     amount,
     best_point,
+    closest_rival,
     detectable,
     percent,
     power_advice,
@@ -32,6 +33,11 @@ class Cell:
 class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    n_worded: int = 1  # The columns after these hold numbers.
+
+    @property
+    def headed_rows(self) -> list[list[tuple[str, Cell]]]:
+        return [list(zip(self.headings, row, strict=True)) for row in self.rows]
 
 
 class Names:
@@ -52,6 +58,11 @@ class Names:
         """With the label and the class, where the report has several."""
         about = self.subject(label, of_class) if len(self._labels) > 1 else of_class
         return f"{words} ({about})" if about else words
+
+    def criterion(self, criterion: Criterion) -> str:
+        """Its metric, and whatever else tells it from others against the same reference."""
+        metric = self.about(criterion.metric, criterion.label, criterion.of_class)
+        return f"{metric} {wording.slice_in_words(criterion.slice)}" if criterion.slice else metric
 
     def is_amount(self, label: str) -> bool:
         return self._labels[label].task == "regression"
@@ -82,12 +93,10 @@ def power_table(report: Report, names: Names) -> Table:
     rows = []
     for each in report.verdict.criteria if report.verdict else ():
         if each.power:
-            where = f" {wording.slice_in_words(each.slice)}" if each.slice else ""
-            title = f"{names.about(each.metric, each.label, each.of_class)}{where}"
-            advice = power_advice(each)
+            title, advice = names.criterion(each), power_advice(each)
             cells = [title, names.arm(each.arm), detectable(each), wording.outcome_of(each), advice]
             rows.append(list(map(Cell, cells)))
-    return Table(["Metric", "Against", "Would pass at", "Result", "What would decide it"], rows)
+    return Table(["Metric", "Against", "Would pass at", "Result", "What would decide it"], rows, 5)
 
 
 def swap_table(worth: Worth, names: Names) -> Table:
@@ -121,6 +130,18 @@ def profit_table(profit: Curves, names: Names) -> Table:
         rows.append([*cells, Cell(f"{best.n_top:,}"), number(best)])
     lead = ["The model adds"] if profit.differences else []
     return Table(["Scores", "List", "Net value", *lead, "Best list", "Its net value"], rows)
+
+
+def money_sentence(report: Report, worth: Worth, names: Names) -> str:
+    """What the model's list is worth or, in a baseline, the best reference's."""
+    assert worth.profit
+    listed = {key: list_point(points) for key, points in worth.profit.arms.items()}
+    key = MODEL if MODEL in listed else max(listed, key=lambda each: listed[each].value)
+    sentence = f"A list of {listed[key].n_top:,} by {names.arm(key)} nets {number(listed[key])}"
+    if (rival := closest_rival(report, worth)) and rival in worth.profit.differences:
+        gain = number(list_point(worth.profit.differences[rival]), signed=True)
+        sentence += f", which is {gain} against {names.arm(rival)}"
+    return f"{sentence}."
 
 
 def list_point(points: Sequence[Point]) -> Point:

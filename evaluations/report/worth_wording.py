@@ -38,11 +38,12 @@ def power_advice(criterion: Criterion) -> str:
     if not power.entities_needed:
         return ""
     where = " in this slice" if criterion.slice else ""
-    along = f", with a list of {power.list_size_needed:,}" if power.list_size_needed else ""
+    size = power.list_size_needed
+    along = f", with a list of about {float(f'{size:.2g}'):,.0f}," if size else ""
+    outcome = "a pass" if power.likely_decision == "PASS" else "a fail"
     return (
-        f"About {power.more_entities:,} more entities{where} ({power.entities_needed:,} in all"
-        f"{along}) would likely make it {'a pass' if power.likely_decision == 'PASS' else 'a fail'}"
-        ", if the difference holds."
+        f"About {power.more_entities:,} more entities{where}{along} would likely make it "
+        f"{outcome}, if the difference holds."
     )
 
 
@@ -99,8 +100,8 @@ def slices_sentence(sliced: LabelSlices) -> str:
         return "No slice is large enough to judge."
     n_worse = sum(any(each.worse for each in differences) for differences in judged)
     return (
-        f"The model is shown to be worse in {n_worse or 'none'} of the {len(judged):,} judged, "
-        f"allowing for {sliced.allowed_for:,} "
+        f"The model is shown to be worse than a reference in {n_worse or 'none'} of the "
+        f"{len(judged):,} slices judged, allowing for {sliced.allowed_for:,} "
         f"{'comparison' if sliced.allowed_for == 1 else 'comparisons'}."
     )
 

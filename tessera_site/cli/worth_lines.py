@@ -7,7 +7,7 @@ from evaluations.report import worth_tables as tables
 from evaluations.report import worth_wording as words
 from evaluations.report.schema import ModelReport, Report
 from evaluations.report.worth_schema import LabelSlices, Worth
-from evaluations.report.worth_tables import MODEL, Names, Table
+from evaluations.report.worth_tables import Names, Table
 
 _MOST_ADVICE = 3
 
@@ -60,9 +60,7 @@ def _advice(report: Report, names: Names) -> Iterator[str]:
         if each.power and (each.power.entities_needed or wording.outcome_of(each) == "Undecided")
     ]
     for each in advised[:_MOST_ADVICE]:
-        where = f" {wording.slice_in_words(each.slice)}" if each.slice else ""
-        metric = names.about(each.metric, each.label, each.of_class)
-        yield f"{metric} against {names.arm(each.arm)}{where}: {words.power_advice(each)}"
+        yield f"{names.criterion(each)} against {names.arm(each.arm)}: {words.power_advice(each)}"
 
 
 def _list_and_money(report: Report, worth: Worth, names: Names) -> Iterator[str]:
@@ -70,15 +68,8 @@ def _list_and_money(report: Report, worth: Worth, names: Names) -> Iterator[str]
         swaps, is_amount = worth.swap_sets[rival], names.is_amount(worth.label)
         sentence = words.swap_sentence(swaps, names.arm(rival), is_amount=is_amount)
         yield f"{names.about('List', worth.label)}: {sentence}"
-    if not worth.profit:
-        return
-    arms = worth.profit.arms
-    key = MODEL if MODEL in arms else max(arms, key=lambda k: tables.list_point(arms[k]).value)
-    sentence = f"{names.arm(key)} nets {tables.number(tables.list_point(arms[key]))} on its list"
-    if rival and rival in worth.profit.differences:
-        gain = tables.number(tables.list_point(worth.profit.differences[rival]), signed=True)
-        sentence += f", {gain} against {names.arm(rival)}"
-    yield f"{names.about('Money', worth.label)}: {sentence}."
+    if worth.profit:
+        yield f"{names.about('Money', worth.label)}: {tables.money_sentence(report, worth, names)}"
 
 
 def _slices(sliced: LabelSlices) -> str:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from django.contrib.auth.models import User
 
 from comparators.services import register_comparator
+from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
 from evaluations.services import register_model, request_evaluation
 from foundation.datasets import services as datasets
@@ -19,50 +20,105 @@ from foundation.projects.services import create_user
 from foundation.uploads.services import open_upload, receive_bytes
 from protocols.criteria import CHECKS
 from protocols.services import declare_protocol
+from tessera_site.demo.outcomes import HORIZON_DAYS, SLICE_COLUMNS, outcomes
 
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
-    "Data: Fader and Hardie (2001), as shipped in the lifetimes package."
+    "Data: Fader and Hardie (2001), as shipped in the lifetimes package. The value of a buyer "
+    "reached ($10) and the cost of a contact ($3) are made up."
 )
-# The score files are for the last three. The reference checks learn from the first three.
-PREDICTION_MONTHS = ("1997-05", "1997-06", "1997-07", "1997-10", "1998-01", "1998-04")
 USERNAME = "tessera-demo"
 
 Subject = TypeVar("Subject", bound=JobSubject)
 
+_VALUE_MODEL = {"value_per_positive": 10, "cost_per_contact": 3}
+_POLICY = {
+    "bands": [
+        {"band": "high", "min_score": 0.7},
+        {"band": "medium", "min_score": 0.4},
+        {"band": "low", "min_score": 0.0},
+    ],
+    "list_size": 2000,
+    "alert_budget": 500,
+}
+_SPLIT = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
+
 
 def run_demo(actor: Actor) -> Evaluation:
-    label_id = _define_label(actor)
-    comparators = [
-        _finished(register_comparator(actor, **_score_file(actor, name)))
+    """Gives the main evaluation. It also leaves a backtest, and one of spend as a ranking."""
+    events = _shipped("events")
+    purchases = _source(
+        actor, "purchases", "events", events, occurred_at="occurred_at", values=["cds", "amount"]
+    )
+    table = _source(actor, "outcomes", "table", outcomes(events).write_csv().encode())
+    repurchased = _label(actor, table, "repurchased_90d", "binary")
+    spend = _label(actor, table, "spend_90d", "regression")
+    recency, bgnbd = (
+        _finished(register_comparator(actor, **_score_file(actor, name))).id
         for name in ("recency", "bgnbd")
-    ]
-    protocol = declare_protocol(
-        actor,
-        name="CDNOW repurchase",
-        provenance="exploratory",
-        label_ids=[label_id],
-        metrics=["auc"],
+    )
+    model_id = _finished(register_model(actor, **_score_file(actor, "gbdt"))).id
+
+    def protocol(name: str, label_id: str, metrics: list[str], **terms: Any) -> str:
+        return declare_protocol(
+            actor,
+            name=f"CDNOW {name}",
+            provenance="exploratory",
+            label_ids=[label_id],
+            metrics=metrics,
+            banding_policy=_POLICY,
+            **terms,
+        ).id
+
+    def dataset(label_id: str, event_source_ids: list[str]) -> str:
+        build = datasets.start_build(
+            actor,
+            entity_type="customer",
+            label_ids=[label_id],
+            split=_SPLIT,
+            event_source_ids=event_source_ids,
+        )
+        return _finished(build).id
+
+    def evaluate(protocol_id: str, dataset_id: str) -> Evaluation:
+        return _finished(
+            request_evaluation(
+                actor, model_id=model_id, protocol_id=protocol_id, dataset_id=dataset_id
+            )
+        )
+
+    both = [recency, bgnbd]
+    of_spend = protocol("spend, as a ranking", spend, ["value_capture@10pct"], comparator_ids=both)
+    in_money = {"metrics": ["auc", "net_value@list"], "value_model": _VALUE_MODEL}
+    quarterly = protocol(
+        "repurchase, each quarter",
+        repurchased,
+        **in_money,
+        comparator_ids=[],
+        comparator_slots=["today"],
+    )
+    main = protocol(
+        "repurchase",
+        repurchased,
+        **in_money,
+        comparator_ids=both,
         reference_checks=CHECKS,
-        comparator_ids=[comparator.id for comparator in comparators],
-        banding_policy={
-            "bands": [
-                {"band": "high", "min_score": 0.7},
-                {"band": "medium", "min_score": 0.4},
-                {"band": "low", "min_score": 0.0},
-            ],
-            "list_size": 2000,
-            "alert_budget": 500,
-        },
+        slices=SLICE_COLUMNS,
+        rules=[_no_worse_for_regulars(bgnbd)],
     )
-    split = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
-    dataset = _finished(
-        datasets.start_build(actor, entity_type="customer", label_ids=[label_id], split=split)
+    with_features = dataset(repurchased, [purchases])
+    # With no events there are no checks to fit, and these scores are no forecasts of dollars.
+    evaluate(of_spend, dataset(spend, []))
+    _finished(
+        request_backtest(
+            actor,
+            model_id=model_id,
+            protocol_id=quarterly,
+            dataset_id=with_features,
+            slots={"today": bgnbd},
+        )
     )
-    model = _finished(register_model(actor, **_score_file(actor, "gbdt")))
-    return _finished(
-        request_evaluation(actor, model_id=model.id, protocol_id=protocol.id, dataset_id=dataset.id)
-    )
+    return evaluate(main, with_features)
 
 
 def demo_user(project: Project, *, by: str) -> User:
@@ -71,31 +127,44 @@ def demo_user(project: Project, *, by: str) -> User:
     )
 
 
-def _define_label(actor: Actor) -> str:
+def _no_worse_for_regulars(comparator_id: str) -> dict[str, Any]:
+    return {
+        "id": "regulars",
+        "kind": "non_inferiority",
+        "metric": "auc",
+        "margin": 0.01,
+        "arm": comparator_id,
+        "slice": {"column": "purchases_so_far", "value": "5 or more"},
+    }
+
+
+def _source(actor: Actor, name: str, kind: str, data: bytes, **mapping: Any) -> str:
     source = datasets.create_source(
         actor,
-        name="CDNOW purchases",
+        name=f"CDNOW {name}",
         entity_type="customer",
-        kind="events",
-        column_mapping={
-            "entity_id": "customer_id",
-            "occurred_at": "occurred_at",
-            "values": ["cds", "amount"],
-        },
+        kind=kind,
+        column_mapping={"entity_id": "customer_id", **mapping},
     )
-    _finished(datasets.complete_upload(actor, _upload(actor, "events"), source_id=source.id))
+    _finished(datasets.complete_upload(actor, _upload(actor, name, data), source_id=source.id))
+    return source.id
+
+
+def _label(actor: Actor, source_id: str, column: str, task: str) -> str:
     label = datasets.define_label(
         actor,
-        name="repurchased_90d",
+        name=column,
         entity_type="customer",
-        task="binary",
+        task=task,
         definition={
-            "kind": "event_window",
-            "source_id": source.id,
-            "horizon_days": 90,
-            "aggregate": "any",
-            "anchors": {"at": [f"{month}-01T00:00:00Z" for month in PREDICTION_MONTHS]},
+            "kind": "label_table",
+            "source_id": source_id,
+            "entity_id_column": "customer_id",
+            "observed_at_column": "observed_at",
+            "value_column": column,
+            "slice_columns": SLICE_COLUMNS,
         },
+        maturation_days=HORIZON_DAYS,
     )
     return label.id
 
@@ -103,13 +172,16 @@ def _define_label(actor: Actor) -> str:
 def _score_file(actor: Actor, name: str) -> dict[str, Any]:
     return {
         "name": name,
-        "upload_id": _upload(actor, name),
+        "upload_id": _upload(actor, name, _shipped(name)),
         "column_mapping": {"entity_id": "customer_id", "as_of": "scored_at", "score": "score"},
     }
 
 
-def _upload(actor: Actor, name: str) -> str:
-    data = lzma.decompress((files(__name__) / "cdnow" / f"{name}.csv.xz").read_bytes())
+def _shipped(name: str) -> bytes:
+    return lzma.decompress((files(__name__) / "cdnow" / f"{name}.csv.xz").read_bytes())
+
+
+def _upload(actor: Actor, name: str, data: bytes) -> str:
     upload = open_upload(actor, file_name=f"{name}.csv", format="csv")
     return receive_bytes(upload, stream=BytesIO(data), size=len(data)).id
 
