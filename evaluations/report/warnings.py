@@ -36,15 +36,18 @@ def slice_warnings(graded: GradedLabel, sliced: LabelSlices) -> list[Warning]:
     """For a loss that the whole test set hides."""
 
     def is_news(found: SliceDifference) -> bool:
-        whole = graded.grading.difference(MODEL_ARM, found.arm, found.metric, of_class=found.of_class)
-        return not whole.is_worse()
+        compared = MODEL_ARM, found.arm, found.metric
+        whole = graded.grading.difference(*compared, of_class=found.of_class)
+        return found.worse and not whole.is_worse()
 
-    places = [
-        f"than {listed(list(dict.fromkeys(references)))} where {column.column} is {slice_name(part.value)}"
-        for column in sliced.columns
-        for part in column.slices
-        if (references := [graded.arms[each.arm].name for each in part.differences if each.worse and is_news(each)])
-    ]
+    places = []
+    for column in sliced.columns:
+        for part in column.slices:
+            if arms := dict.fromkeys(each.arm for each in part.differences if is_news(each)):
+                references = listed([graded.arms[arm].name for arm in arms])
+                places.append(
+                    f"than {references} where {column.column} is {slice_name(part.value)}"
+                )
     if not places:
         return []
     if len(places) > _MOST_NAMED:

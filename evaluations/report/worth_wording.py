@@ -54,11 +54,11 @@ def detectable(criterion: Criterion) -> str:
         return ""
     if criterion.kind == "equivalence":
         room = criterion.margin - past_bar
-        return f"within ±{amount(room)}" if room > 0 else "none: the margin is too narrow"
+        return f"within ±{amount(room)}" if room > 0 else "none"
     bar = criterion.margin if criterion.kind == "superiority" else -criterion.margin
     places = len(amount(past_bar).partition(".")[2])
     sign = 1 if find_metric(criterion.metric).higher_is_better else -1
-    return f"{sign * (bar + past_bar):+z,.{places}f} or better"
+    return f"{sign * (bar + past_bar):+z,.{places}f}"
 
 
 def swap_sentence(swaps: SwapSet, reference: str, *, is_amount: bool) -> str:

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from evaluations.report import wording
 from evaluations.report.schema import Criterion, ModelReport, Report
+from evaluations.report.worth_tables import Names
 from tessera_site.cli import worth_lines
 from tessera_site.client.base import Choice, Preflight
 
@@ -65,20 +66,15 @@ def print_verdict(report: Report, *, details: bool = False) -> None:
     """`details` adds the tables of what the verdict is worth."""
     assert report.verdict
     criteria = [each for each in report.verdict.criteria if each.reason != "not_applicable"]
-    names = wording.arm_names(report.comparators)
-    labels = {label.label: label.name for label in report.evaluation_basis.labels}
-    is_model = isinstance(report, ModelReport)
+    names, is_model = Names(report), isinstance(report, ModelReport)
 
     def row(criterion: Criterion) -> list[str]:
-        about = filter(
-            None, [labels[criterion.label] if len(labels) > 1 else None, criterion.of_class]
-        )
-        cells = [" ".join([criterion.metric, *about]), names.get(criterion.arm, criterion.arm)]
+        cells = [names.criterion(criterion), names.arm(criterion.arm)]
         return [*cells, *_figures(criterion, is_model), wording.outcome_of(criterion)]
 
     figures = ["Model", "Theirs", "Difference [95%]"] if is_model else ["Value [95%]"]
     _print_table(["Metric", "Against", *figures, "Result"], [row(each) for each in criteria])
-    _say(f"{wording.OVERALL[report.verdict.overall]}. {report.verdict.headline}", style="bold")
+    _say(f"{wording.title_of(report)}. {report.verdict.headline}", style="bold")
 
     if lines := list(worth_lines.summary(report)):
         _say("\n".join(["", *lines]))
@@ -98,7 +94,7 @@ def print_verdict(report: Report, *, details: bool = False) -> None:
     for arm in dict.fromkeys(
         each.arm for each in criteria if each.reason == "comparator_looks_inverted"
     ):
-        _say(_example(names[arm], "score_transform"))
+        _say(_example(names.arm(arm), "score_transform"))
     for title, table in worth_lines.details(report) if details else ():
         _say(f"\n{title}", style="bold")
         _print_table(table.headings, [list(map(str, row)) for row in table.rows])

@@ -89,7 +89,7 @@ def run_demo(actor: Actor) -> Evaluation:
 
     both = [recency, bgnbd]
     of_spend = protocol("spend, as a ranking", spend, ["value_capture@10pct"], comparator_ids=both)
-    in_money = {"metrics": ["auc", "net_value@list"], "value_model": _VALUE_MODEL}
+    in_money: dict[str, Any] = {"metrics": ["auc", "net_value@list"], "value_model": _VALUE_MODEL}
     quarterly = protocol(
         "repurchase, each quarter",
         repurchased,

@@ -4,8 +4,12 @@ import lzma
 from importlib.resources import files
 
 import httpx
+import polars as pl
+from polars.testing import assert_frame_equal
 
+from tessera_site.demo.outcomes import outcomes
 from tests.reference_data import reference_file
+from tests.site.test_manual import unpack_demo_files
 
 
 def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(installation):
@@ -17,11 +21,25 @@ def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(install
         assert "G1 passed" in printed
         assert "against bgnbd is undecided (+0.0021" in printed
         assert "but better (+0.0098" in printed
+        assert "auc where purchases_so_far is 5 or" in printed
+        assert "more entities would likely make it a pass" in printed
+        assert "A list of 2,000 by gbdt nets" in printed
 
         page = httpx.get(lines[-1].strip(), follow_redirects=True, trust_env=False)
         assert page.url.path.startswith("/reports/rpt_")
         assert "gbdt beats recency" in page.text
         assert httpx.get(lines[-1].strip(), trust_env=False).status_code == 403
+
+
+def test_the_outcomes_worked_out_from_the_purchases_are_the_shipped_ones(tmp_path):
+    unpack_demo_files(tmp_path)
+    table = outcomes((tmp_path / "events.csv").read_bytes())
+    shipped = pl.read_csv(
+        tmp_path / "labels.csv",
+        schema_overrides={name: table.schema[name] for name in table.columns[:4]},
+    ).drop("tier_90d")
+    tested = table.filter(pl.col("observed_at") >= shipped["observed_at"].min())
+    assert_frame_equal(tested.select(shipped.columns), shipped)
 
 
 def test_the_shipped_files_are_the_reference_files():

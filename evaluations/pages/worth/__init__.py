@@ -2,9 +2,18 @@
 
 from typing import Any
 
-from evaluations.report.schema import Report
+from evaluations.pages.worth.figures import figures_of
+from evaluations.pages.worth.slices import slices_of
+from evaluations.report.schema import ModelReport, Report
+from evaluations.report.worth_tables import Names, power_table
 
 
 def sections(report: Report) -> dict[str, Any]:
     """For `evaluations/worth/sections.html`, which gets it as `worth`."""
-    return {}
+    names = Names(report)
+    sliced = report.slices if isinstance(report, ModelReport) else []
+    return {
+        "power": power_table(report, names),
+        "figures": [figures_of(report, each, names) for each in report.worth],
+        "slices": [slices_of(report, each, names) for each in sliced],
+    }

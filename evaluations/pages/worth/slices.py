@@ -1,0 +1,83 @@
+"""One label's slices as interval plots: one for each column, metric and reference."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from evaluations.report import wording
+from evaluations.report import worth_wording as words
+from evaluations.report.schema import Report
+from evaluations.report.worth_schema import LabelSlices, SliceColumn, SliceDifference, SliceResult
+from evaluations.report.worth_tables import Names
+from foundation.pages.charts import Interval, interval_plot
+from metrics_core.registry import Metric, find_metric
+
+
+@dataclass(frozen=True)
+class Panel:
+    metric: Metric
+    arm: str
+    about: str
+    plot: dict[str, Any]
+    n_flags: int
+
+
+def slices_of(report: Report, sliced: LabelSlices, names: Names) -> dict[str, Any]:
+    about = names.subject(sliced.label)
+    if sliced.reason:
+        return {"about": about, "sentence": wording.explain(sliced.reason)}
+    worth = next(each for each in report.worth if each.label == sliced.label)
+    rival = words.closest_rival(report, worth)
+    columns = []
+    for column in sliced.columns:
+        panels = _panels(column, rival, names)
+        columns.append(
+            {
+                "name": column.column,
+                "leading": panels[:1],
+                "others": panels[1:],
+                "n_other_flags": sum(each.n_flags for each in panels[1:]),
+                "withheld": words.withheld_slices(column),
+            }
+        )
+    return {"about": about, "sentence": words.slices_sentence(sliced), "columns": columns}
+
+
+def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[Panel]:
+    """Those against the closest rival come first, and within each, those with a flag."""
+    groups = defaultdict(list)
+    for part in column.slices:
+        for each in part.differences:
+            groups[each.metric, each.of_class, each.arm].append(_row(part, each))
+    panels = [
+        Panel(
+            find_metric(metric),
+            arm,
+            f"{f'of {of_class} ' if of_class else ''}against {names.arm(arm)}, by {column.column}",
+            interval_plot(rows),
+            n_flags=sum(bool(row.tone) for row in rows),
+        )
+        for (metric, of_class, arm), rows in groups.items()
+    ]
+    return sorted(panels, key=lambda each: (each.arm != rival, not each.n_flags))
+
+
+def _row(part: SliceResult, found: SliceDifference) -> Interval:
+    title, size = words.slice_name(part.value), f"{part.n_entities:,} entities"
+    if found.delta is None or found.delta_ci95 is None:
+        note = wording.explain(str(found.reason))
+        return Interval(title, detail=size, outcome="Not judged", note=note)
+    low, high = found.delta_ci95
+    ours, theirs = (
+        wording.figures(each or 0.0, found.delta_ci95)[0]
+        for each in (found.model_value, found.arm_value)
+    )
+    return Interval(
+        title,
+        numbers=(found.delta, low, high),
+        shown=wording.figures(found.delta, found.delta_ci95, signed=True),
+        detail=size,
+        outcome="Worse" if found.worse else "",
+        tone="fail" if found.worse else "",
+        note=f"{theirs}, and the model {ours}",
+    )

@@ -1,0 +1,83 @@
+"""The sections of a report's page that say what the verdict is worth."""
+
+import re
+from html import unescape
+
+import msgspec
+import numpy as np
+import pytest
+from django.template.loader import render_to_string
+
+from evaluations.pages.worth import sections
+from evaluations.report.schema import BaselineReport, ModelReport
+from tessera_site.cli.printing import print_verdict
+from tests.api.test_worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
+from tests.shop import Shop
+
+
+@pytest.fixture
+def shop():
+    return Shop(N)
+
+
+def decoded(report):
+    return msgspec.convert(report, ModelReport if "model" in report else BaselineReport)
+
+
+def page(report):
+    """The terminal must cope with whatever the page does."""
+    print_verdict(decoded(report), details=True)
+    html = render_to_string("evaluations/worth/sections.html", {"worth": sections(decoded(report))})
+    assert not re.search(r"style=|<script|\bnan\b|\bNone\b", html)
+    return html
+
+
+def text(html):
+    return " ".join(unescape(re.sub("<[^>]*>", " ", html)).split())
+
+
+def headings(html):
+    return re.findall(r"<h2>([^<]*?) ?<", html)
+
+
+def test_every_figure_is_shown_and_a_cell_stays_text(api, shop):
+    regions = np.where(REGIONS == "north", "<script>", REGIONS).tolist()
+    terms = {"slices": ["region"], "value_model": MONEY, "rules": [on_slice("south")]}
+    scores = shop.scores(0.2), backwards_in_the_south(shop)
+    report = report_of(api, shop, *scores, columns={"region": regions}, **terms)
+    html = page(report)
+    assert headings(html) == [
+        *("What this test set can show", "What a list finds", "Money"),
+        *("Who enters and leaves the list", "Deciles", "Calibration", "Slices"),
+    ]
+    for words in ("<script> 300 entities", "(empty)", "auc where region is south", "Finding a"):
+        assert words in text(html)
+    assert html.count('<span class="badge">Worse</span>') == 1
+
+
+def test_a_baseline_shows_each_reference_alone(api, shop):
+    html = page(report_of(api, shop, shop.scores(1), value_model=MONEY))
+    assert headings(html) == ["What a list finds", "Money", "Deciles", "Calibration"]
+    assert "A list of 90 by old nets" in text(html)
+
+
+def test_no_lead_is_drawn_over_a_comparator_that_is_not_judged(api, shop):
+    html = page(report_of(api, shop, shop.scores(-2), shop.scores(2), value_model=MONEY))
+    assert "the difference, and its 95% interval" not in html
+    assert text(html).count("its scores may run backwards") == 3
+
+
+@pytest.mark.parametrize("n_entities", [1, 3])
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_handful_of_entities_with_one_outcome_still_show(api, n_entities, outcome):
+    shop = Shop(n_entities)
+    columns = {"outcome": [outcome] * n_entities, "region": ["north"] * n_entities}
+    terms = {"slices": ["region"], "value_model": MONEY, "metrics": ["net_value@list"]}
+    html = page(report_of(api, shop, shop.scores(1), shop.scores(1), columns=columns, **terms))
+    assert "No slice is large enough to judge" in text(html)
+
+
+def test_a_report_from_before_these_figures_has_no_sections(api, shop):
+    report = report_of(api, shop, shop.scores(1), shop.scores(1))
+    del report["worth"], report["verdict"]["criteria"][0]["power"]
+    assert not page(report).strip()
