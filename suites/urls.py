@@ -1,4 +1,11 @@
 from django.urls import URLPattern
 
-api: list[URLPattern] = []
+from foundation.web.viewsets import Router
+from suites.api import CaseRuns, Comparisons
+
+router = Router()
+router.register("case-runs", CaseRuns, basename="case_runs")
+router.register("comparisons", Comparisons, basename="comparisons")
+
+api = router.urls
 pages: list[URLPattern] = []

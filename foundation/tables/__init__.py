@@ -1,1 +1,1 @@
-"""The one reader of CSV and Parquet files, and the rules for the ids, times and numbers in them."""
+"""The one reader of CSV, Parquet and JSON Lines, and the rules for ids, times and numbers."""

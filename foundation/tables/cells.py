@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import polars as pl
-import pyarrow.compute as pc
 
 from foundation.tables.layout import Layout
 
@@ -42,6 +41,10 @@ class TableFile(Protocol):
 
     layout: Layout
     column_names: list[str]
+    readable_names: list[str]  # those of the columns that hold plain values
+
+    def map(self, columns: Sequence[str]) -> None:
+        """Finds these columns, in place of those that it was opened with."""
 
     def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]: ...
 
@@ -61,6 +64,8 @@ def decoded(cells: pl.Series) -> pl.Series:
     try:
         return cells.cast(pl.String)
     except pl.exceptions.ComputeError:
+        import pyarrow.compute as pc  # Slow to load, and a text file has no use for it.
+
         is_text = pl.Series(pc.match_substring_regex(cells.to_arrow(), _UTF8))
         return cells.set(~is_text, None).cast(pl.String)
 

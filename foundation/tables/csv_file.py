@@ -36,9 +36,12 @@ class CsvFile:
         self._data = data
         self._limits = limits
         self._encoding, self._header = read_head(data, columns, limits, layout)
-        self._positions = locate_columns(self._header.cells, columns)
+        self.map(columns)
         self.layout = Layout(self._encoding, self._header.delimiter, self._header.line)
-        self.column_names = [name.strip() for name in self._header.cells]
+        self.column_names = self.readable_names = [name.strip() for name in self._header.cells]
+
+    def map(self, columns: Sequence[str]) -> None:
+        self._positions = locate_columns(self._header.cells, columns)
 
     def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
         pieces = self._pieces([self._positions[key] for key in keys] or [0])

@@ -48,13 +48,17 @@ class ParquetFile:
             groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
             self._group_rows = [group.num_rows for group in groups]
             names = [field.name for field in fields]
-        positions = locate_columns(names, columns)
+        self.schema = fields
+        self.map(columns)
         if sum(self._group_rows) != self._metadata.num_rows or min(self._group_rows, default=0) < 0:
             raise damaged()
-        self._fields = {key: fields[position] for key, position in positions.items()}
         self.layout = Layout()
-        self.schema = fields
         self.column_names = [name.strip() for name in names]
+        self.readable_names = [field.name.strip() for field in fields if _is_plain(field)]
+
+    def map(self, columns: Sequence[str]) -> None:
+        positions = locate_columns([field.name for field in self.schema], columns)
+        self._fields = {key: self.schema[position] for key, position in positions.items()}
 
     def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
         streams = [self._pieces(key, rows_per_part) for key in keys]
@@ -146,6 +150,14 @@ def leaf_batches(
     # By index, since the name "a.b" would also select field b of a struct a.
     for batch in file.reader.iter_batches(rows, [group], list(along or [leaf]), use_threads=False):
         yield batch.column(0)
+
+
+def _is_plain(field: pa.Field) -> bool:
+    try:
+        _plain_type(field)
+    except UnusableFile:
+        return False
+    return True
 
 
 def _plain_type(field: pa.Field) -> pa.DataType:

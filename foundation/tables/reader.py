@@ -8,7 +8,6 @@ from foundation.tables.cells import TableFile
 from foundation.tables.columns import column_key
 from foundation.tables.csv_file import CsvFile
 from foundation.tables.layout import Layout, Limits
-from foundation.tables.parquet_file import ParquetFile
 from foundation.tables.signatures import check_signature
 from foundation.tables.table import Table
 from foundation.tables.violations import (
@@ -19,7 +18,7 @@ from foundation.tables.violations import (
 )
 from foundation.tables.whole_columns import WholeColumns
 
-__all__ = ["Table", "read_in_parts", "read_table"]
+__all__ = ["Table", "read_every_column", "read_in_parts", "read_table"]
 
 ROWS_PER_PART = 1 << 21
 
@@ -32,11 +31,24 @@ def read_table(
     limits: Limits,
     layout: Layout | None = None,
 ) -> Table:
-    """Reads the mapped `columns` of a "csv" or "parquet" file, or raises UnusableFile.
+    """Reads the mapped `columns` of a "csv", "parquet" or "jsonl" file, or raises UnusableFile.
 
     With the `layout` of an earlier reading, nothing that it records is detected again.
     """
-    file = _open(data, file_format, columns, limits, layout)
+    return _whole(_open(data, file_format, columns, limits, layout), columns, limits, layout)
+
+
+def read_every_column(
+    data: bytes, *, file_format: str, required: Sequence[str], limits: Limits
+) -> tuple[Table, list[str]]:
+    """The table, and the columns read: all that have a name, but for Parquet's nested ones."""
+    file = _open(data, file_format, required, limits, None)
+    names = [name for name in file.readable_names if name]
+    file.map([*required, *names])
+    return _whole(file, [*required, *names], limits, None), names
+
+
+def _whole(file: TableFile, columns: Sequence[str], limits: Limits, layout: Layout | None) -> Table:
     # Asking for a row too many reads to the end, where a file can still prove damaged.
     rows = next(file.parts(_keys(columns), limits.max_rows + 1), None)
     if rows is None:
@@ -88,8 +100,15 @@ def _open(
     data: bytes, file_format: str, columns: Sequence[str], limits: Limits, layout: Layout | None
 ) -> TableFile:
     check_signature(data, file_format)
+    # Each format's library loads only for a file that needs it.
     if file_format == "parquet":
+        from foundation.tables.parquet_file import ParquetFile
+
         return ParquetFile(data, columns, limits)
+    if file_format == "jsonl":
+        from foundation.tables.jsonl_file import JsonLinesFile
+
+        return JsonLinesFile(data, columns, limits)
     return CsvFile(data, columns, limits, layout)
 
 

@@ -32,7 +32,7 @@ def check_signature(data: bytes, file_format: str) -> None:
                 "compressed_file",
                 f"This is a {archive} archive. Unpack it and upload the CSV or Parquet file in it.",
             )
-    if file_format == "csv" and re.match(_PARQUET, data):
+    if file_format != "parquet" and re.match(_PARQUET, data):
         raise UnusableFile(
             "format_mismatch", 'This is a Parquet file. Upload it with the format "parquet".'
         )

@@ -1,6 +1,6 @@
 """A file's mapped columns, read by the cell rules, and the violations found on the way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 import polars as pl
@@ -11,6 +11,7 @@ from foundation.tables.decimal_marks import MarkFinder
 from foundation.tables.features import CATEGORIES, holds_times, read_numeric_feature
 from foundation.tables.ids import read_entity_ids
 from foundation.tables.layout import Layout
+from foundation.tables.measurements import read_measurements
 from foundation.tables.numbers import read_numbers
 from foundation.tables.outcomes import comparable_words, read_binary_outcomes, read_classes
 from foundation.tables.times import read_times
@@ -90,6 +91,10 @@ class Table:
         cells = self._decoded(column)
         return cells.is_null() if cells.dtype.is_temporal() else spells_null(as_text(cells))
 
+    def cells_among(self, column: str, words: Collection[str]) -> pl.Series:
+        """Where a cell is one of these lower-case words, in any case."""
+        return as_text(self._decoded(column)).str.to_lowercase().is_in(list(words))
+
     def feature(self, column: str) -> pl.Series:
         """Float64 where most of the file's non-empty cells are numbers, else String categories."""
         cells = self._decoded(column)
@@ -109,6 +114,22 @@ class Table:
             cells = pl.repeat(None, self.row_count, dtype=pl.Float64, eager=True)
         mark = self._mark_finder(column, cells)
         return self._accept(column, read_numeric_feature(cells, decimal_mark=mark))
+
+    def measurements(self, column: str) -> pl.Series | Violation:
+        """Numbers, with a pass as 1 and a fail as 0, and null in the ignored rows.
+
+        Anything else in the column is no fault of the file: the answer is the first such cell.
+        """
+        cells = null_where(self._ignored_rows, decoded(self._cells[column_key(column)]))
+        if cells.dtype.is_temporal():
+            return Violation(None, storable(column), "unsupported_column_type", "It holds times.")
+        reading = read_measurements(cells, decimal_mark=self._mark_finder(column, cells))
+        faults = (
+            Violation(self.first_row + index, storable(column), fault.reason, fault.message)
+            for fault, faulty in reading.faults.items()
+            for index in faulty.fill_null(False).arg_true().head(1)
+        )
+        return min(faults, key=lambda fault: fault.row or 0, default=reading.values)
 
     def flag(self, faulty: pl.Series, *, column: str | None, reason: str, message: Message) -> None:
         """Adds a violation for each `faulty` row that is heeded, once per column and reason.

@@ -12,6 +12,7 @@ class Upload(JobSubject):
     class Format(models.TextChoices):
         CSV = "csv"
         PARQUET = "parquet"
+        JSONL = "jsonl"  # For case runs alone, since rows cannot be cut from it.
 
     class Status(models.TextChoices):
         CREATED = "created"
@@ -25,6 +26,7 @@ class Upload(JobSubject):
     class Claimant(models.TextChoices):
         COMPARATOR = "comparator"  # Any score file: a model is registered as a comparator is.
         DATASET = "dataset"
+        CASE_RUN = "case_run"  # It is read once, and then its bytes are thrown away.
 
     OPEN = (Status.CREATED, Status.UPLOADED)
     EXPIRED = "expired"

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
 from foundation.tables.layout import Layout, Limits
-from foundation.tables.preview import Column, preview
 from foundation.tables.reader import Table, read_in_parts, read_table
 from foundation.uploads.models import Upload
 from foundation.uploads.services import byte_limit
 from foundation.uploads.storage import StoredFile, read_verified
+
+if TYPE_CHECKING:
+    from foundation.tables.preview import Column
 
 # How many times larger than the largest upload its columns may be, once Parquet is decoded.
 MOST_EXPANSION = 16
@@ -52,7 +54,9 @@ def read_upload_in_parts(
     )
 
 
-def preview_upload(upload: Upload) -> list[Column]:
+def preview_upload(upload: Upload) -> list["Column"]:
+    from foundation.tables.preview import preview  # Loads the Parquet library, whatever the file.
+
     return preview(bytes_of(upload), file_format=upload.format, limits=limits_of(upload))
 
 

@@ -14,6 +14,11 @@ from foundation.uploads import storage
 from foundation.uploads.models import Upload
 
 LIFETIME = timedelta(hours=24)
+_USES = {
+    Upload.Claimant.COMPARATOR: "scores",
+    Upload.Claimant.DATASET: "a list of test ids",
+    Upload.Claimant.CASE_RUN: "a case run",
+}
 
 
 @transaction.atomic
@@ -21,6 +26,8 @@ def open_upload(
     actor: Actor, *, file_name: str, format: str, source_id: str = "", is_for_source: bool = False
 ) -> Upload:
     actor.require(Role.ANALYST)
+    if source_id and format == Upload.Format.JSONL:
+        raise _only_for_case_runs()
     now = timezone.now()
     upload = Upload.objects.create(
         environment=actor.environment,
@@ -70,10 +77,17 @@ def abandon_upload(actor: Actor, upload_id: str) -> None:
     actor.require(Role.ANALYST)
     upload = lock(actor, upload_id)
     if upload.is_open and upload.storage_key:
+        upload.expires_at = timezone.now()
+        discard_bytes(upload)
+
+
+def discard_bytes(upload: Upload) -> None:
+    """Call it in a transaction, on an upload that nothing will read again."""
+    if upload.storage_key:
         transaction.on_commit(partial(storage.discard, upload.storage_key), robust=True)
-        upload.storage_key = ""
-        upload.expires_at = upload.updated_at = timezone.now()
-        upload.save()
+    upload.storage_key = ""
+    upload.updated_at = timezone.now()
+    upload.save()
 
 
 def lock(actor: Actor, upload_id: str) -> Upload:
@@ -86,8 +100,8 @@ def claim(actor: Actor, upload_id: str, *, claimant: Upload.Claimant) -> Upload:
     upload = lock(actor, upload_id)
     if upload.source_id:
         raise _bound_to_ingestion(upload)
+    require_usable(upload)
     if upload.status != Upload.Status.CLAIMED:
-        require_bytes(upload)
         upload.is_for_source = False
         _check_size(upload, upload.size_bytes or 0)
         upload.status = Upload.Status.CLAIMED
@@ -98,9 +112,21 @@ def claim(actor: Actor, upload_id: str, *, claimant: Upload.Claimant) -> Upload:
     return upload
 
 
+def claim_for_case_run(upload: Upload) -> None:
+    """Freezes a locked upload for a reader that shares it with no one."""
+    if upload.source_id:
+        raise _bound_to_ingestion(upload)
+    _require_content(upload)
+    upload.status = Upload.Status.CLAIMED
+    upload.claimed_by = Upload.Claimant.CASE_RUN
+    upload.claims += 1
+    upload.updated_at = timezone.now()
+    upload.save()
+
+
 def require_open(upload: Upload) -> None:
     if upload.status == Upload.Status.CLAIMED:
-        use = "a list of test ids" if upload.claimed_by == Upload.Claimant.DATASET else "scores"
+        use = _USES[Upload.Claimant(upload.claimed_by)]
         raise FailedPrecondition(
             f"upload_claimed_by_{upload.claimed_by}",
             f"This upload is registered as {use}, and cannot change. Create another upload.",
@@ -118,11 +144,18 @@ def require_open(upload: Upload) -> None:
 
 def require_usable(upload: Upload) -> None:
     """Its bytes are there to be read, whether or not it has been claimed."""
-    if upload.status != Upload.Status.CLAIMED:
+    if upload.status != Upload.Status.CLAIMED or upload.claimed_by == Upload.Claimant.CASE_RUN:
         require_bytes(upload)
 
 
 def require_bytes(upload: Upload) -> None:
+    """It is open, and holds a file that can be kept."""
+    _require_content(upload)
+    if upload.format == Upload.Format.JSONL:
+        raise _only_for_case_runs()
+
+
+def _require_content(upload: Upload) -> None:
     require_open(upload)
     if not upload.storage_key:
         raise FailedPrecondition(
@@ -130,6 +163,13 @@ def require_bytes(upload: Upload) -> None:
             "Nothing was uploaded. PUT the file to the `upload_url` first.",
             upload_id=upload.id,
         )
+
+
+def _only_for_case_runs() -> InvalidArgument:
+    return InvalidArgument(
+        "unsupported_format",
+        "JSON Lines is read only as a case run. Save this file as CSV or Parquet.",
+    )
 
 
 def _bound_to_ingestion(upload: Upload) -> FailedPrecondition:

@@ -15,39 +15,14 @@ from evaluations.services import request_verification
 from foundation.errors import NotFound, refusal_from
 from foundation.jobs.models import Job, JobSubject
 from foundation.jobs.runner import finish
-from foundation.projects.services import ensure_project
-from foundation.uploads.services import abandon_upload, open_upload, receive_bytes
 from foundation.web.envelope import handle_exception
 from foundation.web.viewsets import validated
-from tessera_site.cli.local import OPERATOR, operator
+from tessera_site.cli.local import operator
+from tessera_site.cli.local_suites import LocalSuites
 from tessera_site.client.base import BaseClient, Json
-from tessera_site.client.files import Table, opened
 
 
-class LocalClient(BaseClient):
-    def __init__(self) -> None:
-        self._actor = operator(ensure_project("default", by=OPERATOR))
-        self._upload_ids: list[str] = []
-
-    def __enter__(self) -> "LocalClient":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        # Otherwise every run would leave another copy of its files behind.
-        for upload_id in self._upload_ids:
-            abandon_upload(self._actor, upload_id)
-
-    def upload(self, table: Table, *, for_source: bool = False) -> str:
-        with opened(table) as content:
-            upload = open_upload(
-                self._actor,
-                file_name=content.file_name,
-                format=content.format,
-                is_for_source=for_source,
-            )
-            self._upload_ids.append(upload.id)
-            return receive_bytes(upload, stream=content.stream, size=content.size).id
-
+class LocalClient(LocalSuites, BaseClient):
     def evaluation(self, report_id: str) -> Json:
         evaluation = self._actor.get(Evaluation.objects.all(), report_id)
         Evaluations().annotate([evaluation])

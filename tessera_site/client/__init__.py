@@ -1,5 +1,8 @@
 """Tessera from Python. It imports no Django, and needs only a server's address and a key."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from foundation.errors import (
     FailedPrecondition,
     Internal,
@@ -10,12 +13,17 @@ from foundation.errors import (
     ResourceExhausted,
     Unauthenticated,
 )
-from tessera_site.client.base import JobFailed, Outcome, Preflight, Verification
+from suites.results import Compared
+from tessera_site.client.failures import JobFailed, Unreachable
 from tessera_site.client.files import File
-from tessera_site.client.http import Client, Unreachable
+
+if TYPE_CHECKING:
+    from tessera_site.client.base import Outcome, Preflight, Verification
+    from tessera_site.client.http import Client
 
 __all__ = [
     "Client",
+    "Compared",
     "FailedPrecondition",
     "File",
     "Internal",
@@ -31,3 +39,13 @@ __all__ = [
     "Unreachable",
     "Verification",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, so that a local comparison does not wait for the report's types.
+        if name in __all__:
+            return getattr(
+                import_module(f"{__name__}.{'http' if name == 'Client' else 'base'}"), name
+            )
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,7 @@
 """Bake-offs and verifications, whether a server runs them or this process does."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,21 +12,13 @@ import msgspec
 
 from evaluations.report.schema import REPORT_TYPES, Report
 from foundation.errors import InvalidArgument
+from tessera_site.client.failures import JobFailed as JobFailed
+from tessera_site.client.failures import Json as Json
+from tessera_site.client.failures import succeeded
 from tessera_site.client.files import File, Table
+from tessera_site.client.suites import SuiteClient
 
-Json = dict[str, Any]
 Given = Table | File
-
-
-class JobFailed(Exception):
-    """Background work ended in failure. `record` is its record, as the API gives it."""
-
-    def __init__(self, record: Json) -> None:
-        super().__init__(record["message"])
-        self.record = record
-        self.reason: str = record["reason"]
-        self.violations: list[Json] = record.get("violations", [])
-        self.details: Json = record.get("details", {})
 
 
 class Choice(msgspec.Struct):
@@ -98,18 +90,18 @@ class Bakeoff(TypedDict, total=False):
     seed: int
 
 
-class BaseClient(ABC):
+class BaseClient(SuiteClient):
     on_progress: Callable[[float], None] | None = None
 
     def bakeoff(self, **request: Unpack[Bakeoff]) -> Outcome:
         """Uploads the files and waits for the verdict."""
-        record = _succeeded(self._run_bakeoff(self._body(dict(request)), is_check=False))
+        record = succeeded(self._run_bakeoff(self._body(dict(request)), is_check=False))
         choices = msgspec.convert(record["choices"], list[Choice])
         return Outcome(choices, self.evaluation(record["report_id"]))
 
     def check(self, **request: Unpack[Bakeoff]) -> Preflight:
         """Finds what would stand in the way of a verdict, without revealing one."""
-        record = _succeeded(self._run_bakeoff(self._body(dict(request)), is_check=True))
+        record = succeeded(self._run_bakeoff(self._body(dict(request)), is_check=True))
         return msgspec.convert(record, Preflight)
 
     def verify(self, report_id: str) -> Verification:
@@ -117,11 +109,7 @@ class BaseClient(ABC):
             raise InvalidArgument(
                 "invalid_value", "A report's id is `rpt_` and 26 letters and digits."
             )
-        return msgspec.convert(_succeeded(self._run_verification(report_id)), Verification)
-
-    @abstractmethod
-    def upload(self, table: Table, *, for_source: bool = False) -> str:
-        """Returns the upload's id."""
+        return msgspec.convert(succeeded(self._run_verification(report_id)), Verification)
 
     @abstractmethod
     def evaluation(self, report_id: str) -> Json: ...
@@ -191,9 +179,3 @@ def _file(given: Given) -> File:
 
 def _several(given: Any) -> Sequence[Any]:
     return given if isinstance(given, list | tuple) else [given]
-
-
-def _succeeded(record: Json) -> Json:
-    if record["status"] == "failed":
-        raise JobFailed(record)
-    return record

@@ -1,6 +1,7 @@
 """What can be uploaded: a path, or a pandas or polars frame."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from typing import IO, Any, Protocol
 from foundation.errors import InvalidArgument
 
 _MOST_PIPED_BYTES = 1 << 30
+# After any byte-order mark. A list of objects counts, so that it is refused for what it is.
+_STARTS_AS_JSON = rb'[\x80-\xff\s]*(\[\s*)?\{\s*"'
 
 
 class PolarsFrame(Protocol):
@@ -50,14 +53,18 @@ def opened(table: Table) -> Iterator[Content]:
     else:
         name, stream = "frame.parquet", _as_parquet(table)
     with stream:
-        is_parquet = stream.read(4) == b"PAR1"
+        file_format = _format_of(stream.read(256))
         size = stream.seek(0, os.SEEK_END)
         if not size:
             raise InvalidArgument("empty_file", f"{name} is empty.")
         stream.seek(0)
-        yield Content(
-            name.encode(errors="replace").decode(), "parquet" if is_parquet else "csv", stream, size
-        )
+        yield Content(name.encode(errors="replace").decode(), file_format, stream, size)
+
+
+def _format_of(start: bytes) -> str:
+    if start.startswith(b"PAR1"):
+        return "parquet"
+    return "jsonl" if re.match(_STARTS_AS_JSON, start.replace(b"\0", b"")) else "csv"
 
 
 def _open_path(path: Path) -> IO[bytes]:

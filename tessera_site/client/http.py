@@ -3,15 +3,15 @@ import time
 from typing import Any, Self
 from urllib.parse import quote
 
-from foundation.errors import InvalidArgument, refusal_from
-from tessera_site.client.base import BaseClient, Json
+import msgspec
+
+from foundation.errors import InvalidArgument, NotFound, refusal_from
+from suites.results import Compared
+from tessera_site.client.base import BaseClient
+from tessera_site.client.failures import Json, Unreachable, succeeded
 from tessera_site.client.files import Table, opened
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
-
-
-class Unreachable(Exception):
-    """No Tessera answered at that address."""
 
 
 class Client(BaseClient):
@@ -84,6 +84,25 @@ class Client(BaseClient):
     def _run_verification(self, report_id: str) -> Json:
         started = self.post(f"evaluations/{quote(report_id, safe='')}:verify")
         return self.wait(f"verifications/{started['verification_id']}")
+
+    def _register_run(self, **body: Any) -> str:
+        run_id: str = self.post("case-runs", body)["run_id"]
+        succeeded(self.wait(f"case-runs/{run_id}"))
+        return run_id
+
+    def _run_comparison(self, **body: Any) -> Compared:
+        return self._find_comparison(self.post("comparisons", body)["comparison_id"])
+
+    def _find_comparison(self, reference: str) -> Compared:
+        if reference.startswith("sha256:"):
+            found = self.get(f"comparisons?fingerprint={reference.removeprefix('sha256:')}")[
+                "items"
+            ]
+            if not found:
+                message = f"This environment has no comparison {reference}."
+                raise NotFound("comparison_not_found", message)
+            reference = found[0]["comparison_id"]
+        return msgspec.convert(succeeded(self.wait(f"comparisons/{reference}")), Compared)
 
     def _request(self, method: str, path: str, **options: Any) -> Json:
         try:

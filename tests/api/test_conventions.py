@@ -11,22 +11,28 @@ from django.apps import apps
 from django.utils import timezone
 
 from foundation.projects.models import ApiKey, AuditEntry
+from suites.urls import router as suites
 from tessera_site.urls import router
 from tests.client import EVERYONE, SCORE_MAPPING, invalid, label_body, protocol_body, refusal
 from tests.shop import MARCH, csv
+from tests.suites.support import NOT_WORSE, compared, register, request, suite
 
-COLLECTIONS = [prefix for prefix, _, _ in router.registry]
+COLLECTIONS = [prefix for prefix, _, _ in [*router.registry, *suites.registry]] + ["backtests"]
 UPLOAD = {"file_name": "a.csv", "format": "csv"}
 
 
 def id_field(collection):
     irregular = {"evaluations": "report_id", "deliveries": "delivery_id", "usage": "usage_id"}
-    return irregular.get(collection, f"{collection[:-1]}_id")
+    return irregular.get(collection, f"{collection[:-1].replace('-', '_')}_id")
 
 
 def downloads(api):
     dataset, delivery = (api.get(kind)["items"][-1] for kind in ("datasets", "deliveries"))
-    return f"datasets/{dataset['dataset_id']}/targets", f"deliveries/{delivery['delivery_id']}/file"
+    return [
+        f"datasets/{dataset['dataset_id']}/targets",
+        f"deliveries/{delivery['delivery_id']}/file",
+        f"comparisons/{api.get('comparisons')['items'][-1]['comparison_id']}/changes",
+    ]
 
 
 def row_counts():
@@ -78,7 +84,17 @@ def requests(api, shop):
     api.create("entities/device/1:delete")
     api.create(f"evaluations/{promotion['report_id']}:verify")
     spare = api.add_file(source_id, csv(shop.outcomes(hint=shop.outcome).head(0)) + b"z,,,\n")
+    runs = register(api, suite(9)), register(api, suite(9, 2))
+    compared(api, request(*runs, NOT_WORSE))
+    rule = NOT_WORSE | {"direction": "min", "max_missing_fraction": 0.1}
+    api.create("backtests", body | {"origins": [MARCH]})
     return [
+        ("case-runs", {"upload_id": api.upload(csv(suite(5))), "name": "n", "entity_type": "task"}),
+        (
+            "comparisons",
+            request(*runs, rule, metrics={"ok": {"range": [0, 2], "better": "higher"}}),
+        ),
+        ("backtests", body | {"origins": [MARCH], "seed": 1}),
         (f"uploads/{spare['upload_id']}:withdraw", {}),
         ("sources", events),
         (f"evaluations/{promotion['report_id']}:verify", {}),

@@ -16,7 +16,7 @@ from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, holds, plant, settled
 
 # A model with a stored file needs a part in every deletion. No other may hold an entity's data.
-ERASED = {"Upload", "SourceFile", "Dataset", "TargetFile", "Artifact", "Delivery"}
+ERASED = {"Upload", "SourceFile", "Dataset", "TargetFile", "Artifact", "Delivery", "CaseRun"}
 HOLD_NO_ENTITY_DATA = {
     *(
         "Project",
@@ -31,6 +31,7 @@ HOLD_NO_ENTITY_DATA = {
     *("IdempotencyRecord", "Source", "Label", "Occasion", "ScoreFile", "Comparator", "Model"),
     *("FreshScores", "Protocol", "Evaluation", "Verification", "Bakeoff", "Holding"),
     *("Deletion", "Part", "Tombstone", "Change", "KeyCheck"),
+    *("Comparison", "Backtest", "Period", "RequestTally", "RateWindow"),
 }
 PREFIXES = {"upload", "dataset", "evaluation", "delivery"}
 
@@ -39,7 +40,7 @@ def test_every_model_is_classified():
     ours = [
         m
         for m in apps.get_models()
-        if m.__module__.startswith(("foundation", "comparators", "protocols", "evaluations"))
+        if not m.__module__.startswith(("django", "axes", "rest_framework"))
     ]
     assert {model.__name__ for model in ours} == ERASED | HOLD_NO_ENTITY_DATA
     with_files = [m for m in ours if any(isinstance(f, StorageKey) for f in m._meta.local_fields)]

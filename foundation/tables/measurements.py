@@ -1,0 +1,38 @@
+"""The rule for a column of results whose type nobody declares: verdicts, or else numbers."""
+
+from functools import partial
+
+import polars as pl
+
+from foundation.tables.cells import Fault, Reading, read_distinct
+from foundation.tables.decimal_marks import MarkFinder
+from foundation.tables.numbers import INVALID_NUMBER, read_numbers
+
+_VERDICTS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "pass", "passed"], "1"),
+    **dict.fromkeys(["false", "f", "no", "n", "fail", "failed"], "0"),
+}
+_LONGEST_BYTES = 400  # of a double written out in full
+_NEITHER = Fault(
+    "invalid_number",
+    "This is neither a number nor true/false, yes/no or pass/fail. Remove any unit or percent "
+    "sign, and leave a missing result empty.",
+)
+
+
+def read_measurements(cells: pl.Series, *, decimal_mark: MarkFinder) -> Reading:
+    """Numbers, with a pass as 1 and a fail as 0."""
+    numbers = partial(read_numbers, decimal_mark=decimal_mark, allow_empty=True, words=None)
+    if cells.dtype == pl.Boolean:
+        return Reading(cells.cast(pl.Float64))
+    if cells.dtype != pl.String:
+        return numbers(cells)
+    # Prompts and answers are costly to try as numbers, and their length gives them away.
+    if (is_prose := cells.str.len_bytes() > _LONGEST_BYTES).any():
+        return Reading(cells, {_NEITHER: is_prose})
+    reading = read_distinct(cells, lambda text: numbers(text.str.to_lowercase().replace(_VERDICTS)))
+    faults = reading.faults.items()
+    return Reading(
+        reading.values,
+        {_NEITHER if fault is INVALID_NUMBER else fault: mask for fault, mask in faults},
+    )

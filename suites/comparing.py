@@ -1,0 +1,63 @@
+"""A comparison's job, and the cases behind its result."""
+
+from collections.abc import Collection
+
+import msgspec
+import polars as pl
+
+from foundation.entities.services import require_erased
+from foundation.entities.turns import after_erasures
+from foundation.errors import Refusal
+from foundation.jobs.failures import JobFailure
+from foundation.jobs.runner import Attempt
+from suites.keeping import load_cases
+from suites.measuring import measure
+from suites.metrics import Catalogue
+from suites.models import Comparison
+from suites.pairing import SIDES, Pairs, changed_cases
+from suites.policy import read_policy
+from suites.questions import agenda_of
+from suites.results import Notice
+
+
+@after_erasures
+def compare(comparison: Comparison, attempt: Attempt) -> None:
+    if comparison.changed_by_erasure:
+        raise JobFailure(
+            "run_rewritten_by_erasure", "A deletion changed one of the runs. Compare them again."
+        )
+    policy = read_policy(comparison.policy)
+    try:
+        agenda = agenda_of(policy, Catalogue(*(run.columns for run in comparison.runs)))
+        result = measure(_pairs(comparison), agenda, policy.difference_method)
+    except Refusal as refusal:
+        raise JobFailure.of(refusal) from None
+    for side, run in zip(SIDES, comparison.runs, strict=True):
+        if run.erased_count:
+            message = (
+                f"Deletions took {run.erased_count:,} of the cases out of the {side}. If its ids "
+                "are not those of people, register it with an entity type of its own."
+            )
+            result.warnings.append(Notice("cases_erased", message))
+    attempt.succeed(
+        status=Comparison.Status.SUCCEEDED,
+        overall=result.overall,
+        result_json=msgspec.json.encode(result).decode(),
+    )
+
+
+def changes_of(comparison: Comparison, names: Collection[str]) -> pl.DataFrame:
+    """Read from the runs as they are now, so that an erased case is in none of them."""
+    assert comparison.result
+    pairs, metrics = _pairs(comparison), comparison.result.metrics
+    return pl.concat(
+        changed_cases(pairs, name, metric.column, higher_is_better=metric.higher_is_better)
+        for name, metric in metrics.items()
+        if name in names
+    )
+
+
+def _pairs(comparison: Comparison) -> Pairs:
+    for run in comparison.runs:
+        require_erased("run", run.id)
+    return Pairs(*map(load_cases, comparison.runs))

@@ -1,0 +1,217 @@
+"""From paired cases and a policy's questions to a result. The same inputs always give the same."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from foundation.errors import InvalidArgument
+from metrics_core.arrays import Floats, Integers, count
+from metrics_core.decisions import overall
+from metrics_core.paired import BOOTSTRAP, BOUNDED, Interval
+from metrics_core.paired.rules import Rule
+from metrics_core.paired.samples import (
+    NO_OBSERVATIONS,
+    BoundedScores,
+    Quantile,
+    Rates,
+    Resampled,
+    Sample,
+)
+from suites import wording
+from suites.metrics import LATENCY, Metric
+from suites.pairing import SIDES, Observed, Pairs
+from suites.questions import Agenda, Question, Subject
+from suites.results import EXIT_CODES, Decided, Measured, Notice, Result, Sizing
+
+_LARGEST_RESULT = 1e150  # so that no sum or square overflows
+_SIGNIFICANT_DIGITS, _MOST_DECIMALS = 4, 15
+
+
+def measure(pairs: Pairs, agenda: Agenda, rate_method: str) -> Result:
+    found = {subject: _measure(pairs, subject, rate_method) for subject in agenda.subjects}
+    seconds = _seconds_per_pair(pairs)
+    decisions = [_decide(each, *found[each.subject], seconds) for each in agenda.questions]
+    metrics = {subject.metric.name: measured for subject, (_, measured) in found.items()}
+    verdict = overall(each.decision for each in decisions)
+    return Result(
+        overall=verdict,
+        exit_code=EXIT_CODES[verdict],
+        paired=pairs.paired,
+        metrics=metrics,
+        decisions=decisions,
+        unmeasured=agenda.unmeasured,
+        warnings=agenda.warnings + _warnings(pairs, list(metrics.values()), rate_method),
+    )
+
+
+def _measure(pairs: Pairs, subject: Subject, rate_method: str) -> tuple[Sample, Measured]:
+    metric = subject.metric
+    _check_range(pairs, subject)
+    observed = pairs.observed(metric)
+    sides = observed.candidate.to_numpy(), observed.baseline.to_numpy()
+    differences = sides[0] - sides[1]
+    groups = pairs.groups(observed.rows)
+    own = [_own_value(values, metric) for values in sides]
+    sample: Sample
+    if metric.kind == "auc":
+        interval, *own = _auc(pairs, observed, groups)
+        sample = Resampled(paired=len(differences), found=interval)
+    elif groups is not None or (metric.kind == "score" and subject.range is None):
+        interval = _resampled(differences, groups, subject, np.concatenate(sides))
+        sample = Resampled(paired=len(differences), found=interval)
+    else:
+        sample = _exact_sample(differences, subject, rate_method)
+    sample = replace(sample, missing=observed.missing)
+    interval = sample.interval
+    return sample, Measured(
+        kind=metric.kind,
+        method=sample.method,
+        approximate=sample.method == BOOTSTRAP,
+        estimate=interval.estimate,
+        lower=_finite(interval.lower),
+        upper=_finite(interval.upper),
+        paired=sample.size,
+        missing=sample.missing,
+        excluded=int(pairs.excluded.sum()),
+        groups=None if groups is None else int(groups.max(initial=-1)) + 1,
+        candidate=own[0],
+        baseline=own[1],
+        increased=count(differences > 0),
+        decreased=count(differences < 0),
+        higher_is_better=subject.higher_is_better,
+        column=metric.column,
+        percentile=float(100 * metric.level) if metric.level else None,
+        unit=metric.unit,
+        decimals=_decimals(metric, differences, interval),
+    )
+
+
+def _exact_sample(differences: Floats, subject: Subject, rate_method: str) -> Sample:
+    if subject.metric.level:
+        return Quantile(differences=differences, level=subject.metric.level)
+    if subject.range:
+        return BoundedScores(differences=differences, span=subject.range[1] - subject.range[0])
+    gains, losses = count(differences > 0), count(differences < 0)
+    return Rates(paired=len(differences), gains=gains, losses=losses, method=rate_method)
+
+
+def _resampled(
+    differences: Floats, groups: Integers | None, subject: Subject, values: Floats
+) -> Interval:
+    if not len(differences):
+        return NO_OBSERVATIONS
+    from metrics_core.paired import bootstrap  # Loads numba.
+
+    if subject.metric.level:
+        assert groups is not None
+        return bootstrap.clustered_quantile(differences, groups, subject.metric.level)
+    limits = (0, 1) if subject.metric.kind == "rate" else subject.range
+    if limits is None:
+        return bootstrap.mean_difference(differences, groups, span=float(np.ptp(values)))
+    return bootstrap.mean_difference(differences, groups, span=limits[1] - limits[0], is_limit=True)
+
+
+def _auc(
+    pairs: Pairs, observed: Observed, groups: Integers | None
+) -> tuple[Interval, float | None, float | None]:
+    if observed.candidate.is_empty():
+        return NO_OBSERVATIONS, None, None
+    from metrics_core.paired import bootstrap  # Loads numba.
+
+    columns = pairs.labels.filter(observed.rows), observed.candidate, observed.baseline
+    labels, candidate, baseline = (column.to_numpy() for column in columns)
+    return bootstrap.auc_difference(labels, candidate, baseline, groups)
+
+
+def _decide(
+    question: Question, sample: Sample, measured: Measured, seconds_per_pair: float | None
+) -> Decided:
+    asked = question.rule
+    rule = Rule(
+        asked.kind, asked.margin or 0.0, question.higher_is_better, asked.max_missing_fraction
+    )
+    decision = rule.decide(sample)
+    decided = Decided(
+        id=asked.id,
+        metric=question.subject.metric.name,
+        kind=asked.kind,
+        margin=asked.margin,
+        higher_is_better=rule.higher_is_better,
+        decision=decision.outcome,
+        reason=decision.reason,
+    )
+    if decision.outcome != "INSUFFICIENT_EVIDENCE":
+        return decided
+    size = rule.size_to_pass(sample)
+    if isinstance(size, int):
+        more, changed = size - sample.size, measured.increased + measured.decreased
+        decided.sizing = Sizing(
+            total_cases=size,
+            more_cases=more,
+            discordance=changed / sample.size if measured.kind == "rate" else None,
+            seconds=seconds_per_pair and more * seconds_per_pair,
+        )
+    else:
+        decided.sizing = Sizing(obstacle=size)
+    return structs.replace(decided, advice=wording.advice(decided, measured))
+
+
+def _check_range(pairs: Pairs, subject: Subject) -> None:
+    low, high = subject.range or (-_LARGEST_RESULT, _LARGEST_RESULT)
+    for side, values in zip(SIDES, pairs.results(subject.metric.column), strict=True):
+        if outside := int(((values < low) | (values > high)).sum()):
+            raise InvalidArgument(
+                "score_out_of_range",
+                f"The {side} has {wording.counted(outside, 'result')} for `{subject.metric.name}` "
+                f"outside its range of {low:g} to {high:g}. Correct the file or the policy.",
+            )
+
+
+def _own_value(values: Floats, metric: Metric) -> float | None:
+    if not len(values):
+        return None
+    if metric.level is None:
+        return float(values.mean())
+    place = math.ceil(metric.level * len(values)) - 1
+    return float(np.partition(values, place)[place])
+
+
+def _decimals(metric: Metric, differences: Floats, interval: Interval) -> int:
+    if metric.kind in ("rate", "auc"):
+        return 1 if metric.kind == "rate" else 4
+    largest = float(np.abs(differences).max(initial=0))
+    if metric.kind == "score":
+        largest = max(largest, abs(interval.lower or 0), abs(interval.upper or 0))
+    elif metric.column != LATENCY and (differences == differences.round()).all():
+        return 0
+    places = _SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(largest or 1))
+    return min(max(places, 0), _MOST_DECIMALS)
+
+
+def _finite(bound: float | None) -> float | None:
+    return bound + 0.0 if bound is not None and math.isfinite(bound) else None
+
+
+def _seconds_per_pair(pairs: Pairs) -> float | None:
+    sides = [values.drop_nulls().to_numpy() for values in pairs.results(LATENCY)]
+    return sum(float(each.mean()) for each in sides) / 1000 if all(map(len, sides)) else None
+
+
+def _warnings(pairs: Pairs, metrics: list[Measured], rate_method: str) -> list[Notice]:
+    found = []
+    for side, absent in zip(SIDES, pairs.absent, strict=True):
+        if absent:
+            lacks = f"The {side} lacks {absent:,} of the other run's cases, which count as missing."
+            found.append(Notice("cases_absent", f"{lacks} Check that the case ids match."))
+    if one_sided := int((pairs.exclusions[0] != pairs.exclusions[1]).sum()):
+        message = (
+            f"Only one of the runs excludes {one_sided:,} of the cases. They are left out of both, "
+            "which is fair only if their results played no part in that."
+        )
+        found.append(Notice("excluded_on_one_side", message))
+    if rate_method != BOUNDED and all(metric.method != rate_method for metric in metrics):
+        message = "`difference_method` applies only to rates of cases with no `group_id`."
+        found.append(Notice("method_not_used", message))
+    return found

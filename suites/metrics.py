@@ -1,0 +1,117 @@
+"""What a metric's name stands for, given the columns of two runs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NotRequired, TypedDict
+
+from foundation.tables.columns import column_key
+
+CASE_ID, GROUP_ID, ERROR, EXCLUDED = "case_id", "group_id", "error", "excluded"
+LATENCY, LABEL, SCORE = "latency_ms", "label", "score"
+ROC_AUC, MEDIAN_LATENCY = "roc_auc", "latency_p50"
+
+MetricKind = Literal["rate", "score", "quantile", "auc"]
+
+_QUANTILE = re.compile(r"(.+)_p([1-9][0-9]?(?:\.[0-9]{1,4})?)")
+_LOWER_IS_BETTER = {"latency", "tokens", "cost"}
+
+
+class Column(TypedDict):
+    """One of a run's columns. One of kind `other` is not kept, and `fault` says why."""
+
+    name: str
+    kind: Literal["rate", "score", "empty", "other"]
+    fault: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    kind: MetricKind
+    column: str  # by its key
+    level: Fraction | None = None
+
+    @property
+    def unit(self) -> str:
+        if self.kind == "rate":
+            return "points"
+        return "ms" if self.column == LATENCY else ""
+
+    @property
+    def is_named_like_a_cost(self) -> bool:
+        """A rate such as `within_cost` is not, and nor is a speed such as `tokens_per_second`."""
+        if self.kind == "rate":
+            return self.column in _LOWER_IS_BETTER or self.column == LATENCY
+        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", f"{self.name} {self.column}")).lower()
+        is_speed = re.search(r"\btokens (per )?s(ec|econd)?\b", words)
+        return not is_speed and (
+            "token count" in words or bool(_LOWER_IS_BETTER & {*words.split()})
+        )
+
+
+class Catalogue:
+    """The metrics that both runs have."""
+
+    def __init__(self, candidate: Sequence[Column], baseline: Sequence[Column]) -> None:
+        self._sides = {
+            side: {column_key(column["name"]): column for column in columns}
+            for side, columns in (("candidate", candidate), ("baseline", baseline))
+        }
+
+    def find(self, name: str) -> Metric | None:
+        key = column_key(name)
+        if kinds := self._kinds(key):
+            # Scores that happen to be all 0 or 1 in one run are still scores.
+            return Metric(name, "score" if "score" in kinds or key == LATENCY else "rate", key)
+        if key == ROC_AUC and self._kinds(SCORE) and self._label_kinds - {"empty"} == {"rate"}:
+            return Metric(name, "auc", SCORE)
+        if match := _QUANTILE.fullmatch(key):
+            column = self._column_of_quantile(match[1])
+            if self._kinds(column):
+                return Metric(name, "quantile", column, Fraction(match[2]) / 100)
+        return None
+
+    def all(self) -> list[Metric]:
+        """Each column with results in both runs, as it is usually compared."""
+        usual = {LATENCY: MEDIAN_LATENCY} | (
+            {LABEL: "", SCORE: ROC_AUC} if self.find(ROC_AUC) else {}
+        )
+        names = [usual.get(key, each["name"]) for key, each in self._sides["candidate"].items()]
+        found = filter(None, map(self.find, dict.fromkeys(names)))
+        return [metric for metric in found if "empty" not in self._kinds(metric.column)]
+
+    def why_not(self, name: str) -> str:
+        """Why `find` finds nothing."""
+        key = column_key(name)
+        quantile = _QUANTILE.fullmatch(key)
+        needs = [SCORE, LABEL] if key == ROC_AUC else [key]
+        if quantile and not self._is_anywhere(key):
+            needs = [self._column_of_quantile(quantile[1])]
+        for needed in filter(self._is_anywhere, needs):
+            for side, columns in self._sides.items():
+                if needed in columns and (fault := columns[needed].get("fault")):
+                    return f"The {side}'s column `{needed}` could not be read as one. {fault}"
+                if needed not in columns and needed != LABEL:
+                    return f"The {side} has no column `{needed}`."
+        if key == ROC_AUC:
+            return "It needs a `score` in both runs, and a `label` of true/false or 0/1."
+        names = [metric.name for metric in self.all()]
+        return f"Both runs have: {', '.join(names[:20])}." if names else "The runs share no metric."
+
+    def _kinds(self, key: str) -> set[str]:
+        """None unless both runs have a column of results under this key."""
+        kinds = {side[key]["kind"] if key in side else "other" for side in self._sides.values()}
+        return set() if "other" in kinds else set(kinds)
+
+    @property
+    def _label_kinds(self) -> set[str]:
+        return {side[LABEL]["kind"] for side in self._sides.values() if LABEL in side}
+
+    def _is_anywhere(self, key: str) -> bool:
+        return any(key in side for side in self._sides.values())
+
+    def _column_of_quantile(self, stem: str) -> str:
+        is_short = stem == "latency" and (self._is_anywhere(LATENCY) or not self._is_anywhere(stem))
+        return LATENCY if is_short else stem

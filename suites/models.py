@@ -1,0 +1,79 @@
+from functools import cached_property
+
+import msgspec
+from django.db import models
+
+from foundation.jobs.models import JobSubject
+from foundation.uploads.models import Upload
+from foundation.uploads.references import StorageKey
+from suites.results import Compared, Result
+
+
+class CaseRun(JobSubject):
+    """One run of a test suite. Its stored file has each case's id, group and results."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        READY = "ready"
+        FAILED = "failed"
+
+    id_prefix = "run"
+
+    name = models.CharField(max_length=255)
+    upload = models.ForeignKey(Upload, models.PROTECT, related_name="+")
+    # Which deletions apply to its ids. With none, any does.
+    entity_type = models.CharField(max_length=64, blank=True)
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    storage_key = StorageKey(blank=True)
+    file_fingerprint = models.CharField(max_length=64, blank=True)
+    fingerprint = models.CharField(max_length=64, blank=True)  # of the content
+    columns = models.JSONField(default=list)
+    case_count = models.BigIntegerField(null=True)
+    error_count = models.BigIntegerField(null=True)
+    excluded_count = models.BigIntegerField(null=True)
+    group_count = models.BigIntegerField(null=True)
+    erased_count = models.BigIntegerField(default=0)
+
+    class Meta(JobSubject.Meta):
+        verbose_name = "run"
+        verbose_name_plural = "case runs"
+
+
+class Comparison(JobSubject):
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+
+    id_prefix = "cpn"
+
+    candidate = models.ForeignKey(CaseRun, models.PROTECT, related_name="+")
+    baseline = models.ForeignKey(CaseRun, models.PROTECT, related_name="+")
+    policy = models.JSONField()
+    # Of the policy and of the runs' content, which `pins` records.
+    fingerprint = models.CharField(max_length=64, db_index=True)
+    pins = models.JSONField()
+    status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+    overall = models.CharField(max_length=16, blank=True)
+    # Text, since PostgreSQL's JSON type would reorder the metrics.
+    result_json = models.TextField(blank=True)
+
+    @property
+    def runs(self) -> tuple[CaseRun, CaseRun]:
+        return self.candidate, self.baseline
+
+    @property
+    def changed_by_erasure(self) -> bool:
+        return bool(self.pins != [run.fingerprint for run in self.runs])
+
+    @cached_property
+    def result(self) -> Compared | None:
+        if not self.result_json:
+            return None
+        return Compared(
+            **msgspec.structs.asdict(msgspec.json.decode(self.result_json, type=Result)),
+            comparison_id=self.id,
+            fingerprint=self.fingerprint,
+            candidate_run_id=self.candidate_id,
+            baseline_run_id=self.baseline_id,
+        )

@@ -1,0 +1,119 @@
+"""Two runs side by side. A case that only one of them has is missing, and is never dropped."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from foundation.errors import InvalidArgument
+from metrics_core.arrays import Integers
+from suites.cases import Cases
+from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LABEL, Metric
+
+SIDES = ("candidate", "baseline")
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One metric's pairs that have a result on both sides, in id order."""
+
+    rows: pl.Series  # which of all the cases they are
+    candidate: pl.Series
+    baseline: pl.Series
+    missing: int
+
+
+class Pairs:
+    def __init__(self, candidate: Cases, baseline: Cases) -> None:
+        self._runs = candidate, baseline
+        self.ids = candidate.frame[CASE_ID]
+        self._places: list[pl.Series] | None = None
+        if not self.ids.equals(baseline.frame[CASE_ID]):
+            first, second = (
+                run.frame.select(CASE_ID).with_row_index(side)
+                for side, run in zip(SIDES, self._runs, strict=True)
+            )
+            joined = first.join(second, CASE_ID, how="full", coalesce=True).sort(CASE_ID)
+            self.ids, self._places = joined[CASE_ID], [joined[side] for side in SIDES]
+        self.exclusions = [flags.fill_null(False) for flags in self._both(EXCLUDED)]
+        self.excluded = self.exclusions[0] | self.exclusions[1]
+
+    @property
+    def paired(self) -> int:
+        """The cases that both runs finished."""
+        first, second = self._both(ERROR)
+        return int((~first & ~second & ~self.excluded).sum())
+
+    @property
+    def absent(self) -> list[int]:
+        """How many of the cases each run lacks."""
+        return [len(self.ids) - run.frame.height for run in self._runs]
+
+    def results(self, key: str) -> list[pl.Series]:
+        """Each side's values for every case. Those of an excluded case are null."""
+        sides = (self._aligned(side, run.values(key)) for side, run in enumerate(self._runs))
+        return [values.set(self.excluded, None) for values in sides]
+
+    def observed(self, metric: Metric) -> Observed:
+        candidate, baseline = self.results(metric.column)
+        rows = candidate.is_not_null() & baseline.is_not_null()
+        if metric.kind == "auc":
+            rows &= self.labels.is_not_null()
+        missing = int((~rows & ~self.excluded).sum())
+        return Observed(rows, candidate.filter(rows), baseline.filter(rows), missing)
+
+    @cached_property
+    def labels(self) -> pl.Series:
+        return _agreed(self.results(LABEL), LABEL)
+
+    def groups(self, rows: pl.Series) -> Integers | None:
+        """A number for each of these rows' groups, unless no case has one."""
+        if self._group_names is None:
+            return None
+        return (self._group_names.filter(rows).rank("dense").cast(pl.Int64) - 1).to_numpy()
+
+    @cached_property
+    def _group_names(self) -> pl.Series | None:
+        named = _agreed(self._both(GROUP_ID), GROUP_ID)
+        # A case with no group is one of its own.
+        return ("g" + named).fill_null("c" + self.ids) if named.count() else None
+
+    def _both(self, name: str) -> list[pl.Series]:
+        return [self._aligned(side, run.frame[name]) for side, run in enumerate(self._runs)]
+
+    def _aligned(self, side: int, values: pl.Series | None) -> pl.Series:
+        if values is None:
+            return pl.repeat(None, len(self.ids), dtype=pl.Float64, eager=True)
+        return values if self._places is None else values.gather(self._places[side])
+
+
+def changed_cases(pairs: Pairs, name: str, column: str, *, higher_is_better: bool) -> pl.DataFrame:
+    """The cases whose result differs or is missing, from the worst change to the best."""
+    candidate, baseline = pairs.results(column)
+    difference = pl.col("candidate") - pl.col("baseline")
+    gain = difference if higher_is_better else -difference
+    change = pl.when(gain < 0).then(pl.lit("worse")).when(gain > 0).then(pl.lit("better"))
+    return (
+        pl.DataFrame({CASE_ID: pairs.ids, "baseline": baseline, "candidate": candidate})
+        .filter(~pairs.excluded & difference.ne_missing(0))
+        .sort(gain, CASE_ID, nulls_last=True)
+        .select(
+            pl.lit(name).alias("metric"),
+            pl.all(),
+            difference=difference,
+            change=change.otherwise(pl.lit("missing")),
+        )
+    )
+
+
+def _agreed(sides: list[pl.Series], column: str) -> pl.Series:
+    """A fact about each case, which either run may supply."""
+    first, second = sides
+    if disagreeing := int((first != second).sum()):
+        raise InvalidArgument(
+            "runs_disagree",
+            f"The runs give {disagreeing:,} of the cases a different `{column}`, so they are not "
+            "runs of one suite. Correct one of the files.",
+            column=column,
+        )
+    return first.fill_null(second)

@@ -1,0 +1,103 @@
+from typing import Any
+
+import msgspec
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from foundation.web.fields import EntityType, Text
+from foundation.web.paging import PageQuery
+from foundation.web.serializers import BackgroundResource, DownloadQuery, Shape
+from suites.models import CaseRun, Comparison
+from suites.policy import Policy
+from suites.results import Decided, Measured, Notice
+
+
+def _schema_of(kind: Any) -> Any:
+    """The JSON Schema of a msgspec type, with every reference written out in place."""
+    [schema], parts = msgspec.json.schema_components([kind], ref_template="{name}")
+
+    def inlined(node: Any) -> Any:
+        if isinstance(node, dict):
+            if "$ref" in node:
+                return inlined(parts[node["$ref"]])
+            return {key: inlined(value) for key, value in node.items()}
+        return [inlined(each) for each in node] if isinstance(node, list) else node
+
+    return inlined(schema)
+
+
+def _typed(kind: Any, **options: Any) -> serializers.Field[Any, Any, Any, Any]:
+    """A part of a result, described by the type that holds it."""
+
+    @extend_schema_field(_schema_of(kind))
+    class Typed(serializers.Field[Any, Any, Any, Any]):
+        def to_representation(self, value: Any) -> Any:
+            return msgspec.to_builtins(value)
+
+    return Typed(required=False, **options)
+
+
+_POLICY_SCHEMA = _schema_of(Policy) | {"required": ["version", "rules"]}
+
+
+@extend_schema_field({"oneOf": [_POLICY_SCHEMA, {"type": "string"}]})
+class PolicyField(serializers.JSONField):
+    """The service checks it, so that every interface names a faulty rule in the same way."""
+
+
+class NewCaseRun(Shape):
+    upload_id = Text(help_text="CSV, JSON Lines or Parquet. Its bytes are discarded once read.")
+    name = Text(max_length=255, required=False, help_text="Default: the file's name.")
+    entity_type = EntityType(required=False)
+
+
+class CaseColumn(Shape):
+    name = Text()
+    kind = Text(help_text="`rate`, `score`, `empty`, or `other` for a column that is not a metric.")
+    fault = serializers.CharField(required=False, help_text="Why it is not one.")
+
+
+class CaseRunSerializer(BackgroundResource, NewCaseRun):
+    case_run_id = Text(source="id")
+    run_id = Text(source="id", help_text="The same, under the name that comparisons use.")
+    status = serializers.ChoiceField(CaseRun.Status.values)
+    fingerprint = Text(required=False, help_text="Of the content, in any order and format.")
+    columns = CaseColumn(many=True)
+    case_count = serializers.IntegerField(required=False)
+    error_count = serializers.IntegerField(required=False)
+    excluded_count = serializers.IntegerField(required=False)
+    group_count = serializers.IntegerField(required=False)
+    erased_count = serializers.IntegerField()
+
+
+class NewComparison(Shape):
+    candidate_run_id = Text()
+    baseline_run_id = Text()
+    policy = PolicyField(help_text="The policy as an object, or as YAML text.")
+
+
+class ComparisonSerializer(BackgroundResource, NewComparison):
+    comparison_id = Text(source="id")
+    candidate_run_id = Text(source="candidate_id")
+    baseline_run_id = Text(source="baseline_id")
+    fingerprint = Text()
+    status = serializers.ChoiceField(Comparison.Status.values)
+    changed_by_erasure = serializers.BooleanField(help_text="A run has lost cases since.")
+    overall = Text(required=False, help_text="`pass`, `fail` or `inconclusive`.")
+    exit_code = serializers.IntegerField(source="result.exit_code", required=False)
+    paired = serializers.IntegerField(source="result.paired", required=False)
+    metrics = _typed(dict[str, Measured], source="result.metrics")
+    decisions = _typed(list[Decided], source="result.decisions")
+    unmeasured = _typed(list[str], source="result.unmeasured")
+    warnings = _typed(list[Notice], source="result.warnings")
+
+
+class ComparisonQuery(PageQuery):
+    fingerprint = Text(required=False)
+    candidate_run_id = Text(source="candidate_id", required=False)
+    baseline_run_id = Text(source="baseline_id", required=False)
+    status = serializers.ChoiceField(Comparison.Status.values, required=False)
+
+
+class ChangesQuery(DownloadQuery):
+    metric = Text(required=False, help_text="Default: every metric that was measured.")

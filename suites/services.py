@@ -1,0 +1,129 @@
+"""Registering case runs, and comparing them."""
+
+from typing import TYPE_CHECKING
+
+from django.db import transaction
+from django.utils import timezone
+
+from foundation.canonical import fingerprint
+from foundation.entities.services import require_erased
+from foundation.errors import FailedPrecondition, InvalidArgument, NotFound
+from foundation.jobs.queue import enqueue
+from foundation.projects.access import Actor
+from foundation.projects.ids import derived_id
+from foundation.projects.models import Role
+from foundation.uploads import services as uploads
+from metrics_core import ENGINE_VERSION
+from suites.metrics import Catalogue
+from suites.models import CaseRun, Comparison
+from suites.policy import read_policy
+from suites.questions import agenda_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@transaction.atomic
+def register_case_run(
+    actor: Actor, *, upload_id: str, name: str | None = None, entity_type: str = ""
+) -> CaseRun:
+    """Queues the reading of an upload. The same bytes under the same name are the same run."""
+    actor.require(Role.ANALYST)
+    upload = uploads.lock(actor, upload_id)
+    name = name or upload.file_name
+    identity = [actor.environment.id, upload.fingerprint, upload.format, name, entity_type]
+    run_id = derived_id(CaseRun.id_prefix, fingerprint([*identity, ENGINE_VERSION]))
+    runs = actor.visible(CaseRun.objects.select_for_update())
+    if upload.claimed_by == upload.Claimant.CASE_RUN and (run := runs.filter(id=run_id).first()):
+        return run
+    uploads.claim_for_case_run(upload)
+    run, created = runs.get_or_create(
+        id=run_id,
+        environment=actor.environment,
+        defaults={"name": name, "upload": upload, "entity_type": entity_type},
+    )
+    if not created:
+        if run.status != CaseRun.Status.FAILED:
+            uploads.discard_bytes(upload)
+            return run
+        uploads.discard_bytes(run.upload)
+        run.upload, run.status, run.failure = upload, CaseRun.Status.PENDING, None
+        run.updated_at = timezone.now()
+        run.save()
+    enqueue(run, "suites.keeping.read_upload")
+    actor.audit("case_run.registered", run.id)
+    return run
+
+
+@transaction.atomic
+def request_comparison(
+    actor: Actor, *, candidate_run_id: str, baseline_run_id: str, policy: object
+) -> Comparison:
+    """Starts a comparison. Runs with the same content, under the same policy, give the same one."""
+    actor.require(Role.ANALYST)
+    runs = [actor.get(CaseRun.objects.all(), each) for each in (candidate_run_id, baseline_run_id)]
+    declared = read_policy(policy)
+    for run in runs:
+        _require_ready(run)
+    agenda_of(declared, Catalogue(*(run.columns for run in runs)))
+    pins = [run.fingerprint for run in runs]
+    content = fingerprint([pins, declared.as_json(), ENGINE_VERSION])
+    comparison, created = Comparison.objects.select_for_update().get_or_create(
+        id=derived_id(Comparison.id_prefix, fingerprint([actor.environment.id, content])),
+        environment=actor.environment,
+        defaults={
+            "candidate": runs[0],
+            "baseline": runs[1],
+            "policy": declared.as_json(),
+            "fingerprint": content,
+            "pins": pins,
+        },
+    )
+    has_failed = comparison.status == Comparison.Status.FAILED
+    if has_failed or comparison.changed_by_erasure:
+        comparison.candidate, comparison.baseline = runs  # These have the content that it is of.
+        if has_failed:
+            comparison.status, comparison.failure = Comparison.Status.RUNNING, None
+        comparison.updated_at = timezone.now()
+        comparison.save()
+    if created or has_failed:
+        enqueue(comparison, "suites.comparing.compare")
+        actor.audit("comparison.launched" if created else "comparison.relaunched", comparison.id)
+    return comparison
+
+
+def find_comparison(actor: Actor, reference: str) -> Comparison:
+    """By its id, or by its fingerprint as `tessera compare` prints it."""
+    if not reference.startswith("sha256:"):
+        return actor.get(Comparison.objects.all(), reference)
+    found = actor.visible(Comparison.objects.filter(fingerprint=reference.removeprefix("sha256:")))
+    if (comparison := found.first()) is None:
+        raise NotFound("comparison_not_found", f"This environment has no comparison {reference}.")
+    return comparison
+
+
+def changed_cases(actor: Actor, comparison_id: str, *, metric: str | None = None) -> "pl.DataFrame":
+    """The cases whose result differs or is missing, for one metric or for every measured one."""
+    from suites.comparing import changes_of  # Loads polars.
+
+    comparison = actor.get(Comparison.objects.all(), comparison_id)
+    if comparison.result is None:
+        raise FailedPrecondition(
+            "no_result", f"This comparison is {comparison.status}, so it has no cases to list."
+        )
+    names = list(comparison.result.metrics)
+    if metric is not None and metric not in names:
+        raise InvalidArgument("unknown_metric", f"This comparison measured: {', '.join(names)}.")
+    return changes_of(comparison, names if metric is None else [metric])
+
+
+def _require_ready(run: CaseRun) -> None:
+    require_erased("run", run.id)
+    if run.status != CaseRun.Status.READY:
+        remedy = run.failure["message"] if run.failure else "Wait until it is."
+        raise FailedPrecondition(
+            "run_not_ready",
+            f"The case run {run.id} is {run.status}, not ready. {remedy}",
+            run_id=run.id,
+            status=run.status,
+        )

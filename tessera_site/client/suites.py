@@ -1,0 +1,81 @@
+"""Comparisons of case runs, whether a server makes them or this process does."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import structs
+
+from foundation.errors import InvalidArgument
+from suites.policy import read_policy
+from suites.results import Compared
+from tessera_site.client.files import Table, opened
+
+_RUN_ID = re.compile(r"run_[0-9a-z]{26}")
+_COMPARISON = re.compile(r"cpn_[0-9a-z]{26}|(sha256:)?([0-9a-f]{64})")
+
+
+class SuiteClient(ABC):
+    def compare(
+        self,
+        candidate: Table,
+        baseline: Table,
+        *,
+        policy: os.PathLike[str] | str | Mapping[str, Any],
+        entity_type: str | None = None,
+    ) -> Compared:
+        """Each side is a case run's id, a path or a frame. The policy is a path or a mapping."""
+        declared = read_policy(policy if isinstance(policy, Mapping) else _policy_bytes(policy))
+        sides = {
+            f"{side}_run_id": given
+            if isinstance(given, str) and _RUN_ID.fullmatch(given)
+            else self.case_run(given, entity_type=entity_type)
+            for side, given in (("candidate", candidate), ("baseline", baseline))
+        }
+        # The stored comparison may have been made of other runs with the same content.
+        return structs.replace(self._run_comparison(**sides, policy=declared.as_json()), **sides)
+
+    def case_run(
+        self, table: Table, *, name: str | None = None, entity_type: str | None = None
+    ) -> str:
+        """Stores a run, and returns its id."""
+        if entity_type is not None and not re.fullmatch(r"[-\w]{1,64}", entity_type, re.ASCII):
+            raise InvalidArgument(
+                "invalid_value", "An entity type is one word, such as `customer`."
+            )
+        fields = {"name": name, "entity_type": entity_type}
+        # With a source's limits, since a file of cases often holds every prompt and answer.
+        upload_id = self.upload(table, for_source=True)
+        return self._register_run(upload_id=upload_id, **{k: v for k, v in fields.items() if v})
+
+    def comparison(self, reference: str) -> Compared:
+        """A stored one, by its id or its fingerprint."""
+        match = _COMPARISON.fullmatch(reference)
+        if match is None:
+            raise InvalidArgument(
+                "invalid_value",
+                "Name a comparison by its `cpn_` id, or by the `sha256:` that `compare` printed.",
+            )
+        return self._find_comparison(f"sha256:{match[2]}" if match[2] else reference)
+
+    @abstractmethod
+    def upload(self, table: Table, *, for_source: bool = False) -> str:
+        """Returns the upload's id."""
+
+    @abstractmethod
+    def _register_run(self, **body: Any) -> str: ...
+
+    @abstractmethod
+    def _run_comparison(self, **body: Any) -> Compared: ...
+
+    @abstractmethod
+    def _find_comparison(self, reference: str) -> Compared: ...
+
+
+def _policy_bytes(path: os.PathLike[str] | str) -> bytes:
+    from suites.policy_text import LONGEST_POLICY
+
+    with opened(path) as content:
+        return content.stream.read(LONGEST_POLICY + 1)

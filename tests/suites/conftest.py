@@ -1,0 +1,3 @@
+from tests.site.conftest import tessera
+
+__all__ = ["tessera"]

@@ -1,0 +1,145 @@
+"""Pairing, directions and the choice of method."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from foundation.errors import InvalidArgument
+from metrics_core.paired import BOOTSTRAP, BOUNDED, EXACT_UNCONDITIONAL
+from suites import wording
+from tests.suites.support import BETTER, NOT_WORSE, compare, suite
+
+
+def outcomes(result):
+    return [(each.decision, each.reason) for each in result.decisions]
+
+
+def warnings(result):
+    return [each.reason for each in result.warnings]
+
+
+def test_a_case_absent_from_either_side_is_missing_and_an_excluded_one_is_not():
+    candidate = suite(40, excluded=[n == 20 for n in range(40)]).slice(0, 38).reverse()
+    baseline = suite(40, 4, error=["boom" if n == 9 else "" for n in range(40)]).filter(
+        pl.col("case_id") != "c010"
+    )
+    result = compare(candidate, baseline, NOT_WORSE)
+    ok = result.metrics["ok"]
+    assert (result.paired, ok.paired, ok.missing, ok.excluded, ok.increased) == (35, 35, 4, 1, 4)
+    assert warnings(result) == ["cases_absent", "cases_absent", "excluded_on_one_side"]
+
+
+def test_dropping_the_failures_wins_nothing():
+    result = compare(suite(200, 40).filter("ok"), suite(200, 20), NOT_WORSE, BETTER)
+    assert result.exit_code == 3
+    assert "PASS" not in dict(outcomes(result))
+
+
+def test_runs_that_share_no_case_decide_nothing():
+    other = suite(5, f1=[0.5] * 5).with_columns(case_id="x" + pl.col("case_id"))
+    result = compare(suite(5, f1=[0.5] * 5), other, BETTER, BETTER | {"id": "b", "metric": "f1"})
+    assert outcomes(result) == [("INSUFFICIENT_EVIDENCE", "no_observations")] * 2
+    assert wording.difference(result.metrics["ok"]) == "no interval"
+
+
+@pytest.mark.parametrize(
+    ("column", "metric", "declared", "rise_wins"),
+    [
+        ("latency_ms", "latency_p50", {}, False),
+        ("totalTokens", "totalTokens_p50", {}, False),
+        ("cost_usd", "cost_usd", {}, False),
+        ("edits", "edits_p50", {"edits": {"better": "lower"}}, False),
+        ("cost_saved", "cost_saved", {"cost_saved": {"better": "higher"}}, True),
+        ("tokens_per_second", "tokens_per_second", {}, True),
+        ("token_f1", "token_f1", {}, True),
+    ],
+)
+def test_superiority_asks_for_what_is_better(column, metric, declared, rise_wins):
+    high, low = (suite(60, **{column: np.arange(60) + start}) for start in (20, 10))
+    rule = BETTER | {"metric": metric}
+    found = [
+        compare(*runs, rule, metrics=declared).exit_code for runs in ((high, low), (low, high))
+    ]
+    assert found == ([0, 1] if rise_wins else [1, 0])
+
+
+def test_a_cap_on_a_metric_declares_that_lower_is_better():
+    result = compare(
+        suite(200), suite(200, 20), BETTER, NOT_WORSE | {"direction": "max", "margin": 0.5}
+    )
+    assert [each.decision for each in result.decisions] == ["FAIL", "PASS"]
+
+
+def test_a_score_takes_the_bounded_method_only_with_a_range_that_holds():
+    runs = [suite(100, stars=[2 + n % 3 + rise for n in range(100)]) for rise in (1, 0)]
+    rule = BETTER | {"metric": "Stars"}
+    assert compare(*runs, BETTER).unmeasured == ["stars"]
+    assert compare(*runs, rule).metrics["Stars"].method == BOOTSTRAP
+    ranged = compare(*runs, rule, metrics={"stars": {"range": [1, 5]}})
+    assert (ranged.metrics["Stars"].method, ranged.exit_code) == (BOUNDED, 0)
+    with pytest.raises(InvalidArgument, match="candidate has 33 results for `Stars` outside"):
+        compare(*runs, rule, metrics={"stars": {"range": [1, 4]}})
+
+
+def test_cases_that_move_together_count_as_their_groups():
+    def reason(size, group_size, wrong):
+        groups = {"group_id": [n // group_size for n in range(size)]}
+        result = compare(
+            suite(size, **groups), suite(size, wrong), BETTER, difference_method=EXACT_UNCONDITIONAL
+        )
+        assert warnings(result) == ["method_not_used"]
+        assert (
+            f"over {size // group_size} groups, approximate"
+            in wording.facts(result.metrics["ok"])[-1]
+        )
+        return result.decisions[0].reason
+
+    assert compare(suite(400), suite(400, 20), BETTER).exit_code == 0
+    assert reason(400, 10, 20) == "interval_overlaps_zero"
+    assert reason(400, 10, 200) == "difference_above_zero"
+    assert reason(400, 20, 200) == "insufficient_support"
+
+
+def test_runs_must_agree_on_groups():
+    with pytest.raises(InvalidArgument, match="1 of the cases a different `group_id`"):
+        compare(suite(2, group_id=["a", "b"]), suite(2, group_id=["a", "a"]), BETTER)
+
+
+def test_auc_needs_missing_rows_to_be_accepted_and_labels_to_agree():
+    random, label = np.random.default_rng(0), np.arange(300) % 2
+    new, old = (
+        suite(300, label=label, score=k * label + random.normal(size=300)) for k in (2, 0.3)
+    )
+    rule = BETTER | {"metric": "roc_auc"}
+    whole = compare(new, old, rule)
+    assert (whole.exit_code, list(whole.metrics)) == (0, ["roc_auc", "ok"])
+    assert compare(new.reverse().drop("label"), old, rule).metrics == whole.metrics
+    assert outcomes(
+        compare(new.head(297), old, rule, rule | {"id": "b", "max_missing_fraction": 0.01})
+    ) == [
+        ("INSUFFICIENT_EVIDENCE", "missingness_unbounded"),
+        ("PASS", "difference_above_zero"),
+    ]
+    with pytest.raises(InvalidArgument, match="a different `label`"):
+        compare(new.with_columns(label=1 - label), old, rule)
+
+
+def test_numbers_print_outwards_and_margins_in_full():
+    new = suite(5, latency_ms=[1.5, 1.25, 13.5, 1, 1], tokens=[9, 9, 9, 9, 9])
+    rules = [
+        NOT_WORSE | {"margin": 0.0025},
+        NOT_WORSE | {"id": "b", "metric": "latency_p50", "direction": "max", "margin": 0.5},
+        BETTER | {"metric": "tokens_p50"},
+    ]
+    result = compare(new, suite(5, latency_ms=[1] * 5, tokens=[12] * 5), *rules)
+    assert [wording.question(each, result.metrics[each.metric]) for each in result.decisions] == [
+        "non-inferiority, margin 0.25 points",
+        "maximum increase 0.5 ms",
+        "superiority, lower is better",
+    ]
+    assert wording.difference(result.metrics["latency_p50"]) == "+0.25 ms [-inf, +inf] ms"
+    assert wording.difference(result.metrics["tokens_p50"]) == "-3 [-inf, +inf]"
+    assert (result.decisions[2].reason, result.decisions[2].sizing.total_cases) == (
+        "interval_unbounded",
+        6,
+    )
