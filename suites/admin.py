@@ -1,4 +1,5 @@
 from django.contrib import admin
+from django.urls import reverse
 
 from foundation.console import RecordAdmin, action, admin_of, has_failed
 from suites.models import CaseRun, Comparison
@@ -9,10 +10,16 @@ from suites.services import request_comparison
 class CaseRunAdmin(RecordAdmin):
     columns = ("case_count", "error_count")
 
+    def site_url_of(self, record: CaseRun) -> str:
+        return reverse(record.id_prefix, args=[record.id])
+
 
 @admin.register(Comparison)
 class ComparisonAdmin(RecordAdmin):
     columns = ("overall", "candidate", "baseline")
+
+    def site_url_of(self, record: Comparison) -> str:
+        return reverse(record.id_prefix, args=[record.id])
 
     @action("Relaunch", "The runs are compared again, as they are now.", when=has_failed)
     def relaunch(self, by: str, comparison: Comparison) -> Comparison:

@@ -51,9 +51,7 @@ def changes_of(comparison: Comparison, names: Collection[str]) -> pl.DataFrame:
     assert comparison.result
     pairs, metrics = _pairs(comparison), comparison.result.metrics
     return pl.concat(
-        changed_cases(pairs, name, metric.column, higher_is_better=metric.higher_is_better)
-        for name, metric in metrics.items()
-        if name in names
+        changed_cases(pairs, name, metric) for name, metric in metrics.items() if name in names
     )
 
 

@@ -9,6 +9,7 @@ from foundation.errors import InvalidArgument
 from metrics_core.arrays import Integers
 from suites.cases import Cases
 from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LABEL, Metric
+from suites.results import Measured
 
 SIDES = ("candidate", "baseline")
 
@@ -87,19 +88,22 @@ class Pairs:
         return values if self._places is None else values.gather(self._places[side])
 
 
-def changed_cases(pairs: Pairs, name: str, column: str, *, higher_is_better: bool) -> pl.DataFrame:
+def changed_cases(pairs: Pairs, name: str, metric: Measured) -> pl.DataFrame:
     """The cases whose result differs or is missing, from the worst change to the best."""
-    candidate, baseline = pairs.results(column)
+    candidate, baseline = pairs.results(metric.column)
     difference = pl.col("candidate") - pl.col("baseline")
-    gain = difference if higher_is_better else -difference
+    # A score that rises helps the ranking only where the label is positive.
+    sign = 2 * pairs.labels - 1 if metric.kind == "auc" else 1.0
+    gain = difference * pl.col("sign") * (1 if metric.higher_is_better else -1)
     change = pl.when(gain < 0).then(pl.lit("worse")).when(gain > 0).then(pl.lit("better"))
     return (
         pl.DataFrame({CASE_ID: pairs.ids, "baseline": baseline, "candidate": candidate})
-        .filter(~pairs.excluded & difference.ne_missing(0))
+        .with_columns(sign=sign)
+        .filter(~pairs.excluded & gain.ne_missing(0))
         .sort(gain, CASE_ID, nulls_last=True)
         .select(
             pl.lit(name).alias("metric"),
-            pl.all(),
+            pl.exclude("sign"),
             difference=difference,
             change=change.otherwise(pl.lit("missing")),
         )

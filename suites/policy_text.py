@@ -7,7 +7,7 @@ import yaml
 
 from foundation.tables.csv_text import detect_encoding
 from foundation.tables.violations import UnusableFile
-from suites.policy import invalid_policy
+from suites.policy import invalid_policy, read_policy
 
 LONGEST_POLICY = 1 << 16
 
@@ -35,7 +35,9 @@ def parse_yaml(text: str | bytes) -> object:
     if len(text) > LONGEST_POLICY:
         raise invalid_policy(f"A policy may be up to {LONGEST_POLICY >> 10} KiB long.")
     try:
-        return yaml.load(text if isinstance(text, str) else decoded(text), _Loader)
+        return yaml.load(
+            text if isinstance(text, str) else text.decode(detect_encoding(text)), _Loader
+        )
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise invalid_policy(f"The policy is not valid YAML{line}: {error.problem}.") from None
@@ -44,5 +46,7 @@ def parse_yaml(text: str | bytes) -> object:
         raise invalid_policy("The policy is not YAML text.") from None
 
 
-def decoded(data: bytes) -> str:
-    return data.decode(detect_encoding(data))
+def as_yaml(policy: dict[str, Any]) -> str:
+    """A stored policy in the order that people write one, which a database may not have kept."""
+    fields = {key: value for key, value in read_policy(policy).as_json().items() if value}
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)

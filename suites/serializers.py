@@ -45,10 +45,13 @@ class PolicyField(serializers.JSONField):
     """The service checks it, so that every interface names a faulty rule in the same way."""
 
 
-class NewCaseRun(Shape):
-    upload_id = Text(help_text="CSV, JSON Lines or Parquet. Its bytes are discarded once read.")
+class CaseRunNames(Shape):
     name = Text(max_length=255, required=False, help_text="Default: the file's name.")
     entity_type = EntityType(required=False)
+
+
+class NewCaseRun(CaseRunNames):
+    upload_id = Text(help_text="CSV, JSON Lines or Parquet. Its bytes are discarded once read.")
 
 
 class CaseColumn(Shape):

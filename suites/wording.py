@@ -3,9 +3,8 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localcontext
 
 from metrics_core import paired
-from suites.results import Decided, Measured
+from suites.results import Decided, Measured, Result
 
-OVERALL = {"pass": "Every rule passed", "fail": "A rule failed", "inconclusive": "Not decided"}
 METHODS = {
     paired.BOUNDED: "bounded mean",
     paired.CONDITIONAL_EXACT: "conditional exact",
@@ -48,18 +47,46 @@ def with_unit(text: str, metric: Measured) -> str:
     return f"{text} {metric.unit}".rstrip()
 
 
-def bounds(metric: Measured) -> str:
+def ends(metric: Measured) -> tuple[str, str]:
     """Rounded outwards, so that an interval never looks more decisive than it is."""
     lower = "-inf" if metric.lower is None else figure(metric.lower, metric, ROUND_FLOOR)
     upper = "+inf" if metric.upper is None else figure(metric.upper, metric, ROUND_CEILING)
-    return f"[{lower}, {upper}]"
+    return lower, upper
 
 
 def difference(metric: Measured) -> str:
     if metric.estimate is None:
         return "no interval"
-    text = f"{with_unit(figure(metric.estimate, metric), metric)} {bounds(metric)}"
+    text = f"{with_unit(figure(metric.estimate, metric), metric)} [{', '.join(ends(metric))}]"
     return text if metric.kind == "rate" else with_unit(text, metric)
+
+
+def level(value: float, metric: Measured) -> str:
+    """One run's own value."""
+    text = figure(value, metric, sign="")
+    return f"{text}%" if metric.kind == "rate" else with_unit(text, metric)
+
+
+def of_one_case(value: float | None, metric: Measured) -> str:
+    if value is None:
+        return "–"
+    if metric.kind == "rate":
+        return "true" if value else "false"
+    return with_unit(f"{value:.10g}", metric)
+
+
+def headline(result: Result) -> str:
+    """Names the rules that stand in the way."""
+    by_outcome = {
+        verb: [rule.id for rule in result.decisions if rule.decision == outcome]
+        for outcome, verb in (("FAIL", "Failed"), ("INSUFFICIENT_EVIDENCE", "Undecided"))
+    }
+    blocking = [f"{verb}: {', '.join(ids)}." for verb, ids in by_outcome.items() if ids]
+    total = len(result.decisions)
+    if not blocking:
+        return "Every rule passed." if total > 1 else f"The rule {result.decisions[0].id} passed."
+    passed = total - sum(map(len, by_outcome.values()))
+    return " ".join([f"{passed} of {counted(total, 'rule')} passed.", *blocking])
 
 
 def margin(value: float, metric: Measured) -> str:

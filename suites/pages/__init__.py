@@ -1,0 +1,1 @@
+"""The pages of case runs and comparisons."""
