@@ -13,7 +13,7 @@ from evaluations.backtests.schema import (
     identity_of,
 )
 from evaluations.backtests.timeline import Timeline
-from evaluations.backtests.wording import day, explain_period
+from evaluations.backtests.wording import day, explain_period, extent
 from evaluations.report import schema
 from evaluations.report.assembly import _basis
 from evaluations.report.criteria import blank
@@ -46,7 +46,7 @@ def backtest_report(
             provenance=cast(Any, inputs.protocol.provenance),
             overall=overall_of(inputs, judged),
             claim=inputs.claim,
-            headline=f"{headline(inputs, judged, comparators)} {_extent(periods, criteria)}",
+            headline=f"{headline(inputs, judged, comparators)} {extent(periods, criteria)}",
             criteria=criteria,
         ),
         warnings=[*_left_out(criteria, arm_names(comparators)), *_of_periods(periods)],
@@ -104,18 +104,6 @@ def _comparators(timeline: Timeline) -> Iterator[schema.ComparatorBlock]:
                 for label_id, arm in timeline.arms.get(comparator.id, {}).items()
             ],
         )
-
-
-def _extent(periods: list[PeriodReport], criteria: list[PooledCriterion]) -> str:
-    """A mean can pass though a period failed, and the headline must not hide that."""
-    if len(periods) == 1:
-        return "There is only one period."
-    words = f"That is the mean of {len(periods)} periods"
-    if any(each.periods_left_out for each in criteria):
-        words += ", less some that could not be judged"
-    if failed := sum(period.overall == "fail" for period in periods):
-        words += f"; on their own, {failed} of them failed"
-    return f"{words}."
 
 
 def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterator[schema.Warning]:

@@ -12,7 +12,7 @@ from comparators.scores import Scores
 from evaluations.arms import Arm, HoldOut, UnfitScores, arm_of, require_full_coverage
 from evaluations.bakeoffs.files import File
 from evaluations.report.warnings import is_staler
-from evaluations.report.wording import duration, listed, masked_in_words, share
+from evaluations.report.wording import duration, listed, masked_in_words, share, slice_in_words
 from foundation.jobs.failures import JobFailure
 from metrics_core.guards import MIN_ENTITIES
 from metrics_core.ranking import rank
@@ -76,6 +76,7 @@ class LabelChecks:
             words = f"{missing:,} of the test ids have no target."
             yield self._finding("test_ids", True, words, n_listed_without_target=missing)
         yield self._support()
+        yield from self._ruled_slices()
 
     def score_files(
         self, files: Sequence[tuple[File, ScoreFile, Scores]], known_ids: pl.Series
@@ -135,6 +136,18 @@ class LabelChecks:
             self._hold_out.label.name,
             facts,
         )
+
+    def _ruled_slices(self) -> Iterator[Finding]:
+        rules = (each.rule for each in self._protocol.requirements(self._hold_out.label.id))
+        for part in dict.fromkeys(rule.slice for rule in rules):
+            if part and part.column in self._hold_out.slices:
+                inside = self._hold_out.slices[part.column] == part.value
+                count = self._hold_out.targets["entity"].filter(inside).n_unique()
+                words = f"A rule is about the {count:,} entities {slice_in_words(part)}."
+                if count < MIN_ENTITIES:
+                    words += f" It needs {MIN_ENTITIES}. Check that the file spells it so."
+                found = self._finding("slice_support", False, words, n_entities=count)
+                yield replace(found, severity="error" if count < MIN_ENTITIES else "ok")
 
     def _probabilities(self, file: File, arm: Arm) -> Iterator[Finding]:
         needing = [name for name in ("brier", "log_loss") if name in self._protocol.metrics]

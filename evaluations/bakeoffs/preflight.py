@@ -51,10 +51,10 @@ def preflight(sequence: Sequence, step: Callable[[float], None]) -> list[dict[st
         for counts in (dataset.manifest or {})["labels"]:
             target_file = target_files[counts["label"]]
             targets = snapshot.all_targets(target_file)
-            hold_out = HoldOut(target_file, in_split(targets, "test"))
+            hold_out = HoldOut.of(target_file, in_split(targets, "test"), protocol)
             about = findings.LabelChecks(hold_out, protocol)
             found += about.targets(
-                counts, has_features=bool(dataset.features_key or own_features(hold_out.targets))
+                counts, has_features=bool(dataset.features_key or own_features(targets))
             )
             found += about.score_files(
                 [

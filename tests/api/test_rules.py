@@ -141,7 +141,7 @@ def test_slice_values_reach_the_targets_and_are_no_features(api, shop):
     assert exported.columns == ["entity_id", "target_time", "column_tier"]
 
 
-def bakeoff(api, shop, **terms):
+def bakeoff(api, shop, path="bakeoffs", **terms):
     scores = shop.scores(1)
     outcomes = shop.outcomes(region=pl.Series(np.resize(["EU", "US"], 400)))
     body = {
@@ -151,7 +151,7 @@ def bakeoff(api, shop, **terms):
         "model": {"name": "new", "upload_id": api.upload(csv(scores))},
         "comparators": [{"name": "vendor", "upload_id": api.upload(csv(scores))}],
     }
-    return api.wait(f"bakeoffs/{api.create('bakeoffs', body | terms)['bakeoff_id']}")
+    return api.wait(f"bakeoffs/{api.create(path, body | terms)['bakeoff_id']}")
 
 
 @pytest.mark.parametrize("slots", [[], ["vendor"]])
@@ -192,3 +192,13 @@ def test_a_report_is_exported_to_its_own_project_in_the_words_of_its_rule(api, c
     assert page.headers["Content-Disposition"].startswith("attachment")
     assert pl.read_csv(table.content)["kind", "decision"].row(0) == ("non_inferiority", "PASS")
     assert connect("other").request("GET", f"{path}/export").status_code == 404
+
+
+def test_the_preflight_finds_a_slice_that_the_file_spells_otherwise(api, shop):
+    rules = [rule(id=each, slice={"column": "region", "value": each}) for each in ("EU", "eu")]
+    found = bakeoff(api, shop, "bakeoffs:check", slices=["region"], rules=rules)["findings"]
+    about_slices = [each for each in found if each["check"] == "slice_support"]
+    assert [(each["severity"], each["facts"]["n_entities"]) for each in about_slices] == [
+        ("ok", 200),
+        ("error", 0),
+    ]

@@ -107,7 +107,8 @@ def test_a_period_that_fails_is_in_the_headline_of_a_pass(api, shop):
     done = succeeded(api, shop.prepare(api, shop.scores(0.7), model=shop.scored(scores)))
     assert [period["overall"] for period in done["periods"]] == ["pass", "pass", "fail"]
     assert done["verdict"]["headline"] == (
-        "new beats old1 on auc. That is the mean of 3 periods; on their own, 1 of them failed."
+        "new beats old1 on auc. "
+        "The verdict is on the mean of 3 periods; on their own, 1 of them failed."
     )
 
 

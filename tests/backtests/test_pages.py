@@ -58,7 +58,7 @@ def test_from_the_form_to_the_plot(client, sign_in, api, shop):
     run_jobs()
 
     shown = client.get(address).text
-    assert re.findall(r'<th scope="row">(.*?)</th>', shown) == ["2026-01-01", "2026-03-01"]
+    assert re.findall(r'<th scope="row"><time .*?>(.*?)<', shown) == ["2026-01-01", "2026-03-01"]
     assert all(each in shown for each in ("Proven no worse", "Mean of 2 periods", "Margin -0.01"))
     assert (MARKUP in shown, "&lt;img" in shown, "<polygon" in shown) == (False, True, True)
     assert "Proven no worse" in page(client, "backtests", scope)

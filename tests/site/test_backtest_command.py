@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [
-        (FILES, 0, "Proven better. new beats old on auc. That is the mean of 3 periods."),
+        (FILES, 0, "new beats old on auc. The verdict is on the mean of 3 periods."),
         (f"{FILES} --margin auc=0.9 --origin 2026-02-01", 1, "There is only one period."),
         ("--labels labels.csv --against old.csv", 0, "A model must beat old"),
         (f"{FILES} --metric precision@list --list-size 400", 3, "The list holds every entity"),

@@ -7,7 +7,7 @@ from typing import Any
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.schema import decode_backtest
 from evaluations.backtests.series import Series, series_of
-from evaluations.backtests.wording import day, explain_period
+from evaluations.backtests.wording import day, explain_period, extent
 from evaluations.pages.panels import Panel, panel
 from evaluations.report import wording
 from evaluations.report.schema import Criterion
@@ -26,7 +26,10 @@ class Card:
 
 def contents_of(backtest: Backtest) -> dict[str, Any]:
     report = decode_backtest(backtest.report_json)
+    last_sentence = extent(report.periods, report.verdict.criteria)
     return {
+        "findings": report.verdict.headline.removesuffix(last_sentence).strip(),
+        "extent": last_sentence,
         "backtest": backtest,
         "report": report,
         "cards": [_card(each) for each in series_of(report)],
