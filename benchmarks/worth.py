@@ -48,6 +48,8 @@ def measure(api: Api, n_entities: int) -> tuple[float, float]:
     body["source"]["slice_columns"] = ["region"]
     label = api.create("labels", body)["label_id"]
     comparators = [api.comparator(csv(shop.scores(skill))) for skill in (1.0, 1.2)]
+    plain = api.protocol([label], comparators, metrics=METRICS)
+    full = api.protocol([label], comparators, **EVERYTHING)
     request = {
         "dataset_id": api.build([label], split=EVERYONE)["dataset_id"],
         "model_id": api.model(csv(shop.scores(1.3))),
@@ -62,8 +64,6 @@ def measure(api: Api, n_entities: int) -> tuple[float, float]:
         assert [each["status"] for each in report["worth"]] == ["graded"]
         return took
 
-    plain = api.protocol([label], comparators, metrics=METRICS)
-    full = api.protocol([label], comparators, **EVERYTHING)
     runs = [(seconds(plain, seed, 0), seconds(full, seed, SLICES)) for seed in range(RUNS + 1)]
     plain_runs, full_runs = zip(*runs[1:], strict=True)  # The first loads the kernels.
     return median(plain_runs), median(full_runs)

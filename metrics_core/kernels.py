@@ -3,15 +3,20 @@
 Lanes never mix and every sum runs in row order, so no number depends on the width of a block.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from metrics_core.arrays import Codes, Counts, Finds, Flags, Floats, Integers, Weights
 from metrics_core.jit import kernel, prefetch_row
-from metrics_core.weights import LANES
+from metrics_core.weights import LANES, MAX_WEIGHT
 
 # Rank order jumps about in memory, so weights are asked for this many rows early.
 _LOOK_AHEAD = 24
 _NEVER = np.iinfo(np.int32).max
+_ROWS_IN_16_BITS = np.iinfo(np.uint16).max // MAX_WEIGHT
+_STRIDE = 32  # rows between looks at how far the nearest list is from full
 
 
 @kernel
@@ -37,23 +42,47 @@ def weighted_counts(weights: Weights, entity: Codes, group: Codes, n_groups: int
 
 
 @kernel
+def _add_rows(
+    weights: Weights,
+    entity: Codes,
+    finds: Finds,
+    start: int,
+    stop: int,
+    seen: Counts,
+    hits: NDArray[Any],
+) -> None:
+    """Adds the rows' weights to `seen`, and their weighted finds to `hits`.
+
+    Rows that find 0 or 1 are only counted, in 16 bits, which is several times as fast.
+    """
+    counts = np.zeros((2, LANES), dtype=np.uint16)
+    last, adds_amounts = len(entity) - 1, isinstance(finds.dtype.type(0), np.float64)
+    for first in range(start, stop, _ROWS_IN_16_BITS):
+        for row in range(first, min(first + _ROWS_IN_16_BITS, stop)):
+            prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
+            row_entity, find = entity[row], finds[row]
+            kind = np.uint32(find != 0 and not adds_amounts)
+            for lane in range(LANES):
+                counts[kind, lane] += weights[row_entity, lane]
+            if adds_amounts and find:
+                for lane in range(LANES):
+                    hits[lane] += weights[row_entity, lane] * find
+        for lane in range(LANES):
+            seen[lane] += counts[0, lane] + counts[1, lane]
+            hits[lane] += counts[1, lane]
+            counts[0, lane] = counts[1, lane] = 0
+
+
+@kernel
 def run_totals(weights: Weights, entity: Codes, finds: Finds, ends: Integers) -> Floats:
     """[2, run, lane]: the weight of each run of rows, and the sum of its `finds`."""
     totals = np.zeros((2, len(ends), LANES))
-    sums = np.zeros((2, LANES), dtype=finds.dtype)
-    start, last = 0, len(entity) - 1
+    start = 0
     for run in range(len(ends)):
+        seen, hits = np.zeros(LANES, dtype=np.int32), np.zeros(LANES, dtype=finds.dtype)
+        _add_rows(weights, entity, finds, start, ends[run], seen, hits)
         for lane in range(LANES):
-            sums[0, lane] = sums[1, lane] = 0
-        for row in range(start, ends[run]):
-            prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
-            row_entity, find = entity[row], finds[row]
-            for lane in range(LANES):
-                weight = weights[row_entity, lane]
-                sums[0, lane] += weight
-                sums[1, lane] += weight * find
-        for lane in range(LANES):
-            totals[0, run, lane], totals[1, run, lane] = sums[0, lane], sums[1, lane]
+            totals[0, run, lane], totals[1, run, lane] = seen[lane], hits[lane]
         start = ends[run]
     return totals
 
@@ -109,8 +138,23 @@ def top_sums(
     for lane in range(LANES):
         full_at[lane] = places[0, lane]
     unfinished = LANES
-    last = len(entity) - 1
-    for row in range(len(entity)):
+    row, last, next_look = -1, len(entity) - 1, 0
+    while row < last:
+        row += 1
+        if row >= next_look:
+            # Far from the end of any list, rows need no checks, up to the last of a group.
+            room = _NEVER
+            for lane in range(LANES):
+                room = min(room, full_at[lane] - seen[lane])
+            stop = min(row + (room - 1) // MAX_WEIGHT, last)
+            next_look = max(stop, row + _STRIDE)
+            while stop > row and not ends_group[stop - 1]:
+                stop -= 1
+            if stop > row:
+                _add_rows(weights, entity, finds, row, stop, seen, hits)
+                for lane in range(LANES):
+                    earlier_hits[lane], earlier_seen[lane] = hits[lane], seen[lane]
+                row = stop
         prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
         row_entity, find = entity[row], finds[row]
         any_full = False

@@ -1,0 +1,37 @@
+"""The kernels' short cuts, which only a long ranking takes."""
+
+import numpy as np
+import pytest
+
+from metrics_core.arrays import run_ends
+from metrics_core.kernels import run_totals, top_sums
+from metrics_core.weights import LANES, MAX_WEIGHT, draw_block, empty_block
+
+N = 30_000
+
+
+@pytest.mark.parametrize("levels", [7, 3000, 10**9])
+@pytest.mark.parametrize("is_amount", [False, True])
+def test_sums_down_a_long_ranking_equal_those_of_repeated_rows(levels, is_amount):
+    rng, weights = np.random.default_rng(levels), empty_block(N)
+    draw_block(weights, 1, 0)
+    weights[:, 1] = MAX_WEIGHT  # enough to overflow 16 bits
+    entity, finds = rng.permutation(N).astype(np.uint32), (rng.random(N) < 0.3).astype(np.int32)
+    finds = finds * rng.lognormal(size=N) if is_amount else finds
+    scores = np.sort(rng.integers(levels, size=N))
+    shares = np.array([[0], [0.001], [0.1], [0.1001], [0.8], [1]])
+    places = np.ceil(shares * weights.sum(axis=0)).astype(np.int64)
+
+    found = top_sums(weights, entity, finds, run_ends(scores), places)
+    totals = run_totals(weights, entity, finds, np.array([100, 100, N]))
+    for lane in (0, 1, 2, LANES - 1):
+        copies = weights[entity, lane]
+        repeated = np.repeat(finds, copies)
+        tie = np.unique(np.repeat(scores, copies), return_inverse=True)[1]
+        shared = (np.bincount(tie, repeated) / np.bincount(tie))[tie]
+        assert found[:, lane] == pytest.approx([shared[:n].sum() for n in places[:, lane]])
+        head = copies[:100].sum()
+        assert totals[0, :, lane].tolist() == [head, 0, len(repeated) - head]
+        assert totals[1, :, lane] == pytest.approx(
+            [repeated[:head].sum(), 0, repeated[head:].sum()]
+        )
