@@ -7,8 +7,9 @@ from typing import Literal
 from urllib.parse import quote
 
 from foundation.errors import InvalidArgument
-from tessera_site.client.base import BaseClient, JobFailed, Json
-from tessera_site.client.http import Client, Unreachable
+from tessera_site.client.base import BaseClient, Json
+from tessera_site.client.failures import JobFailed, Unreachable
+from tessera_site.client.http import Client
 
 Format = Literal["html", "json", "csv"]
 
