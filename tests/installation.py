@@ -41,22 +41,25 @@ class Installation:
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
     @contextmanager
-    def serving(self, command="serve"):
+    def serving(self, command="serve", **options):
         """The process, and the lines that it printed up to the one with its address."""
-        with self.start(command, "--port", "0") as process:
+        with self.start(command, "--port", "0", **options) as process:
             try:
                 lines = []
                 while not lines or "http://" not in lines[-1]:
                     lines.append(process.stdout.readline())
-                    assert lines[-1], process.stderr.read()
+                    assert lines[-1], process.communicate()
                 yield process, lines
             finally:
                 process.send_signal(signal.SIGINT)
 
     @contextmanager
-    def api(self):
+    def api(self, **options):
         key = self.run("keys", "create", "--project", "shop").stdout.strip()
-        with self.serving() as (process, lines), httpx.Client(timeout=60, trust_env=False) as http:
+        with (
+            self.serving(**options) as (process, lines),
+            httpx.Client(timeout=60, trust_env=False) as http,
+        ):
             http.base_url = lines[-1].split()[-1]
             eventually(lambda: http.get("/healthz").status_code == 200)
             yield process, Api(http, key)

@@ -217,6 +217,34 @@ class RabbitMQ(Broker):
 BROKERS = {"redis": Redis, "rabbitmq": RabbitMQ}
 
 
+class Nginx(Service):
+    """Ends TLS for localhost, with a certificate of its own."""
+
+    def __init__(self, location):
+        super().__init__()
+        self.location = location
+
+    def install(self):
+        self.certificate = self.folder / "certificate"
+        request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate"
+        names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        assert self.launch(program("openssl"), *request.split(), *names.split()).wait() == 0
+        spools = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        (self.folder / "nginx.conf").write_text(f"""
+            daemon off; master_process off; pid pid; events {{}}
+            http {{
+                access_log off; {" ".join(f"{each}_temp_path {each};" for each in spools)}
+                server {{
+                    listen {LOOPBACK}:{self.port} ssl;
+                    ssl_certificate certificate; ssl_certificate_key key;
+                    {self.location}
+                }}
+            }}""")
+
+    def command(self):
+        return program("nginx", "/usr/sbin"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"
+
+
 class Gate:
     """Relays a port to another. Closed, it refuses connections and cuts those that it had."""
 
@@ -287,7 +315,13 @@ class Store(Service):
         super().__exit__()
 
     def command(self):
-        return sys.executable, "-m", "moto.server", "-H", LOOPBACK, "-p", self.port
+        # One request at a time: with threads, moto fails a listing that meets a deletion.
+        script = (
+            "import moto.server as moto, werkzeug; "
+            "s3 = moto.DomainDispatcherApplication(moto.create_backend_app); "
+            f"werkzeug.run_simple({LOOPBACK!r}, {self.port}, s3)"
+        )
+        return sys.executable, "-c", script
 
     def url(self, prefix, bucket=BUCKET):
         return f"s3://{bucket}/{prefix}?endpoint_url=http://{LOOPBACK}:{self.gate.port}"

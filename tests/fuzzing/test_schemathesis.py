@@ -1,0 +1,32 @@
+"""Schemathesis against a real server that holds a record of every kind. FUZZ_SEED varies it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.erasure.world import delete, plant
+
+EXAMPLES = os.environ.get("FUZZ_EXAMPLES", "15")
+SEED = os.environ.get("FUZZ_SEED", "1")
+# A request can fit the schema and still be refused, for an id that names nothing, say.
+NOT_PROMISED = "positive_data_acceptance"
+
+
+def test_no_500_and_no_departure_from_the_schema(installation, tmp_path):
+    log = tmp_path / "server.log"
+    with log.open("w") as stderr, installation.api(stderr=stderr) as (_, api):
+        plant(api)
+        delete(api)
+        command = [
+            *(Path(sys.executable).with_name("schemathesis"), "run"),
+            str(api.http.base_url.join("/v1/openapi.json")),
+            *("--header", f"Authorization: Bearer {api.key}"),
+            *("--checks", "all", "--exclude-checks", NOT_PROMISED),
+            *("--seed", SEED, "--max-examples", EXAMPLES, "--max-redirects", "0"),
+            *("--suppress-health-check", "all", "--warnings", "off", "--no-shrink"),
+        ]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    print(result.stdout, result.stderr, log.read_text())
+    assert result.returncode == 0
+    assert "ERROR" not in log.read_text()  # Nor may a job that it started have hit a bug.
