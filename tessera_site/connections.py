@@ -104,6 +104,13 @@ class Connection(HTTPChannel):
             cast(Any, self.requests[0]).headers["CONNECTION"] = "close"
         super().service()
 
+    def writable(self) -> bool:
+        # The thread that answers sends what it can. Offering to help it only makes the loop spin.
+        is_being_answered = self.requests and not (self.will_close or self.close_when_flushed)
+        if is_being_answered and self.total_outbufs_len < self.adj.outbuf_high_watermark:
+            return False
+        return super().writable()
+
     def close_if_quiet(self, now: float) -> None:
         is_in_use = self.request is not None or self.requests or self.total_outbufs_len
         if not is_in_use and now - self.last_activity > QUIET_SECONDS:

@@ -113,5 +113,7 @@ def expire_overdue() -> None:
     timeout = JobFailure(
         "timeout", f"The job did not finish in {DEADLINE // timedelta(hours=1)} hours."
     )
-    for job in Job.objects.filter(state__in=Job.UNFINISHED, deadline__lte=timezone.now()):
+    # Every API request asks this, and the ORM takes far longer to word it than to run it.
+    overdue = "SELECT id, state, attempts FROM jobs_job WHERE state IN (%s, %s) AND deadline <= %s"
+    for job in Job.objects.raw(overdue, [*map(str, Job.UNFINISHED), timezone.now()]):
         fail(job, timeout)

@@ -1,9 +1,20 @@
+from django.db.models import Model
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
 from foundation.errors import Unauthenticated
 from foundation.projects.access import Actor
-from foundation.projects.models import ApiKey, Role
+from foundation.projects.models import ApiKey, Environment, Role
+
+
+def _lookup(model: type[Model], column: str) -> str:
+    columns = ", ".join(str(field.column) for field in model._meta.concrete_fields)
+    return f"SELECT {columns} FROM {model._meta.db_table} WHERE {column} = %s"
+
+
+# Worded once: the ORM would spend a sixth of a small request on them.
+_KEY_BY_PREFIX = _lookup(ApiKey, "prefix")
+_ENVIRONMENT_BY_ID = _lookup(Environment, "id")
 
 
 class BearerKey(BaseAuthentication):
@@ -25,6 +36,9 @@ class BearerKey(BaseAuthentication):
 def _find_key(secret: str) -> ApiKey | None:
     if not secret.isprintable():
         return None
-    keys = ApiKey.objects.get_usable_keys().select_related("environment")
-    key: ApiKey | None = keys.filter(prefix=secret.partition(".")[0]).first()
-    return key if key and key.is_valid(secret) and not key.has_expired else None
+    key: ApiKey
+    for key in ApiKey.objects.raw(_KEY_BY_PREFIX, [secret.partition(".")[0]]):
+        if not key.revoked and key.is_valid(secret) and not key.has_expired:
+            [key.environment] = Environment.objects.raw(_ENVIRONMENT_BY_ID, [key.environment_id])
+            return key
+    return None

@@ -48,6 +48,15 @@ class BearerKeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untype
 
 
 class CollectionSchema(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        operation: Any = super().get_operation(*args, **kwargs)
+        for response in operation["responses"].values() if operation else ():
+            content = response.get("content", {}).get("application/json", {})
+            # A client parses JSON whether or not it comes as a file.
+            if content.get("schema", {}).get("format") == "binary":
+                content["schema"] = {"type": "object"}
+        return operation
+
     def get_operation_id(self) -> str:
         return f"{self._collection.basename}_{self._collection.action}"
 

@@ -1,4 +1,5 @@
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
@@ -8,6 +9,8 @@ from rest_framework.exceptions import ErrorDetail
 from foundation.tables.options import check_time_format, check_timezone
 from foundation.web.fields import Instant, Text, checked
 
+_this_thread = threading.local()
+
 
 class Shape(serializers.Serializer[Any]):
     """A JSON object. Coming in, an unknown field is an error; going out, an empty one is cut."""
@@ -16,6 +19,19 @@ class Shape(serializers.Serializer[Any]):
     unsupported: ClassVar[tuple[str, ...]] = ()
     # For fields whose names in JSON are Python's keywords.
     renamed: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def present(cls, records: Iterable[Any], **context: Any) -> list[dict[str, Any]]:
+        """Each thread keeps its serializers: building the fields takes longer than using them."""
+        kept = vars(_this_thread).setdefault("shapes", {})
+        if cls not in kept:
+            kept[cls] = cls(context={})
+        shape = kept[cls]
+        shape.context.update(context)
+        try:
+            return [shape.to_representation(record) for record in records]
+        finally:
+            shape.context.clear()
 
     def get_fields(self) -> dict[str, Any]:
         return {self.renamed.get(name, name): field for name, field in super().get_fields().items()}

@@ -40,10 +40,11 @@ class Collection(ViewSet):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
+        handler = getattr(self, self.action or "", None)
         if (
-            self.action
-            and self.action != "list"
-            and not hasattr(getattr(self, self.action), "query")
+            request.query_params
+            and handler
+            and not (handler == self.list or hasattr(handler, "query"))
         ):
             validated(Shape, request.query_params.dict())
         # With no worker alive, a reader is the only one left to notice a deadline.
@@ -54,7 +55,7 @@ class Collection(ViewSet):
         return super().perform_content_negotiation(request, force=True)
 
     def records(self) -> QuerySet[Any]:
-        return self.queryset.select_related("environment")
+        return self.queryset.all()
 
     def annotate(self, records: Sequence[Any]) -> None:
         """A place to fetch, for a whole page at once, what the shape needs beyond the row."""
@@ -62,16 +63,20 @@ class Collection(ViewSet):
     def list(self, request: Request) -> Response:
         query = validated(self.list_query, request.query_params.dict())
         page, token = page_of(self.actor.visible(self.records()), **query)
-        self.annotate(page)
-        return Response({"items": self.shape(page, many=True).data, "next_page_token": token})
+        return Response({"items": self._present(page, self.shape), "next_page_token": token})
 
     def retrieve(self, request: Request, id: str) -> Response:
         return Response(self.show(id, self.detail_shape or self.shape))
 
     def show(self, record_id: str, shape: type[Shape]) -> dict[str, Any]:
-        record = self.actor.get(self.records(), record_id)
-        self.annotate([record])
-        return shape(record, context={"request": self.request}).data
+        return self._present([self.actor.get(self.records(), record_id)], shape)[0]
+
+    def _present(self, records: Sequence[Any], shape: type[Shape]) -> Sequence[dict[str, Any]]:
+        for record in records:
+            if record.environment_id == self.actor.environment.id:
+                record.environment = self.actor.environment  # Saves a join.
+        self.annotate(records)
+        return shape.present(records, request=self.request)
 
 
 def validated(shape: type[Shape], data: Any) -> dict[str, Any]:
