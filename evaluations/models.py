@@ -9,6 +9,8 @@ from foundation.jobs.models import JobSubject
 from foundation.uploads.references import StorageKey
 from protocols.models import Protocol
 
+_NEWEST_FIRST = ("-created_at", "-id")
+
 
 class Model(ScoreFile):
     """A candidate, as the scores that it gave."""
@@ -94,6 +96,17 @@ class Evaluation(Run):
     handler = "evaluations.running.evaluate"
 
     gate = models.CharField(max_length=16, choices=Gate, blank=True)
+
+    class Meta(Run.Meta):
+        # Each holds all that its query reads, since a row is as large as its report.
+        indexes = [
+            models.Index(
+                fields=["environment", *_NEWEST_FIRST, "status", "overall", "model", "protocol"]
+            ),
+            models.Index(fields=["protocol", *_NEWEST_FIRST, "status", "model"]),
+            models.Index(fields=["model", *_NEWEST_FIRST]),
+            models.Index(fields=["basis", "status", "id", "updated_at"]),
+        ]
 
     @property
     def title(self) -> str:

@@ -87,7 +87,8 @@ class RegisterScores(MappingPage):
             earlier = self.actor.get(ScoreFile.objects.all(), like)
             kept = ("name", "entity_type", "column_mapping", "options")
             return flattened({name: getattr(earlier, name) for name in kept})
-        return {"name": PurePath(self.sample.upload.file_name).stem}
+        proposed = self.sample.proposals("entity_id", "as_of", "score")
+        return flattened({"name": PurePath(self.record.file_name).stem, "column_mapping": proposed})
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         return super().body(values) | {"upload_id": self.record.id}

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evaluations.bakeoffs import column_names as names
-from evaluations.bakeoffs.column_names import named, not_named
 from evaluations.bakeoffs.files import File, Files
 from foundation.datasets.models import NO_TIME
 from foundation.jobs.failures import JobFailure
+from foundation.tables import column_names as names
+from foundation.tables.column_names import named, not_named
 from foundation.tables.columns import column_key
 from foundation.tables.preview import Column
 from foundation.tables.violations import quoted

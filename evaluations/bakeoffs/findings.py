@@ -119,7 +119,12 @@ class LabelChecks:
             by_class = targets.group_by("value").agg(pl.col("entity").n_unique())["entity"]
             fewest = min(by_class.to_list()) if len(by_class) > 1 else 0
             words += f", {fewest:,} of them with the rarest outcome"
-        facts = {"n_targets": targets.height, "n_entities": entities, "n_in_smallest_class": fewest}
+        facts: dict[str, Any] = {
+            "n_targets": targets.height,
+            "n_entities": entities,
+            "n_in_smallest_class": fewest,
+        }
+        facts |= {"task": self._hold_out.task}
         problems = [f" A verdict needs {MIN_ENTITIES}."] if fewest < MIN_ENTITIES else []
         for metric in map(find_metric, self._protocol.metrics):
             everyone = {"n_covered": entities, "n_entities": entities}

@@ -57,7 +57,8 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
         :MOST_LEADING_MAPS
     ]
     return summary | {
-        "other_metrics": panels(others, labels, arms),
+        "has_other_panels": bool(others),
+        "other_panels": lambda: panels(others, labels, arms),
         "worth": worth.sections(report),
         "metric_tables": metric_tables(report, labels, arms),
         "heat_maps": leading,

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from django import template
+from django.template.base import FilterExpression, Parser, Token
 from django.urls import NoReverseMatch
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
@@ -106,6 +107,30 @@ def _ranges(numbers: list[int]) -> str:
     runs = groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
     ends = ((run[0][1], run[-1][1]) for run in (list(pairs) for _, pairs in runs))
     return ", ".join(f"{first}–{last}" if last > first else str(first) for first, last in ends)
+
+
+@register.tag
+def on_opening(parser: Parser, token: Token) -> template.Node:
+    """For the long contents of a `details`: they are fetched when it opens. An export has all."""
+    _, name = token.split_contents()
+    contents = parser.parse(["endon_opening"])
+    parser.delete_first_token()
+    return _OnOpening(parser.compile_filter(name), contents)
+
+
+class _OnOpening(template.Node):
+    def __init__(self, name: FilterExpression, nodelist: template.NodeList) -> None:
+        self.name, self.nodelist = name, nodelist
+
+    def render(self, context: template.Context) -> str:
+        name, request = self.name.resolve(context), context.get("request")
+        if request is None or request.GET.get("open") == name:
+            return format_html('<div id="{}">{}</div>', name, self.nodelist.render(context))
+        return format_html(
+            '<a href="?open={0}#{0}" hx-get="?open={0}" hx-select="#{0}" hx-swap="outerHTML" '
+            'hx-trigger="toggle from:closest details once">Load them</a>',
+            name,
+        )
 
 
 @register.simple_tag

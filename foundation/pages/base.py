@@ -66,7 +66,7 @@ class Page(View):
 
     @property
     def is_poll(self) -> bool:
-        return "HX-Request" in self.request.headers
+        return self.request.headers.get("HX-Trigger") == "poll"
 
     def render(self, template: str = "", *, status: int = 200, **more: Any) -> HttpResponse:
         """The page, or with `template` something else in its frame."""

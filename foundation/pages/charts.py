@@ -5,25 +5,25 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-Tick = tuple[float, str]
-
 # Room at each end of an axis, in percent of its length.
 PADDING = 4
 _STEPS = (1, 2, 5, 10)
 
 
 class Axis:
-    def __init__(self, numbers: Iterable[float]) -> None:
+    def __init__(self, numbers: Iterable[float], *, upright: bool = False) -> None:
+        self._upright = upright
         finite = [number for number in numbers if math.isfinite(number)]
         self.low, self.high = min(finite, default=0.0), max(finite, default=0.0)
         self._half_span = self.high / 2 - self.low / 2  # The whole of it could overflow.
 
-    def percent(self, number: float) -> float:
-        """An open end of an interval runs to the very edge."""
-        if math.isinf(number):
-            return 100.0 if number > 0 else 0.0
+    def percent(self, number: float) -> str:
+        """As text, which templates print far faster. An open end runs to the very edge."""
         along = (number / 2 - self.low / 2) / self._half_span if self._half_span else 0.5
-        return round(PADDING + along * (100 - 2 * PADDING), 2)
+        place = (
+            100.0 * (number > 0) if math.isinf(number) else PADDING + along * (100 - 2 * PADDING)
+        )
+        return f"{100 - place if self._upright else place:.2f}"
 
     def round_numbers(self, most: int = 5) -> list[float]:
         rough = self._half_span / most * 2
@@ -100,13 +100,13 @@ def line_chart(
 ) -> dict[str, Any]:
     """For `kit/lines.html`. Series differ in dashes as well as colour. `about` is read aloud."""
     across = Axis(x for each in series for x in each.x)
-    up = Axis(y for each in series for y in (*each.y, *each.low, *each.high))
+    up = Axis((y for each in series for y in (*each.y, *each.low, *each.high)), upright=True)
 
-    def points(xs: Sequence[float], ys: Sequence[float]) -> list[tuple[float, float]]:
+    def points(xs: Sequence[float], ys: Sequence[float]) -> list[tuple[str, str]]:
         pairs = zip(xs, ys, strict=False)
-        return [(across.percent(x), round(100 - up.percent(y), 2)) for x, y in pairs]
+        return [(across.percent(x), up.percent(y)) for x, y in pairs]
 
-    def outline(corners: list[tuple[float, float]]) -> str:
+    def outline(corners: list[tuple[str, str]]) -> str:
         return " ".join(f"{x},{y}" for x, y in corners)
 
     styles = iter(range(len(series)))
@@ -115,7 +115,7 @@ def line_chart(
         "x_title": x_title,
         "y_title": y_title,
         "x_ticks": [(across.percent(x), x_tick(x)) for x in x_ticks or across.round_numbers()],
-        "y_ticks": [(round(100 - up.percent(y), 2), y_tick(y)) for y in up.round_numbers()],
+        "y_ticks": [(up.percent(y), y_tick(y)) for y in up.round_numbers()],
         "series": [
             {
                 "name": each.name,

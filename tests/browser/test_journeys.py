@@ -70,6 +70,8 @@ def test_from_sign_in_through_a_bad_file_to_the_report_and_a_deletion(
         re.compile(r"In a list of 2,000 customers, gbdt finds \d+ \w+ cases .* than bgnbd")
     )
     visitor.look("report")
+    visitor.unfold("Every other comparison, not part")
+    visitor.page.locator("#other-comparisons").get_by_text("capture@5pct").wait_for()
 
     visitor.unfold("Export")
     report = json.loads(visitor.download("The report as JSON"))
@@ -111,7 +113,6 @@ def add_scores(visitor, kind, file):
     visitor.press(f"Add a {kind}")
     visitor.fill({"CSV or Parquet file": file})
     visitor.press("Upload and preview")
-    visitor.fill({"Entity id": "customer_id", "Score": "score", "Scored at": "scored_at"})
     visitor.look(f"{kind}-new")
     visitor.press("Register")
 
@@ -125,8 +126,7 @@ def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
     visitor.fill({"CSV or Parquet file": cdnow / "events.csv"})
     visitor.look("source-drop")
     visitor.press("Upload and preview")
-    visitor.fill({"It holds": "Events", "Entity type": "customer", "Entity id": "customer_id"})
-    visitor.fill({"Happened at": "occurred_at", "cds": True, "amount": True})
+    visitor.fill({"Entity type": "customer", "cds": True, "amount": True})
     visitor.unfold("Conditions")
     visitor.look("source-new")
     with site.paused():

@@ -8,12 +8,6 @@ from tests.orders import orders
 from tests.pages.member import file, words
 from tests.shop import MARCH, csv
 
-COLUMNS = {
-    "column_mapping__entity_id": "customer_id",
-    "column_mapping__score": "score",
-    "column_mapping__as_of": "scored_at",
-}
-
 
 def test_paths_nest_and_a_users_own_keys_do_not():
     values = {"a.0.b": 0, "a.1.b": False, "a.2.b": "", "c.words": {"1": 0.5, "x.y": 1}, "d": []}
@@ -25,9 +19,9 @@ def test_paths_nest_and_a_users_own_keys_do_not():
 def test_a_comparator_in_words_is_read_again_with_options(ana, api, shop):
     graded = shop.scored(["High", "Low"] * 200)
     ana.send("comparators/new", file=file(graded, "vendor.csv"))
-    refused = ana.send(options__timezone="Mars/Olympus", **COLUMNS)
+    refused = ana.send(options__timezone="Mars/Olympus")
     assert "IANA" in refused.context["form"].errors["options.timezone"][0]
-    ana.send(**COLUMNS)
+    ana.send()
     assert "1–100 score This is not a number" in ana.wait()
     upload_id = api.get(f"comparators/{ana.record_id}")["upload_id"]
     ana.send(
@@ -110,7 +104,7 @@ def test_a_label_of_classes_and_a_model_with_a_score_for_each(ana, api):
     scores = pl.DataFrame({"customer_id": ["c-1"], "scored_at": [MARCH], "a": [0.2], "b": [0.8]})
     ana.send("models/new", file=file(scores))
     per_class = {f"column_mapping__scores__{label['label_id']}": "few = a\nmany = b"}
-    ana.send(**COLUMNS | {"column_mapping__score": ""}, **per_class)
+    ana.send(**per_class)
     assert "Ready" in ana.wait()
 
 

@@ -128,7 +128,7 @@ def test_every_state_of_an_evaluation_has_a_page(api, shop, ana):
     assert "<progress" in page_of(ana, api.create("evaluations:baseline", body)).text
 
     def poll():
-        return ana.client.get(ana.address, headers={"HX-Request": "true"})
+        return ana.client.get(ana.address, headers={"HX-Trigger": "poll"})
 
     assert poll().text.startswith("<progress")
     assert ana.client.get(f"{ana.address}/export?format=html").status_code == 400

@@ -151,7 +151,9 @@ class DefineLabel(FormPage):
                 "source.value_column": sample.column("Outcome", required=True),
                 "task": fields.one_of("The outcome is", TASKS, blank=None),
                 "source.observed_at_column": sample.column(
-                    "Predicted for", "The moment of the prediction, not of the outcome."
+                    "Predicted for",
+                    "The moment of the prediction, not of the outcome.",
+                    initial=sample.proposals("observed_at").get("observed_at"),
                 ),
             },
             folded=outcome_options()

@@ -39,6 +39,25 @@ class Sample:
     def shown(self) -> list["Column"]:
         return self.columns[:SHOWN_COLUMNS]
 
+    def proposals(self, *roles: str) -> dict[str, str]:
+        """For each role, the one column whose name suits it, if there is just one."""
+        from foundation.tables import column_names as names  # Loads polars.
+
+        patterns = {
+            "entity_id": [names.AN_ENTITY, names.AN_ID],
+            "as_of": [names.WHEN_SCORED],
+            "occurred_at": [names.WHEN_IT_HAPPENED],
+            "observed_at": [names.WHEN_TARGETED],
+            "score": [names.A_SCORE],
+        }
+        proposed: dict[str, str] = {}
+        for role in roles:
+            free = [column for column in self.columns if column.name not in proposed.values()]
+            found = next(filter(None, (names.named(free, each) for each in patterns[role])), [])
+            if len(found) == 1:
+                proposed[role] = found[0].name
+        return proposed
+
     def column(self, label: str, about: str = "", **options: Any) -> forms.Field:
         blank = "Choose a column" if options.get("required") else "None"
         return fields.one_of(label, self.names, about, **{"blank": blank} | options)

@@ -21,7 +21,7 @@ from foundation.datasets.pages.mapping import (
 from foundation.datasets.serializers.sources import Condition, NewSource
 from foundation.pages import fields
 from foundation.pages.base import Action, RecordPage
-from foundation.pages.forms import FormPage, Section, grid
+from foundation.pages.forms import FormPage, Section, flattened, grid
 from foundation.pages.lists import PAGE_SIZE, Filter, ListPage, sheet_of
 from foundation.pages.routes import below, of_record, record_url, scoped
 from foundation.uploads.models import Upload
@@ -142,7 +142,10 @@ class DescribeSource(MappingPage):
         ]
 
     def initial(self) -> dict[str, Any]:
-        return {"name": PurePath(self.record.file_name).stem}
+        proposed = self.sample.proposals("entity_id", "occurred_at")
+        kind = Source.Kind.EVENTS if "occurred_at" in proposed else ""
+        name = PurePath(self.record.file_name).stem
+        return flattened({"name": name, "kind": kind, "column_mapping": proposed})
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         body = super().body(values)
