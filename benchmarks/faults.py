@@ -145,7 +145,7 @@ def _run(
             if faults:
                 saboteur.strike(faults[wave])
                 time.sleep(CALM_SECONDS)
-                _restart_any_that_met_an_outage_at_start_up(cluster)
+                cluster.wait_until_ready()  # Fails if a process has ended by itself.
         accepted = [submission.result() for submission in submissions.values()]
     results = [result_of(apis, job) for job in accepted]
     unfinished = "select 1 from jobs_job where state in ('queued', 'running')"
@@ -161,17 +161,9 @@ def _run(
     errors = [
         line.get("exception", line["message"])
         for line in cluster.lines()
-        if line.get("status") == 500 or (line["level"] == "error" and "request_id" in line)
+        if line.get("status") == 500 or (line["level"] == "error" and "job_id" in line)
     ]
     return Run(accepted, results, rows, repeated, errors, time.monotonic() - started)
-
-
-def _restart_any_that_met_an_outage_at_start_up(cluster: Cluster) -> None:
-    """As a service manager would. A process that had started must never end by itself."""
-    for member in (*cluster.servers, *cluster.workers):
-        if not member.is_running:
-            assert member.process.returncode == 2, member.log.read_text()
-            member.start()
 
 
 def main() -> int:

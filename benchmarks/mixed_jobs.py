@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 import msgspec
+import polars as pl
 
 from tests.client import HALF, SCORE_MAPPING, Api
 from tests.shop import FEBRUARY, MARCH, Shop, csv
+from tests.suites.support import policy
 
-CUSTOMERS = 10_000
+CUSTOMERS = 4_000
 _RECORD_ID = re.compile(rb"\b[a-z]+_[0-9a-z]{26}\b")
 
 
@@ -34,13 +36,26 @@ class Batch:
         assert api.post(f"models/{self.body['model_id']}:promote", promotion).status_code == 200
         self.labels = api.get(f"protocols/{self.body['protocol_id']}")["labels"]
         self.source_id = api.source(name="more outcomes")
+        self.runs = {}
+        for side, seed in (("candidate", 1), ("baseline", 2)):
+            cases = pl.DataFrame({"ok": Shop(CUSTOMERS, seed=seed).outcome})
+            upload_id = api.upload(csv(cases.with_row_index("case_id")))
+            run_id = api.create("case-runs", {"upload_id": upload_id})["run_id"]
+            self.runs[f"{side}_run_id"] = api.wait(f"case-runs/{run_id}")["run_id"]
         apis["erasing"].comparator(csv(shop.scores(1)))
 
     def submit(self, apis: dict[str, Api], number: int) -> Accepted:
         kinds = [
             *[self.evaluation] * 3,
             *(self.baseline, self.comparator, self.sync, self.build),
-            *(self.verification, self.delivery, self.backtest, self.bakeoff, self.deletion),
+            *(
+                self.verification,
+                self.delivery,
+                self.backtest,
+                self.comparison,
+                self.bakeoff,
+                self.deletion,
+            ),
         ]
         kind = kinds[number % len(kinds)]
         project = "erasing" if kind == self.deletion else "grading"
@@ -55,6 +70,11 @@ class Batch:
 
     def backtest(self, send: "_Requests", number: int) -> str:
         return send.job("backtests", self.body | {"seed": number}, "backtests/{backtest_id}")
+
+    def comparison(self, send: "_Requests", number: int) -> str:
+        rule = {"id": "no worse", "metric": "ok", "kind": "non_inferiority"}
+        body = self.runs | {"policy": policy(rule | {"margin": (number + 1) / 10_000})}
+        return send.job("comparisons", body, "comparisons/{comparison_id}")
 
     def comparator(self, send: "_Requests", number: int) -> str:
         upload_id = send.upload(csv(Shop(CUSTOMERS, seed=number).scores(1)))

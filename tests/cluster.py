@@ -82,9 +82,12 @@ class Cluster:
             for member in (*self.servers, *self.workers):
                 assert member.is_running, member.log.read_text()
             answering = all(probe(server, "readyz") == "ok" for server in self.servers)
-            return answering and self.query("select count(*) from jobs_worker") == [
-                (len(self.workers),)
-            ]
+            if not answering:
+                return False
+            on_duty = {
+                name.rpartition(":")[2] for (name,) in self.query("select name from jobs_worker")
+            }
+            return on_duty >= {str(worker.process.pid) for worker in self.workers}
 
         eventually(is_ready, seconds=180, pause=0.1)
 
