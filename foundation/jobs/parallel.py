@@ -1,5 +1,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from django.conf import settings
@@ -19,8 +20,9 @@ def in_parallel(
     """Results in order. `work` must leave the database alone; `after_each` runs on this thread."""
     results: list[Result] = []
     pool = ThreadPoolExecutor(min(MOST_THREADS, settings.TESSERA_RESERVED_CPUS))
+    context = copy_context()  # So that what the threads log names the job.
     try:
-        for result in pool.map(work, items):
+        for result in pool.map(lambda item: context.copy().run(work, item), items):
             results.append(result)
             after_each(results)
     finally:

@@ -152,7 +152,8 @@ def _holding(job: Job) -> Iterator[None]:
             try:
                 queue.as_read(job).update(heartbeat_at=timezone.now())
             except Error:
-                logger.warning("Could not record a heartbeat for %s.", job)
+                with tracing.of_job(job):
+                    logger.warning("Could not record a heartbeat for %s.", job)
             finally:
                 connection.close()
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.erasure.world import delete, plant
+from tests.suites.support import BETTER, compared, register, request, suite
 
 EXAMPLES = os.environ.get("FUZZ_EXAMPLES", "15")
 SEED = os.environ.get("FUZZ_SEED", "1")
@@ -17,6 +18,8 @@ def test_no_500_and_no_departure_from_the_schema(installation, tmp_path):
     log = tmp_path / "server.log"
     with log.open("w") as stderr, installation.api(stderr=stderr) as (_, api):
         plant(api)
+        runs = register(api, suite(40)), register(api, suite(40, wrong=4))
+        compared(api, request(*runs, BETTER))
         delete(api)
         command = [
             *(Path(sys.executable).with_name("schemathesis"), "run"),
