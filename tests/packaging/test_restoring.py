@@ -1,0 +1,33 @@
+"""The manual's backup and restore of a data folder, beside a running server."""
+
+from tests.backups.manual import BACK_UP, COPY_LEDGER, REAPPLY, RESTORE, shell
+from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding
+from tests.installation import Installation
+from tests.packaging.old_folder import sql, unpack
+
+
+def test_a_restored_data_folder_has_everyone_but_those_deleted_since(tmp_path):
+    installation = Installation(tmp_path / "tessera-data")
+    facts = unpack("ecc4a37", installation.folder)
+    with installation.api() as (_, api):
+        shell(BACK_UP, tmp_path, installation.environment)
+        delete(api)
+        bystanders = len(files_holding(installation.folder / "files", BYSTANDER))
+        shell(COPY_LEDGER, tmp_path, installation.environment)
+    backup = tmp_path / "backups/monday"
+    assert files_holding(backup, PLANTED)
+    assert {path.stat().st_mode & 0o77 for path in [backup, *backup.rglob("*")]} == {0}
+    assert len(list((tmp_path / "ledger-copy").glob("env_*/del_*.json"))) == 1
+
+    forgetful = installation.run("restore", backup)
+    assert (forgetful.returncode, "--deletions" in forgetful.stderr) == (2, True)
+    in_place = installation.run("restore", backup, "--deletions", tmp_path / "ledger-copy")
+    assert (in_place.returncode, "overwrites nothing" in in_place.stderr) == (2, True)
+
+    said = shell(RESTORE + REAPPLY, tmp_path, installation.environment)
+    assert "deleted 1 of the type customer again" in said
+    assert said.endswith("no deletion to apply again.\n")
+    assert files_holding(installation.folder, PLANTED) == []
+    assert len(files_holding(installation.folder / "files", BYSTANDER)) >= bystanders > 10
+    reports = dict(sql(installation, "SELECT id, report_json FROM evaluations_evaluation"))
+    assert facts["reports"].items() <= reports.items()
