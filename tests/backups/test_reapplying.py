@@ -18,11 +18,9 @@ from foundation.jobs.models import Job
 from foundation.uploads import storage
 from tessera_site.backups import restoring
 from tests.client import SCORE_MAPPING
-from tests.erasure.conftest import folder  # noqa: F401
 from tests.erasure.test_cases import again, scores, stored
 from tests.erasure.world import PLANTED, delete, files_holding, parquet, plant, settled
-
-pytestmark = pytest.mark.usefixtures("folder")
+from tests.suites.support import register
 
 
 def forgotten_deletion(api, *ids, entity_type="customer"):
@@ -38,7 +36,7 @@ def reapplied(api, **options):
     return [settled(api, {"deletion_id": each.id}) for each in reapply_deletions(**options)]
 
 
-def test_a_worker_applies_what_the_database_has_forgotten(api, folder, monkeypatch):  # noqa: F811
+def test_a_worker_applies_what_the_database_has_forgotten(api, folder, monkeypatch):
     plant(api)
     unused, innocent = api.upload(scores(PLANTED)), api.upload(scores("b"))
     forgotten = [forgotten_deletion(api, PLANTED), forgotten_deletion(api, "c-1003", "not yet")]
@@ -66,6 +64,17 @@ def test_it_keeps_to_its_environment_and_its_type_and_may_find_nobody(api, conne
     forgotten_deletion(api, PLANTED)
     assert [each["status"] for each in reapplied(api)] == ["completed"]
     assert [again(*each)["row_count"] for each in files] == [2, 2, 2]
+
+
+def test_an_id_that_only_a_derived_file_has_is_found(
+    api, folder, django_capture_on_commit_callbacks
+):
+    with django_capture_on_commit_callbacks(execute=True):  # A case run throws its upload away.
+        register(api, f"case_id,correct\n{PLANTED},1\nb,0\n".encode())
+    assert [path.parts[-3] for path in files_holding(folder, PLANTED)] == ["caserun"]
+    forgotten_deletion(api, PLANTED)
+    assert [each["status"] for each in reapplied(api)] == ["completed"]
+    assert files_holding(folder, PLANTED) == []
 
 
 def test_an_id_that_only_an_unreadable_file_has_is_reported(api):

@@ -10,7 +10,6 @@ from django.conf import settings
 from django.db import connection
 
 from tests.backups.manual import BACK_UP, RESTORE_SCALED_OUT, shell
-from tests.erasure.test_everywhere import bucket  # noqa: F401
 from tests.erasure.world import BYSTANDER, PLANTED, delete, holds, plant
 from tests.installation import Installation
 
@@ -31,8 +30,11 @@ def new_database():
 )
 @pytest.mark.django_db(transaction=True)
 def test_a_restored_bucket_has_everyone_but_those_deleted_since(
-    api, bucket, new_database, tmp_path
-):  # noqa: F811
+    api,
+    bucket,
+    new_database,
+    tmp_path,
+):
     def holding(prefix, entity_id):
         versions = [each for each in bucket.object_versions.filter(Prefix=prefix) if each.size]
         return sum(holds(each.get()["Body"].read(), entity_id) for each in versions)
