@@ -17,5 +17,5 @@ class RevalidatingAdmin(ScoreFileAdmin):
         "A failed file is read again, with the same mapping and today's limits.",
         when=has_failed,
     )
-    def revalidate(self, by: str, score_file: ScoreFile) -> None:
-        request_revalidation(admin_of(score_file.environment, by), self.model, score_file.id)
+    def revalidate(self, by: str, score_file: ScoreFile) -> ScoreFile:
+        return request_revalidation(admin_of(score_file.environment, by), self.model, score_file.id)

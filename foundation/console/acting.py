@@ -70,7 +70,9 @@ class ActingAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             results = perform(chosen, self, request, records, form)
             if results:
                 count = f" for {len(results)} of {len(records)}" if len(records) > 1 else ""
-                messages.success(request, f"{chosen.title}: done{count}.")
+                goes_on = getattr(results[0], "status", None) in ("running", "pending")
+                state = "started" if goes_on else "done"
+                messages.success(request, f"{chosen.title}: {state}{count}.")
             if not form.errors:
                 return redirect(self._after(results, records) or the_list)
         return self._page(

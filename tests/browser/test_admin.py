@@ -36,7 +36,7 @@ def test_a_superuser_verifies_reports_and_deletes_an_entity(superuser, installat
     superuser.press("Go")
     superuser.look("admin-confirm")
     superuser.press("Verify")
-    superuser.sees("Verify: done for 4 of 4.")
+    superuser.sees("Verify: started for 4 of 4.")
 
     page.goto("/admin/entities/deletion/")
     superuser.press("Delete entities")
@@ -48,7 +48,7 @@ def test_a_superuser_verifies_reports_and_deletes_an_entity(superuser, installat
     superuser.look("admin-refusal")
     superuser.fill({"Entity ids": PLANTED})
     superuser.press("Delete entities")
-    superuser.sees("Delete entities: done.")
+    superuser.sees("Delete entities: started.")
     superuser.look("admin-record")
     eventually(lambda: page.reload() and page.locator(".state-completed").count())
     assert files_holding(installation.folder / "files", PLANTED) == []

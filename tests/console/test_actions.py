@@ -45,7 +45,7 @@ def test_failed_files_are_revalidated_from_the_list_and_sound_ones_refused(conso
     assert again(api, failed)["status"] == "failed"
 
     html = act(console, "comparators/comparator", "revalidate", *ids).text
-    assert "done for 1 of 2" in html
+    assert "started for 1 of 2" in html
     assert f"Refused for {ids[1]}: It is ready" in html
     api.run_jobs()
     assert (again(api, failed)["row_count"], again(api, sound)) == (2, sound)
