@@ -36,8 +36,8 @@ class BearerKey(BaseAuthentication):
 def _find_key(secret: str) -> ApiKey | None:
     if not secret.isprintable():
         return None
-    key: ApiKey
-    for key in ApiKey.objects.raw(_KEY_BY_PREFIX, [secret.partition(".")[0]]):
+    keys: list[ApiKey] = list(ApiKey.objects.raw(_KEY_BY_PREFIX, [secret.partition(".")[0]]))
+    for key in keys:
         if not key.revoked and key.is_valid(secret) and not key.has_expired:
             [key.environment] = Environment.objects.raw(_ENVIRONMENT_BY_ID, [key.environment_id])
             return key
