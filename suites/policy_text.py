@@ -49,4 +49,4 @@ def parse_yaml(text: str | bytes) -> object:
 def as_yaml(policy: dict[str, Any]) -> str:
     """A stored policy in the order that people write one, which a database may not have kept."""
     fields = {key: value for key, value in read_policy(policy).as_json().items() if value}
-    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None)

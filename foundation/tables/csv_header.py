@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from foundation.tables.columns import column_key, looks_like_data
 from foundation.tables.csv_records import well_formed_length
@@ -34,6 +35,10 @@ def find_header(text: bytes, columns: Sequence[str]) -> Row:
     def rank(row: Row) -> tuple[int, int, int]:
         return len(wanted.intersection(map(column_key, row.cells))), -row.line, len(row.cells)
 
+    # Most files start with their header, and need no further search.
+    firsts = (row for delimiter in DELIMITERS for row in islice(first_rows(text, delimiter), 1))
+    if (first := max(firsts, key=rank, default=None)) and rank(first)[:2] == (len(wanted), -1):
+        return first
     rows = {delimiter: list(first_rows(text, delimiter)) for delimiter in DELIMITERS}
     header = max((row for split in rows.values() for row in split), key=rank, default=None)
     if header is None:

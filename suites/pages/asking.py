@@ -44,7 +44,7 @@ class AddComparison(FormPage):
             "Rules",
             "A margin is in the metric's own units: 0.05 is five points of a rate, and 5 is five "
             "milliseconds. Better takes none. No worse needs a direction where lower is better.",
-            ["", "Metric", "Claim", "Margin", "Direction"],
+            ["Rule", "Metric", "Claim", "Margin", "Direction"],
             [(f"Rule {row + 1}", "", _rule_fields(row, sorted(metrics))) for row in range(_ROWS)],
         )
         rules.fields = {
