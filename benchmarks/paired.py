@@ -59,7 +59,7 @@ def slowest_interval(size: int) -> float:
 
 
 def false_passes(kind: str, n_groups: int) -> float:
-    """How often the lower bound is above the truth, with groups of 1 to 9 cases that move as one."""
+    """How often the lower bound is above the truth, in groups of 1 to 9 that move as one."""
     random, wrong = np.random.default_rng(n_groups), 0
     for _ in range(SIMULATIONS):
         groups = np.repeat(np.arange(n_groups), random.integers(1, 10, n_groups))

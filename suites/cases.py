@@ -14,6 +14,7 @@ from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LATENCY, Column
 
 _RESERVED = (CASE_ID, GROUP_ID, ERROR, EXCLUDED)
 _LONGEST_NAME = 200
+_TOTALS = ("total", "totals", "grand total", "subtotal", "average", "mean")
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ def read_cases(data: bytes, *, file_format: str, limits: Limits) -> Cases:
         }
     )
     order = _id_order(table, frame[CASE_ID], names[CASE_ID])
+    if file_format == "csv":
+        _flag_totals(table, frame[CASE_ID], names[CASE_ID])
     table.ignore(frame[ERROR] | frame[EXCLUDED])
     columns, results = [], []
     for key, name in names.items():
@@ -125,6 +128,14 @@ def _is_excluded(table: Table, column: str) -> pl.Series:
             "Keep the reason for an exclusion in another column.",
         )
     return (flags == 1).fill_null(False)
+
+
+def _flag_totals(table: Table, ids: pl.Series, column: str) -> None:
+    """A spreadsheet's totals would count as one case with enormous results."""
+    if (ids[-1] or "").casefold().rstrip(":") in _TOTALS:
+        is_last = pl.int_range(len(ids), eager=True) == len(ids) - 1
+        message = "The last row looks like totals. Remove it or, if it is a case, move it up."
+        table.flag(is_last, column=column, reason="totals_row", message=message)
 
 
 def _id_order(table: Table, ids: pl.Series, column: str) -> pl.Series:

@@ -1,6 +1,7 @@
 """What a metric's name stands for, given the columns of two runs."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -92,13 +93,24 @@ class Catalogue:
         for needed in filter(self._is_anywhere, needs):
             for side, columns in self._sides.items():
                 if needed in columns and (fault := columns[needed].get("fault")):
-                    return f"The {side}'s column `{needed}` could not be read as one. {fault}"
+                    return f"The {side}'s column `{needed}` could not be read as a metric. {fault}"
                 if needed not in columns and needed != LABEL:
                     return f"The {side} has no column `{needed}`."
         if key == ROC_AUC:
             return "It needs a `score` in both runs, and a `label` of true/false or 0/1."
         names = [metric.name for metric in self.all()]
         return f"Both runs have: {', '.join(names[:20])}." if names else "The runs share no metric."
+
+    def faults(self) -> list[str]:
+        """Why each column that holds results in one run is no metric in the other."""
+        kinds: dict[str, set[str]] = defaultdict(set)
+        for columns in self._sides.values():
+            for key, column in columns.items():
+                kinds[key].add(column["kind"])
+        spoilt = [
+            key for key, each in kinds.items() if "other" in each and each & {"rate", "score"}
+        ]
+        return [self.why_not(key) for key in spoilt]
 
     def _kinds(self, key: str) -> set[str]:
         """None unless both runs have a column of results under this key."""

@@ -31,10 +31,11 @@ class Agenda:
     subjects: list[Subject]
     questions: list[Question]
     unmeasured: list[str]
+    faults: list[str]
 
     @property
     def warnings(self) -> list[Notice]:
-        found = []
+        found = [Notice("column_not_read", fault) for fault in self.faults]
         for subject in self.subjects:
             kinds = {q.rule.kind: q.rule.id for q in self.questions if q.subject == subject}
             if "superiority" in kinds and "equivalence" in kinds:
@@ -69,7 +70,7 @@ def agenda_of(policy: Policy, catalogue: Catalogue) -> Agenda:
     questions = [Question(rule, subjects[column_key(rule.metric)]) for rule in policy.rules]
     for question in questions:
         _check(question)
-    return Agenda(list(subjects.values()), questions, unmeasured)
+    return Agenda(list(subjects.values()), questions, unmeasured, catalogue.faults())
 
 
 def _subject(metric: Metric, policy: Policy) -> Subject:

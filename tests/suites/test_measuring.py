@@ -143,3 +143,9 @@ def test_numbers_print_outwards_and_margins_in_full():
         "interval_unbounded",
         6,
     )
+
+
+def test_a_metric_that_one_cell_spoils_is_not_left_out_in_silence():
+    result = compare(suite(2, f1=["0.5", "#DIV/0!"]), suite(2, f1=[0.5, 0.7]), BETTER)
+    [warning] = result.warnings
+    assert "The candidate's column `f1` could not be read as a metric. Row 2" in warning.message

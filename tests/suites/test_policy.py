@@ -26,7 +26,7 @@ RUN = suite(3, latency_ms=[1, 2, 3], total_tokens=[5, 6, 7], note=["1", "a", "b"
             {"metric": "okay"},
             "Unknown metric `okay`. Both runs have: ok, latency_p50, total_tokens.",
         ),
-        ({"metric": "note"}, "The candidate's column `note` could not be read as one. Row 2"),
+        ({"metric": "note"}, "The candidate's column `note` could not be read as a metric. Row 2"),
         ({"metric": "roc_auc"}, "needs a `score`"),
         ({"metric": "latency_p100"}, "Unknown metric"),
         *(({"metric": x}, "must give its `direction`") for x in ("latency_p95", "total_tokens")),
