@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tessera_site.cli.local import EXIT_INTERNAL_ERROR, BadInput, exit_codes, start_locally
+from tessera_site.cli.local import (
+    EXIT_INTERNAL_ERROR,
+    OUR_FAULTS,
+    BadInput,
+    exit_codes,
+    start_locally,
+)
 
 if TYPE_CHECKING:
     from tessera_site.client.failures import JobFailed
     from tessera_site.client.suites import SuiteClient
 
-# Failures that are not the input's fault.
-_OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
 _VIOLATIONS_SHOWN = 10
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -103,7 +107,7 @@ def _client() -> Iterator["SuiteClient"]:
         raise BadInput(str(error)) from None
     except JobFailed as failure:
         click.echo(_explained(failure), err=True)
-        is_ours = failure.reason in _OUR_FAULTS
+        is_ours = failure.reason in OUR_FAULTS
         sys.exit(EXIT_INTERNAL_ERROR if is_ours else BadInput.exit_code)
 
 

@@ -21,6 +21,8 @@ OPERATOR = "command line"
 EXIT_INTERNAL_ERROR = 5
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
+# Failures of a job that are not the input's fault.
+OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
 
 
 class BadInput(click.ClickException):

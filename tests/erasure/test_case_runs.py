@@ -3,7 +3,8 @@
 import polars as pl
 import pytest
 
-from foundation.jobs import runner
+from foundation.jobs import queue, runner
+from foundation.jobs.failures import JobFailure
 from foundation.jobs.models import Job
 from tests.client import precondition, refusal
 from tests.erasure.world import PLANTED, delete, files_holding
@@ -70,3 +71,17 @@ def test_a_comparison_never_reads_a_run_that_changes_under_it(api):
     assert refusal(api.post("comparisons", body)) == precondition("run_rewritten_by_erasure")
     ended = api.wait(f"comparisons/{started['comparison_id']}")
     assert (ended["status"], ended["reason"]) == ("failed", "run_rewritten_by_erasure")
+
+
+def test_a_run_that_loses_every_case_decides_nothing(api):
+    run = register(api, suite(3, group_id=[PLANTED] * 3, latency_ms=[1, 2, 3]))
+    delete(api)
+    [decision] = compared(api, request(run, run, BETTER))["decisions"]
+    assert decision["reason"] == "no_observations"
+
+
+def test_the_upload_of_a_run_whose_worker_died_is_purged(api, folder):
+    api.create("case-runs", {"upload_id": api.upload(csv(planted()))})
+    queue.fail(Job.objects.latest("pk"), JobFailure("worker_lost", "It died."))
+    assert [each["outcome"] for each in delete(api)["records"]] == ["purged"]
+    assert files_holding(folder, PLANTED) == []
