@@ -60,7 +60,7 @@ def test_a_key_is_shown_once_and_works_until_it_is_revoked(ana, api):
     assert key not in ana.open("keys").text + str(dict(ana.client.session))
     ana.post(f"{ana.home}/keys/revoke", {"prefix": key.partition(".")[0]})
     assert pipeline.request("GET", "models").status_code == 401
-    assert "user:ana key.revoked" in words(ana.open("audit?q=revoked"))
+    assert "key.revoked" in words(ana.open("audit?q=revoked+user:ana"))
 
 
 def test_an_admin_manages_others_but_never_leaves_the_project_without_one(ana):
