@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
+from benchmarks.interfaces.pages import PageUser
 from tests.installation import Installation, eventually
 
 EVALUATIONS = 10_000
 RUNS = 21
 TARGET_MS = 100
-PASSWORD = "correct horse battery"
 
 
 def multiply_report(database: Path) -> dict[str, str]:
@@ -34,15 +34,6 @@ def multiply_report(database: Path) -> dict[str, str]:
             ((each, first["id"]) for each in ids),
         )
     return first
-
-
-def signed_in(installation: Installation, http: httpx.Client, project: str) -> str:
-    """The address of the project's home page."""
-    installation.run("users", "create", "ana", "--project", project, TESSERA_PASSWORD=PASSWORD)
-    http.get("/sign-in")
-    form = {"username": "ana", "password": PASSWORD}
-    http.post("/sign-in", data=form | {"csrfmiddlewaretoken": http.cookies["csrftoken"]})
-    return http.get("/").headers["Location"]
 
 
 def median_ms(http: httpx.Client, path: str) -> float:
@@ -65,7 +56,7 @@ def main() -> None:
         ):
             http.base_url = lines[-1].split()[-1]
             eventually(lambda: http.get("/healthz").status_code == 200)
-            home = signed_in(installation, http, "default")
+            home = PageUser(installation, http, "default").home
             paths = {
                 "Home": home,
                 "Evaluations": f"{home}/evaluations",

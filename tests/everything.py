@@ -32,6 +32,12 @@ def one_of_everything(api, shop):
             {"labels": {"upload_id": api.upload(csv(shop.outcomes()))}, "comparators": [scores]},
         )["bakeoff_id"],
     }
+    cases = {"upload_id": api.upload(b"case_id,ok\na,1\nb,0\n")}
+    ids["case-runs"] = run_id = api.create("case-runs", cases)["run_id"]
+    api.run_jobs()
+    policy = {"version": 1, "rules": [{"id": "r", "kind": "superiority", "metric": "ok"}]}
+    sides = dict.fromkeys(["candidate_run_id", "baseline_run_id"], run_id)
+    ids["comparisons"] = api.create("comparisons", sides | {"policy": policy})["comparison_id"]
     api.run_jobs()
     ids["deletions"] = api.create("entities/device/1:delete")["deletion_id"]
     api.run_jobs()

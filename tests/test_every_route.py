@@ -18,7 +18,8 @@ PAGES = {
         ~/datasets ~/deletions bakeoffs/{id} reports/{id} reports/{id}/beside reports/{id}/export
         verifications/{id} backtests/{id} backtests/{id}/export protocols/{id} models/{id}
         deliveries/{id} deliveries/{id}/file comparators/{id} sources/{id} labels/{id} datasets/{id}
-        datasets/{id}/targets deletions/{id}
+        datasets/{id}/targets deletions/{id} ~/case-runs ~/comparisons case-runs/{id}
+        comparisons/{id} comparisons/{id}/changes comparisons/{id}/export
     """,
     "analyst": """
         ~/bakeoffs/new ~/bakeoffs/columns ~/evaluations/new ~/backtests/new ~/protocols/new
@@ -26,7 +27,7 @@ PAGES = {
         reports/{id}/relaunch reports/{id}/verify backtests/{id}/relaunch protocols/{id}/evaluate
         protocols/{id}/backtest models/{id}/check models/{id}/deliver sources/{id}/add
         sources/{id}/label uploads/{id}/model uploads/{id}/comparator uploads/{id}/source
-        uploads/{id}/withdraw
+        uploads/{id}/withdraw ~/case-runs/new ~/comparisons/new
     """,
     "admin": """
         models/{id}/promote ~/deletions/new ~/members ~/members/new ~/members/change ~/keys
@@ -35,13 +36,13 @@ PAGES = {
 }
 COLLECTIONS = """
     uploads sources labels comparators protocols datasets models evaluations backtests bakeoffs
-    deliveries
+    deliveries case-runs comparisons
 """
 READ_ONLY = "verifications deletions usage"
 API = {
     ("get", "viewer"): [
         *(name + end for name in f"{COLLECTIONS} {READ_ONLY}".split() for end in ("", "/{id}")),
-        *("datasets/{id}/targets", "deliveries/{id}/file"),
+        *("datasets/{id}/targets", "deliveries/{id}/file", "comparisons/{id}/changes"),
         *("evaluations/{id}/export", "backtests/{id}/export"),
     ],
     ("post", "analyst"): [

@@ -11,6 +11,7 @@ from foundation.pages.routes import scope_of
 from foundation.projects.models import Role
 from foundation.projects.services import create_user, ensure_project
 from tests.conftest import run_jobs
+from tests.pages.form_values import form_values
 from tests.shop import csv
 
 PASSWORD = "correct horse battery"
@@ -58,9 +59,7 @@ class Member:
         return self.post(self.address, values)
 
     def form(self, path=None):
-        form = _Form()
-        form.feed(self.open(path).text.partition("<main")[2])
-        return form.values
+        return form_values(self.open(path).text)
 
     def post(self, path, values=None):
         return self._arrive(path, self.client.post(path, values, follow=True))
@@ -79,30 +78,3 @@ class Member:
         return response
 
 
-class _Form(HTMLParser):
-    def __init__(self):
-        super().__init__()
-        self.values, self._open = {}, None
-
-    def handle_starttag(self, tag, attrs):
-        attrs = dict(attrs)
-        name, kind = attrs.get("name"), attrs.get("type")
-        if tag in ("select", "textarea"):
-            self._open = name
-        elif tag == "option" and self._open:
-            if "selected" in attrs or self._open not in self.values:
-                self.values[self._open] = attrs["value"]
-        elif kind == "checkbox":
-            self.values.setdefault(name, []).extend(
-                [attrs.get("value", "on")] * ("checked" in attrs)
-            )
-        elif tag == "input" and kind != "file":
-            self.values[name] = attrs.get("value", "")
-
-    def handle_data(self, data):
-        if self._open and self.lasttag == "textarea":
-            self.values[self._open] = data
-
-    def handle_endtag(self, tag):
-        if tag in ("select", "textarea"):
-            self._open = None

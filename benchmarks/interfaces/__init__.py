@@ -1,0 +1,1 @@
+"""Every feature through each interface that offers it. A journey yields a name after each step."""
