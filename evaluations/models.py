@@ -104,7 +104,7 @@ class Evaluation(Run):
                 fields=["environment", *_NEWEST_FIRST, "status", "overall", "model", "protocol"]
             ),
             models.Index(fields=["protocol", *_NEWEST_FIRST, "status", "model"]),
-            models.Index(fields=["model", *_NEWEST_FIRST]),
+            models.Index(fields=["model", *_NEWEST_FIRST, "gate"]),
             models.Index(fields=["basis", "status", "id", "updated_at"]),
         ]
 

@@ -34,7 +34,7 @@ def promote_model(actor: Actor, model_id: str, *, report_id: str | None = None) 
         if failed := model.reports().filter(gate=Evaluation.Gate.FAILED).first():
             message = (
                 f"G1 passed in {evaluation.id}, but failed in {failed.id}. To promote it all "
-                "the same, name the report that passed as `report_id`."
+                "the same, promote it on the report that passed, by its page or its `report_id`."
             )
             raise _gate_not_passed(failed, message)
     elif unfit := model.evaluations.filter(failure__reason__in=_MODEL_FAULTS).first():

@@ -25,10 +25,15 @@ def timed(steps: Iterator[str]) -> Iterator[tuple[str, float]]:
         began = time.perf_counter()
 
 
-def journey(interface: str, server: Installation, url: str, folder: Path, files: dict[str, Path]) -> Iterator[str]:
+def journey(
+    interface: str, server: Installation, url: str, folder: Path, files: dict[str, Path]
+) -> Iterator[str]:
     """Each has a project or data folder of its own, so that it reuses nothing."""
     key = server.run("keys", "create", "--project", folder.name).stdout.strip()
-    with httpx.Client(base_url=url, timeout=600, trust_env=False) as http, Client(url, key) as client:
+    with (
+        httpx.Client(base_url=url, timeout=600, trust_env=False) as http,
+        Client(url, key) as client,
+    ):
         if interface == "API":
             steps = api.journey(Api(http, key), files)
         elif interface == "Pages":

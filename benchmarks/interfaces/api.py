@@ -21,7 +21,8 @@ def journey(api: Api, files: dict[str, Path]) -> Iterator[str]:
         api.request("GET", path).raise_for_status()
 
     body = {
-        "labels": upload("outcomes", for_source=True) | {"column_mapping": {"labels": ["cancelled"]}},
+        "labels": upload("outcomes", for_source=True)
+        | {"column_mapping": {"labels": ["cancelled"]}},
         "model": upload("new"),
         "comparators": [upload("old")],
         "slices": ["plan"],
@@ -53,7 +54,9 @@ def journey(api: Api, files: dict[str, Path]) -> Iterator[str]:
     yield "Register a score file"
 
     runs = {
-        f"{side}_run_id": run("case-runs", upload(side) | {"entity_type": "question"}, id_field="run_id")["run_id"]
+        f"{side}_run_id": run(
+            "case-runs", upload(side) | {"entity_type": "question"}, id_field="run_id"
+        )["run_id"]
         for side in ("candidate", "baseline")
     }
     run("comparisons", runs | {"policy": files["policy"].read_text()})

@@ -27,7 +27,9 @@ def journey(installation: Installation, files: dict[str, Path]) -> Iterator[str]
     origins = [f"--at={month.isoformat()}" for month in MONTHS]
     tessera("bakeoff", "--events", files["events"], "--churn-days=30", *origins)
     yield "Events to the bar"
-    compared = tessera("compare", files["candidate"], files["baseline"], "--policy", files["policy"], "--json")
+    compared = tessera(
+        "compare", files["candidate"], files["baseline"], "--policy", files["policy"], "--json"
+    )
     yield "Compare two runs"
     tessera("plan", json.loads(compared)["comparison_id"])
     yield "Plan more cases"

@@ -49,7 +49,9 @@ def write_files(folder: Path, entities: int, seed: int) -> dict[str, Path]:
         "old": scores(1.1, 2),
         "events": pl.DataFrame(
             {
-                "account_id": ids.gather(random.choice(entities, count, p=activity / activity.sum())),
+                "account_id": ids.gather(
+                    random.choice(entities, count, p=activity / activity.sum())
+                ),
                 "occurred_at": seconds.cast(pl.Duration("us")) + (MONTHS[0] - timedelta(days=180)),
                 "minutes": random.gamma(2, 9, count).round(1),
             }

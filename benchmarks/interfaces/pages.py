@@ -46,7 +46,10 @@ class PageUser:
     def _arrive(self, response: httpx.Response) -> None:
         self._page, self.path = response.raise_for_status(), response.url.path
         if 'id="poll"' in response.text:
-            while "HX-Refresh" not in self._http.get(self.path, headers={"HX-Trigger": "poll"}).headers:
+            while (
+                "HX-Refresh"
+                not in self._http.get(self.path, headers={"HX-Trigger": "poll"}).headers
+            ):
                 time.sleep(0.02)
             self.open(str(response.url))
         assert 'class="notice bad"' not in self._page.text, self.path
@@ -88,7 +91,15 @@ def journey(user: PageUser, files: dict[str, Path]) -> Iterator[str]:
     anchors = "\n".join(month.isoformat() for month in MONTHS)
     user.send({"name": "idle", "source.horizon_days": 30, "source.anchors.at": anchors})
     label = user.record_id
-    begin("protocols", {"name": "bar", "labels": label, "kind_auc": "superiority", "reference_checks": ["recency", "linear", "gbdt"]})
+    begin(
+        "protocols",
+        {
+            "name": "bar",
+            "labels": label,
+            "kind_auc": "superiority",
+            "reference_checks": ["recency", "linear", "gbdt"],
+        },
+    )
     protocol = user.path
     begin("datasets", {"labels": label, "share": 50})
     dataset = user.path
@@ -107,5 +118,7 @@ def journey(user: PageUser, files: dict[str, Path]) -> Iterator[str]:
         runs[f"{side}_run_id"] = user.record_id
     begin("comparisons", runs | {"policy": files["policy"].read_text()})
     yield "Compare two runs"
-    begin("deletions", {"entity_type": "account", "entity_ids": an_entity(files), "understood": "on"})
+    begin(
+        "deletions", {"entity_type": "account", "entity_ids": an_entity(files), "understood": "on"}
+    )
     yield "Delete an entity"

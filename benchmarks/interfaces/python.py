@@ -11,7 +11,9 @@ from tessera_site.client import Client
 def journey(client: Client, files: dict[str, Path]) -> Iterator[str]:
     """The client with data frames, which travel as Parquet; and the statistics alone."""
     frames = {name: pl.read_csv(path) for name, path in files.items() if path.suffix == ".csv"}
-    outcomes, new, old = (frames[name].sort("account_id", "as_of") for name in ("outcomes", "new", "old"))
+    outcomes, new, old = (
+        frames[name].sort("account_id", "as_of") for name in ("outcomes", "new", "old")
+    )
     yield ""
     graded = grade(
         outcomes["cancelled"],

@@ -55,7 +55,12 @@ class Records:
 
         source = self._held(Source, [fields, _content(file.uploads)], make, is_whole)
         for upload in _uploads_of(source):
-            settled(upload)
+            try:
+                settled(upload)
+            except JobFailure as failure:
+                if len(file.uploads) > 1:
+                    failure.record["message"] = f"{upload.file_name}: {failure.record['message']}"
+                raise
         return source
 
     def label(self, **fields: Any) -> Label:

@@ -42,7 +42,8 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="evaluation",
             index=models.Index(
-                fields=["model", "-created_at", "-id"], name="evaluations_model_i_65f523_idx"
+                fields=["model", "-created_at", "-id", "gate"],
+                name="evaluations_model_i_4924aa_idx",
             ),
         ),
         migrations.AddIndex(

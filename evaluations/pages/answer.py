@@ -3,7 +3,7 @@
 import math
 
 from evaluations.report.schema import Criterion, DecisionLabel, ModelReport, Report
-from evaluations.report.wording import arm_names, figures, outcome_of
+from evaluations.report.wording import arm_names, figures, outcome_of, title_of
 from foundation.entities.models import UNKNOWN_TYPE
 
 _LIST_METRIC = "precision@list"
@@ -39,7 +39,8 @@ def answer(report: Report, entity_type: str) -> str:
     names = arm_names(report.comparators)
     if label.task == "regression":
         hardest = max(compared, key=lambda each: each.delta or 0)
-        return _errors(report.model.name, names[hardest.arm], label.name, hardest)
+        sentence = _errors(report.model.name, names[hardest.arm], label.name, hardest)
+        return _under_the_verdict(report, sentence, is_a_gain=(hardest.delta or 0) < 0)
     hardest = min(compared, key=lambda each: each.delta or 0)
     if not (ranked and ranked.cuts):
         return ""
@@ -47,11 +48,19 @@ def answer(report: Report, entity_type: str) -> str:
     low, high = (bound * size for bound in hardest.delta_ci95 or ())
     more = round((hardest.delta or 0) * size)
     found = f"{_more(more)} {'case' if abs(more) == 1 else 'cases'}" if more else "as many cases"
-    return (
+    sentence = (
         f"In a list of {size:,} {noun}, {report.model.name} finds {found} of “{label.name}” "
         f"{'than' if more else 'as'} {names[hardest.arm]} "
         f"({_range(math.floor(low + _FUZZ), math.ceil(high - _FUZZ))})."
     )
+    return _under_the_verdict(report, sentence, is_a_gain=more > 0)
+
+
+def _under_the_verdict(report: Report, sentence: str, *, is_a_gain: bool) -> str:
+    """This is the sentence that gets quoted, so a gain never stands without a verdict against."""
+    if is_a_gain and report.verdict and report.verdict.overall != "pass":
+        return f"{title_of(report)}, although {sentence[0].lower()}{sentence[1:]}"
+    return sentence
 
 
 def _judged(criterion: Criterion) -> bool:

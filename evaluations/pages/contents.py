@@ -57,6 +57,10 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
         :MOST_LEADING_MAPS
     ]
     return summary | {
+        "list_holds_everyone": any(
+            (each.metric, each.reason) == ("precision@list", "list_covers_everyone")
+            for each in others
+        ),
         "has_other_panels": bool(others),
         "other_panels": lambda: panels(others, labels, arms),
         "worth": worth.sections(report),

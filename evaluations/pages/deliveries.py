@@ -51,7 +51,10 @@ class Deliver(FormPage):
         ]
 
     def initial(self) -> dict[str, Any]:
-        return {"as_of": timezone.now().replace(second=0, microsecond=0)}
+        return {
+            "as_of": timezone.now().replace(second=0, microsecond=0),
+            "protocol_id": self.record.promotion and self.record.promotion.protocol_id,
+        }
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         fresh = [store_file(self.actor, file).id for file in values.pop("fresh")]

@@ -36,7 +36,11 @@ class ReportPage(RecordPage):
         if not self.record.report_json:
             return {"evaluation": self.record}
         counterpart = counterparts_of(self.record).values_list("id", flat=True).first()
-        return contents_of(self.record) | {"counterpart": counterpart}
+        more = {"counterpart": counterpart}
+        if self.record.gate == Evaluation.Gate.PASSED:
+            failed = self.record.model.evaluations.filter(gate=Evaluation.Gate.FAILED)
+            more["failed_gate"] = failed.values_list("id", flat=True).first()
+        return contents_of(self.record) | more
 
 
 def counterparts_of(evaluation: Evaluation) -> QuerySet[Evaluation]:

@@ -1,7 +1,10 @@
 """The first rows of a file, as the reader sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
 
 from foundation.tables.layout import Limits
 from foundation.tables.reader import Table, read_in_parts
@@ -10,18 +13,27 @@ from foundation.tables.violations import UnusableFile, storable
 _LONGEST_CELL = 60
 
 
+@dataclass(frozen=True)
+class FirstRow:
+    cells: list[str]  # Blank where one is empty or cannot be read.
+    possible_ids: set[str]  # Each cell, were its column the entity's id.
+
+
 class _Enough(Exception):
     pass
 
 
 def first_rows(
     data: bytes, *, file_format: str, columns: Sequence[str], limits: Limits, count: int
-) -> list[tuple[str, ...]]:
-    """As text. A cell that is empty or cannot be read is blank."""
-    cells: list[list[str]] = []
+) -> list[FirstRow]:
+    rows: list[FirstRow] = []
 
     def look(part: Table) -> None:
-        cells.extend(_text_of(part, column) for column in columns)
+        def read(rule: Callable[[str], pl.Series]) -> list[tuple[str, ...]]:
+            return list(zip(*(_text(rule, each, part.row_count) for each in columns), strict=True))
+
+        for cells, ids in zip(read(part.classes), read(part.entity_ids), strict=True):
+            rows.append(FirstRow([storable(cell[:_LONGEST_CELL]) for cell in cells], set(ids)))
         raise _Enough
 
     with suppress(_Enough, UnusableFile):
@@ -33,12 +45,11 @@ def first_rows(
             consume=look,
             rows_per_part=count,
         )
-    return list(zip(*cells, strict=True))
+    return rows
 
 
-def _text_of(part: Table, column: str) -> list[str]:
+def _text(rule: Callable[[str], pl.Series], column: str, count: int) -> list[str]:
     try:
-        cells = part.classes(column)
+        return [cell or "" for cell in rule(column)]
     except UnusableFile:
-        return [""] * part.row_count
-    return [storable((cell or "")[:_LONGEST_CELL]) for cell in cells]
+        return [""] * count

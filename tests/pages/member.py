@@ -2,7 +2,6 @@
 
 import html
 import re
-from html.parser import HTMLParser
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
@@ -76,5 +75,3 @@ class Member:
         assert response.status_code == 200, words(response)
         self.address = response.redirect_chain[-1][0] if response.redirect_chain else path
         return response
-
-

@@ -1,10 +1,12 @@
+import re
+
 import polars as pl
 
 from evaluations.bakeoffs.models import Bakeoff
 from protocols.models import Protocol
 from tests.orders import orders
 from tests.pages.member import file, words
-from tests.shop import MARCH
+from tests.shop import MARCH, csv
 
 
 def drop(ana, **frames):
@@ -68,7 +70,8 @@ def test_a_workbook_is_named_and_can_be_replaced(ana, shop):
         ana, labels=shop.outcomes(), model=b"PK\x03\x04 xl/workbook.xml", comparator=shop.scores(1)
     )
     assert "CSV" in words(page).partition("model.csv")[2]
-    ana.send(model__replacement=file(shop.scores(2)))
+    ana.send(ana.address.replace("columns", "new"), model=file(shop.scores(2)))
+    ana.send()
     assert "The files are ready" in ana.wait()
 
 
@@ -91,12 +94,65 @@ def test_events_alone_give_the_bar(ana):
     assert "the recency check finds" in ana.wait()
 
 
-def test_a_preview_shows_no_cells_once_someone_was_deleted(ana, shop, api):
-    drop(ana, labels=shop.outcomes(), comparator=shop.scores(1))
+def test_a_preview_never_shows_a_deleted_entity(ana, shop, api):
     api.create("entities/customer/c-1001:delete")
-    page = ana.wait()
-    assert "customer_id" in page
-    assert "c-1001" not in page
+    drop(ana, labels=shop.outcomes(), comparator=shop.scores(1))
+    api.create("entities/customer/c-1003:delete")
+    assert set(re.findall(r"c-\d+", ana.wait())) == {"c-1002", "c-1004", "c-1005"}
+
+
+def test_replacing_one_file_keeps_the_others_and_its_own_options(ana, shop):
+    events = orders(0, customers=600, rows=3000)
+    spoilt = csv(events.tail(1000)) + b"c-1,never,order,1\n"
+    ana.send("bakeoffs/new", events=[file(events.head(2000), "a.csv"), file(spoilt, "b.csv")])
+    ana.send(
+        window__horizon_days="10",
+        window__anchors__at="2026-02-01",
+        events__options__timezone="UTC",
+        events__column_mapping__values=[],
+    )
+    assert "events: b.csv: The file has a fault" in ana.wait()
+    scores = file(shop.scores(1), "vendor.csv")
+    ana.send(
+        f"bakeoffs/new?like={ana.record_id}",
+        events=file(events.tail(1000), "b.csv"),
+        comparator=scores,
+    )
+    ana.send()
+    check = Bakeoff.objects.get(id=ana.record_id)
+    assert sorted(check.uploads.values_list("file_name", flat=True)) == [
+        "a.csv",
+        "b.csv",
+        "vendor.csv",
+    ]
+    assert check.request["events"]["options"] == {"timezone": "UTC"}
+    assert check.request["events"]["column_mapping"]["values"] == []
+    ana.send(f"bakeoffs/new?like={check.id}", kept_comparator=[])
+    assert "vendor" not in words(ana.open())
+
+
+def test_the_terms_suit_the_label_and_checks_go_with_the_features(ana, shop):
+    drop(ana, labels=shop.outcomes(hint=shop.hint), model=shop.scores(4), comparator=shop.scores(1))
+    ana.send(labels__column_mapping__labels=["outcome"], labels__column_mapping__features=["hint"])
+    ana.wait()
+    terms = ana.form(f"{ana.address}/terms")
+    assert (terms["kind_auc"], "kind_rmse" in terms) == ("superiority", False)
+    ana.send(check="")
+    ana.send(f"bakeoffs/columns?like={ana.record_id}", labels__column_mapping__features=[])
+    assert "The files are ready" in ana.wait()
+    ana.send(f"{ana.address}/terms")
+    assert "Proven better" in ana.wait()
+
+
+def test_one_moment_overrides_the_proposed_times(ana, shop):
+    drop(
+        ana,
+        labels=shop.outcomes(),
+        model=shop.scores(3),
+        comparator=shop.scores(1).drop("scored_at"),
+    )
+    ana.send(ignore_times="on")
+    assert "The files are ready" in ana.wait()
 
 
 def test_one_time_for_a_file_comes_back_as_it_was_given(ana, shop):

@@ -87,6 +87,26 @@ def test_a_table_becomes_a_label_a_protocol_and_a_listed_dataset(ana, api, shop)
     assert api.get(f"datasets/{ana.record_id}")["split"]["train"] == 0.7
 
 
+def test_a_condition_is_text_unless_it_orders_and_a_source_can_be_made_again(ana, api):
+    events = orders(0).with_columns(version=pl.Series(["1.1", "1.10"] * 200))
+    ana.send("sources/new", file=file(events))
+    form, where = ana.address, {"0": ("version", "=", "1.10"), "1": ("amount", ">", "-999.5")}
+    ana.send(
+        entity_type="customer",
+        **{
+            f"options__where__{row}__{name}": value
+            for row, values in where.items()
+            for name, value in zip(("column", "comparison", "value"), values, strict=True)
+        },
+    )
+    assert "Synced 400 200" in ana.wait()
+    first = api.get(f"sources/{ana.record_id}")
+    assert ana.client.get(form).url == ana.address
+    ana.send(f"sources/new?like={ana.record_id}", file=file(events))
+    ana.send()
+    assert api.get(f"sources/{ana.record_id}")["options"] == first["options"]
+
+
 def test_a_label_of_classes_and_a_model_with_a_score_for_each(ana, api):
     source_id = api.events(csv(orders(0)))
     ana.send(

@@ -89,6 +89,18 @@ def test_the_answer_admits_a_loss_and_a_doubt(api, shop, ana):
     )
 
 
+def test_a_gain_never_stands_alone_above_a_lost_verdict(api, shop, ana):
+    body = shop.prepare(api, shop.scores(0.2), model=shop.scores(3), margins={"auc": 0.9})
+    assert "<h1>Not better, although in a list of 40" in page_of(ana, api.evaluate(**body)).text
+
+
+def test_a_list_that_holds_everyone_is_explained(api, shop, ana):
+    body = shop.prepare(
+        api, shop.scores(1), model=shop.scores(3), banding_policy={"list_size": 2000}
+    )
+    assert "list of 2,000 holds every tested entity" in words(page_of(ana, api.evaluate(**body)))
+
+
 def test_there_is_no_plain_answer_while_a_comparator_cannot_be_judged(api, shop, ana):
     backwards = shop.scores(-2)
     evaluation = api.evaluate(**shop.prepare(api, shop.scores(1), backwards, model=shop.scores(4)))

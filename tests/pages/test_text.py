@@ -70,7 +70,7 @@ def test_markup_stays_text_on_every_page(connect, shop):
     api.create("deliveries", {"model_id": model_id, "protocol_id": protocol_id, "as_of": MARCH})
     ana.send("keys/new", name=MARKUP)
     ana.send("bakeoffs/new", labels=file(table, MARKUP), comparator=file(shop.scores(1), MARKUP))
-    ana.send()
+    ana.send(labels__column_mapping__labels="outcome")
     ana.wait()
 
     pages = crawl(ana) | {"search": ana.open(f"models?q={MARKUP}").text}

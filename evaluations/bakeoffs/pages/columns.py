@@ -8,74 +8,70 @@ from django import forms
 
 from comparators.pages.registering import score_columns, score_options
 from evaluations.bakeoffs.models import Bakeoff
+from evaluations.bakeoffs.pages.files import OF_SOURCES, TITLES, Step, files_in
 from evaluations.bakeoffs.serializers import NewBakeoff
 from evaluations.bakeoffs.services import start_bakeoff
 from foundation.datasets.pages.builds import REPEATS
 from foundation.datasets.pages.labels import TASKS, finish_window, outcome_options, window_section
 from foundation.datasets.pages.mapping import Sample, entity_type_field, time_options
-from foundation.datasets.pages.sources import MOST_FILES, conditions, event_columns, type_conditions
+from foundation.datasets.pages.sources import (
+    conditions,
+    event_columns,
+    spell_conditions,
+    type_conditions,
+)
 from foundation.errors import InvalidArgument
 from foundation.pages import fields
-from foundation.pages.forms import FormPage, Section, flattened
-from foundation.uploads.pages import Files, store_file
-from protocols.consistency import MOST_COMPARATORS
+from foundation.pages.forms import Section, flattened
+from foundation.uploads.models import Upload
 
 if TYPE_CHECKING:
     from evaluations.bakeoffs.pages.drafts import DraftFile
 
-TITLES = {
-    "labels": "Outcomes",
-    "events": "Events",
-    "model": "The model's scores",
-    "comparator": "Today's scores",
-    "test_ids": "Test ids",
-}
-_OF_SOURCES = ("labels", "events")
 # What this step decides. The rest of an earlier request is carried over.
 _DECIDED_HERE = {*TITLES, "comparators", "window", "slices", "entity_type", "test_from"}
+_TIMES = (".as_of", ".as_of_value", ".observed_at", ".observed_at_value")
 
 
-def drop_zone(part: str, label: str, about: str = "", *, most: int = 1) -> Files:
-    most = MOST_FILES if part == "events" else most
-    return Files(label, about, for_source=part in _OF_SOURCES, most=most)
-
-
-def store_files(page: FormPage, part: str, files: Sequence[Any]) -> list[str]:
-    return [store_file(page.actor, file, is_for_source=part in _OF_SOURCES).id for file in files]
-
-
-class Columns(FormPage):
-    """The query gives uploads by their parts or, as `like`, a bake-off to begin from."""
-
-    section = "bakeoffs"
-    template = "bakeoffs/step.html"
+class Columns(Step):
     title = "Confirm the columns"
     about = "Those that left no doubt are filled in."
     step = "Columns"
     button = "Check the files"
+    template = "bakeoffs/columns.html"
     shape = NewBakeoff
 
     @cached_property
-    def earlier(self) -> Bakeoff | None:
-        like = self.request.GET.get("like")
-        return self.actor.get(Bakeoff.objects.all(), like) if like else None
-
-    @cached_property
     def draft(self) -> dict[str, Any]:
-        if self.earlier:
-            return dict(self.earlier.request)
-        query = self.request.GET
-        request: dict[str, Any] = {
-            part: {"upload_id": query[part]}
-            for part in ("labels", "model", "test_ids")
-            if part in query
-        }
-        if events := query.getlist("events")[:MOST_FILES]:
-            request["events"] = {"upload_ids": events}
-        if not set(_OF_SOURCES) & set(request):
+        """The earlier request, if any, with these uploads in it."""
+        if not any(self.uploads[part] for part in OF_SOURCES):
             raise InvalidArgument("no_files", "Start a bake-off by dropping its files.")
-        comparators = query.getlist("comparator")[:MOST_COMPARATORS]
-        return request | {"comparators": [{"upload_id": each} for each in comparators]}
+        earlier = self.earlier.request if self.earlier else {}
+        request = {name: each for name, each in earlier.items() if name not in TITLES}
+        for part in ("labels", "model", "test_ids"):
+            for upload in self.uploads[part]:
+                request[part] = self._as_before(earlier.get(part, {}), upload)
+        if events := [upload.id for upload in self.uploads["events"]]:
+            request["events"] = earlier.get("events", {}) | {"upload_ids": events}
+        before = {self._name_of(each): each for each in files_in(earlier, "comparator")}
+        return request | {
+            "comparators": [
+                self._as_before(before.get(each.id) or before.get(each.file_name, {}), each)
+                for each in self.uploads["comparator"]
+            ]
+        }
+
+    def _name_of(self, file: dict[str, Any]) -> str:
+        """Its id if it is still among the files, or else the name that its successor would have."""
+        upload = self.actor.get(Upload.objects.all(), file["upload_id"])
+        return (
+            upload.id if any(upload in each for each in self.uploads.values()) else upload.file_name
+        )
+
+    def _as_before(self, file: dict[str, Any], upload: Upload) -> dict[str, Any]:
+        """Columns and options hold for a corrected file, but not for another file altogether."""
+        is_alike = file and self._name_of(file) in (upload.id, upload.file_name)
+        return (file if is_alike else {}) | {"upload_id": upload.id}
 
     @cached_property
     def files(self) -> list["DraftFile"]:
@@ -88,7 +84,9 @@ class Columns(FormPage):
         return {"faults": [each for each in self._faults() if each.get("file") not in names]}
 
     def _faults(self) -> list[dict[str, Any]]:
-        return faults_of(self.earlier) if self.earlier else []
+        """Those of the earlier check, unless its files have been changed since."""
+        is_unchanged = not set(TITLES) & set(self.request.GET)
+        return faults_of(self.earlier) if self.earlier and is_unchanged else []
 
     def sections(self) -> Sequence[Section]:
         whole = Section(
@@ -107,11 +105,7 @@ class Columns(FormPage):
         part, sample, prefix = draft.file.part, draft.sample, f"{draft.path}."
         faults = [each for each in self._faults() if each.get("file") == draft.file.name]
         shown, folded = ({}, {}) if sample.fault else _fields_of(part, sample, prefix)
-        for field in shown.values():
-            field.required = False  # A file that takes its place may have other columns.
-        another = {f"{prefix}replacement": drop_zone(part, "Replace this file")}
-        (shown if faults or sample.fault else folded).update(another)
-        facts = {"sample": sample, "faults": faults, "others": len(draft.file.uploads) - 1}
+        facts = {"sample": sample, "faults": faults, "others": draft.file.uploads[1:]}
         yield Section(TITLES[part], shown, "", folded, "bakeoffs/file.html", facts)
         if part == "events":
             if not sample.fault:
@@ -130,29 +124,37 @@ class Columns(FormPage):
             for label, columns in values.get("model.column_mapping.scores", {}).items()
             for name, column in (columns if isinstance(columns, dict) else {"": columns}).items()
         }
-        for name, value in values.items():
-            if ".where." in name and isinstance(value, list):
-                values[name] = ", ".join(map(str, value))
+        values = spell_conditions(values)
         classes = values.get("window.classes", ())
         return values | {"window.classes": {each["class"]: each.get("min", 0) for each in classes}}
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
+        if values["ignore_times"]:
+            values = {name: each for name, each in values.items() if not name.endswith(_TIMES)}
         for each in self.files:
-            part = each.file.part
-            replaced = store_files(self, part, values.pop(f"{each.path}.replacement"))
-            ids = replaced or [upload.id for upload in each.file.uploads]
-            if part == "events":
-                values["events.upload_ids"] = ids
-            else:
-                values[f"{each.path}.upload_id"] = ids[0]
+            ids = [upload.id for upload in each.file.uploads]
+            is_events = each.file.part == "events"
+            values[f"{each.path}.upload_id{'s' * is_events}"] = ids if is_events else ids[0]
         body = super().body(values)
-        type_conditions(body.get("events", {}).get("options", {}))
+        if events := body.get("events"):
+            type_conditions(events.get("options", {}))
+            # None ticked means none, where the API would take silence for all.
+            events.setdefault("column_mapping", {}).setdefault("values", [])
         if "window" in body:
             finish_window(body["window"])
-        return {name: each for name, each in self.draft.items() if name not in _DECIDED_HERE} | body
+        carried = {name: each for name, each in self.draft.items() if name not in _DECIDED_HERE}
+        if not can_learn(body := carried | body):
+            body.pop("reference_checks", None)
+        return body
 
     def submit(self, **body: Any) -> Bakeoff:
         return start_bakeoff(self.actor, is_check=True, **body)
+
+
+def can_learn(request: dict[str, Any]) -> bool:
+    """Whether reference checks would have anything to go on."""
+    features = request.get("labels", {}).get("column_mapping", {}).get("features")
+    return bool(features or request.get("events") or request.get("event_source_ids"))
 
 
 def faults_of(bakeoff: Bakeoff) -> list[dict[str, Any]]:
@@ -191,14 +193,14 @@ def _fields_of(part: str, sample: Sample, prefix: str) -> tuple[Fields, Fields]:
             "In place of Score, a line each: `label = column`, or `label: class = column`.",
             read=_scores_by_label,
         )
-    return score_columns(sample, prefix) | {
+    return score_columns(sample, prefix, needs_score=part != "model") | {
         f"{prefix}name": fields.text("Name in the report")
     }, options
 
 
 def _outcome_columns(sample: Sample, prefix: str) -> Fields:
     return {
-        f"{prefix}column_mapping.labels": fields.some_of("Outcomes", sample.names),
+        f"{prefix}column_mapping.labels": fields.some_of("Outcomes", sample.names, required=True),
         f"{prefix}column_mapping.observed_at": sample.column(
             "Predicted for", "The moment of the prediction, not of the outcome."
         ),

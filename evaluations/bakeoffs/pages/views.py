@@ -5,20 +5,18 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
-from django.urls import reverse
 
 from evaluations.bakeoffs.models import Bakeoff
-from evaluations.bakeoffs.pages.columns import TITLES, Columns, drop_zone, faults_of, store_files
+from evaluations.bakeoffs.pages.columns import Columns, can_learn, faults_of
+from evaluations.bakeoffs.pages.files import DropFiles
 from evaluations.bakeoffs.serializers import NewBakeoff
 from evaluations.bakeoffs.services import start_bakeoff
-from foundation.errors import InvalidArgument
 from foundation.pages import fields
 from foundation.pages.base import RecordPage
 from foundation.pages.forms import FormPage, Section
 from foundation.pages.lists import Filter, ListPage
 from foundation.pages.routes import of_record, record_url, scoped
 from metrics_core.registry import TASKS, primary_metric
-from protocols.consistency import MOST_COMPARATORS
 from protocols.criteria import CHECKS
 from protocols.pages import terms
 
@@ -39,40 +37,6 @@ class BakeoffList(ListPage):
 
     def holding(self, word: str) -> Q:
         return super().holding(word) | Q(request__name__icontains=word)
-
-
-class DropFiles(FormPage):
-    section = "bakeoffs"
-    template = "bakeoffs/step.html"
-    title = "Start a bake-off"
-    about = "Drop CSV or Parquet files as you exported them. They are matched by entity id."
-    step = "Files"
-    button = "Upload and preview"
-
-    def sections(self) -> Sequence[Section]:
-        def zone(part: str, about: str, most: int = 1) -> dict[str, Any]:
-            return {part: drop_zone(part, TITLES[part], about, most=most)}
-
-        return [
-            Section(
-                "What happened",
-                zone("labels", "A row for each entity, with its outcome.")
-                | zone("events", "Such as orders. Outcomes can be derived from them."),
-                "Give outcomes, events, or both. With events, simple reference models compete too.",
-                zone("test_ids", "Your own hold-out. Without it, Tessera chooses whom to test."),
-            ),
-            Section(
-                "What was predicted",
-                zone("model", "Without them, you get the bar that a model must clear.")
-                | zone("comparator", f"Up to {MOST_COMPARATORS} files.", MOST_COMPARATORS),
-            ),
-        ]
-
-    def submit(self, **files: Any) -> Any:
-        if not (files.get("labels") or files.get("events")):
-            raise InvalidArgument("no_outcomes", "Drop outcomes or events.", field="labels")
-        ids = {part: store_files(self, part, dropped) for part, dropped in files.items()}
-        return redirect(reverse("bakeoffs-columns", args=[self.actor.environment], query=ids))
 
 
 class BakeoffPage(RecordPage):
@@ -129,19 +93,16 @@ class Terms(FormPage):
         found = (each["facts"].get("task") for each in self.record.findings or ())
         return list(dict.fromkeys(filter(None, found)))
 
-    @property
-    def can_learn(self) -> bool:
-        request = self.record.request
-        features = request.get("labels", {}).get("column_mapping", {}).get("features")
-        return bool(features or request.get("events") or request.get("event_source_ids"))
-
     def sections(self) -> Sequence[Section]:
         request = self.record.request
         named = {"name": fields.text("Name")}
-        if self.can_learn:
+        if can_learn(self.record.request):
             about = "Simple models that the model must also hold up against."
             named["reference_checks"] = fields.some_of("Reference checks", CHECKS, about)
-        labels = request.get("labels", {}).get("column_mapping", {}).get("labels", ())
+        # A rule's label stays a choice when its column has gone, or it would turn into all labels.
+        ruled = filter(None, (rule.get("label") for rule in request.get("rules", ())))
+        columns = request.get("labels", {}).get("column_mapping", {}).get("labels", ())
+        labels = list(dict.fromkeys([*columns, *ruled]))
         arms = [
             *filter(None, (each.get("name") for each in request.get("comparators", ()))),
             *CHECKS,
@@ -161,7 +122,11 @@ class Terms(FormPage):
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         kept = {name: each for name, each in self.record.request.items() if name not in _TERMS}
         # None chosen means none, where the API would take silence for all.
-        checks = {"reference_checks": values["reference_checks"]} if self.can_learn else {}
+        checks = (
+            {"reference_checks": values["reference_checks"]}
+            if can_learn(self.record.request)
+            else {}
+        )
         return kept | terms.terms_body(values) | checks
 
     def submit(self, **body: Any) -> Any:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from django import forms
 
-from foundation.entities.models import Deletion
+from foundation.entities.models import Tombstone
+from foundation.entities.secrecy import tombstone_digests
 from foundation.errors import InvalidArgument
 from foundation.pages import fields
 from foundation.pages.forms import FirstStep, FormPage, Section
@@ -28,7 +29,7 @@ SHOWN_COLUMNS = 30
 class Sample:
     upload: Upload
     columns: list["Column"] = field(default_factory=list)
-    rows: list[tuple[str, ...]] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
     fault: str = ""
 
     @property
@@ -74,12 +75,15 @@ def sample_of(upload: Upload) -> Sample:
         columns = preview(data, **how)
     except UnusableFile as error:
         return Sample(upload, fault=error.message)
-    # A file that a deletion has not been through may still hold whoever was deleted.
-    deletions = Deletion.objects.filter(environment_id=upload.environment_id)
-    if deletions.filter(created_at__gte=upload.created_at).exists():
-        return Sample(upload, columns)
-    names = [column.name for column in columns[:SHOWN_COLUMNS]]
-    return Sample(upload, columns, first_rows(data, columns=names, count=SHOWN_ROWS, **how))
+    rows = first_rows(data, columns=[each.name for each in columns], count=SHOWN_ROWS, **how)
+    shown = [row for row in rows if not _any_deleted(upload.environment_id, row.possible_ids)]
+    return Sample(upload, columns, [row.cells[:SHOWN_COLUMNS] for row in shown])
+
+
+def _any_deleted(environment_id: str, ids: set[str]) -> bool:
+    """Nobody has yet said which column holds ids, or of what type, so any may."""
+    digests = tombstone_digests(environment_id, ids)
+    return Tombstone.objects.filter(environment_id=environment_id, digest__in=digests).exists()
 
 
 def time_options(prefix: str = "") -> dict[str, forms.Field]:

@@ -1,5 +1,5 @@
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
@@ -7,6 +7,8 @@ from typing import Any
 from django import forms
 from django.db import transaction
 from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
 
 from foundation.datasets import services
 from foundation.datasets.models import Source
@@ -69,13 +71,16 @@ def type_conditions(options: dict[str, Any]) -> None:
     for condition in options.get("where", ()):
         comparison, text = condition.get("comparison", "="), condition.get("value")
         if text and comparison.endswith("in"):
-            condition["value"] = [_typed(each.strip()) for each in text.split(",")]
-        elif text:
-            condition["value"] = _typed(text)
+            condition["value"] = [each.strip() for each in text.split(",")]
+        elif text and comparison[0] in "<>":
+            with suppress(ValueError):  # The serializer says that it must be a number.
+                condition["value"] = float(text)
 
 
-def _typed(text: str) -> str | float:
-    return float(text) if re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", text) else text
+def spell_conditions(values: dict[str, Any]) -> dict[str, Any]:
+    """The reverse, for a form's first values."""
+    lists = {n: each for n, each in values.items() if ".where." in n and isinstance(each, list)}
+    return values | {name: ", ".join(map(str, each)) for name, each in lists.items()}
 
 
 class SourceList(ListPage):
@@ -119,10 +124,17 @@ class AddSource(DropPage):
 
 
 class DescribeSource(MappingPage):
+    """`?like=` names a source whose columns and options to start from."""
+
     section = "sources"
     title = "Add a source"
     button = "Add the source"
     shape = NewSource
+
+    def get(self, request: HttpRequest) -> HttpResponseBase:
+        if self.record.source_id:  # The way back from the source that it became.
+            return redirect(record_url(self.record.source_id))
+        return super().get(request)
 
     def sections(self) -> Sequence[Section]:
         basics = {
@@ -142,6 +154,10 @@ class DescribeSource(MappingPage):
         ]
 
     def initial(self) -> dict[str, Any]:
+        if like := self.request.GET.get("like"):
+            earlier = self.actor.get(Source.objects.all(), like)
+            kept = ("name", "kind", "entity_type", "column_mapping", "options")
+            return spell_conditions(flattened({name: getattr(earlier, name) for name in kept}))
         proposed = self.sample.proposals("entity_id", "occurred_at")
         kind = Source.Kind.EVENTS if "occurred_at" in proposed else ""
         name = PurePath(self.record.file_name).stem
