@@ -67,7 +67,9 @@ def population_with_gain(scenario: Scenario, gain: float, seed: int) -> Populati
         population = scenario.world(np.random.default_rng(seed), skill)
         found = true_gain(scenario, population)
         low, high = (skill, high) if found < gain else (low, skill)
-    if abs(found - gain) > 0.02 * abs(scenario.real_gain):
+    # One large amount crossing a cut makes the gain jump. Only the boundary must be hit closely.
+    slack = 0.02 if gain == scenario.gain(0.0) else 0.1
+    if abs(found - gain) > slack * abs(scenario.real_gain):
         raise ValueError(f"{scenario.name}: no skill gives a gain of {gain}, only {found}.")
     return population
 

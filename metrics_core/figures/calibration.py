@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from metrics_core.arrays import Floats, divide
+from metrics_core.arrays import divide
 from metrics_core.figures.results import Bin, Calibration
 from metrics_core.intervals import Spread
-from metrics_core.kernels import run_totals
-from metrics_core.resampling import Block, Resampler
+from metrics_core.resampling import Resampler
 from metrics_core.scopes import View
 
 BINS = 10
@@ -26,12 +25,14 @@ class Bins:
         tenths = -(-np.arange(1, BINS + 1) * len(ranking) // BINS)
         tie_ends = np.flatnonzero(ranking.ends_tie) + 1
         self._ends = np.unique(tie_ends[np.searchsorted(tie_ends, tenths)])
-
-    def tally(self, block: Block) -> Floats:
-        return run_totals(block.weights, self._ranking.entity, self._ranking.finds, self._ends)
+        # Counted in the targets' own order, which reads the weights faster than rank order does.
+        lowest, scope = ranking.scores[self._ends - 1], view.scope
+        number = np.searchsorted(-lowest, -view.scores.values)
+        self.tally = scope.counts_of(scope.covered, 2 * number + scope.positive, 2 * len(lowest))
 
     def calibration(self, resampler: Resampler) -> Calibration:
-        targets, positives = resampler.totals(self.tally)
+        counts = resampler.totals(self.tally)
+        targets, positives = counts[::2] + counts[1::2], counts[1::2]
         sizes, rates = targets[:, 0], divide(positives, targets, otherwise=np.nan)
         predicted = np.add.reduceat(self._ranking.scores, [0, *self._ends[:-1]]) / sizes
         bins = [

@@ -25,7 +25,8 @@ from tessera_site.demo.outcomes import HORIZON_DAYS, SLICE_COLUMNS, outcomes
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
     "Data: Fader and Hardie (2001), as shipped in the lifetimes package. The value of a buyer "
-    "reached ($10) and the cost of a contact ($3) are made up."
+    "reached ($10) and the cost of a contact ($3) are made up.\n"
+    "The site also gets a backtest over three quarters, and the scores as rankings of spend."
 )
 USERNAME = "tessera-demo"
 

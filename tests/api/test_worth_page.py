@@ -12,7 +12,8 @@ from evaluations.pages.worth import sections
 from evaluations.report.schema import BaselineReport, ModelReport
 from tessera_site.cli.printing import print_verdict
 from tests.api.test_worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
-from tests.shop import Shop
+from tests.client import HALF
+from tests.shop import Shop, csv, valid_report
 
 
 @pytest.fixture
@@ -81,3 +82,16 @@ def test_a_report_from_before_these_figures_has_no_sections(api, shop):
     report = report_of(api, shop, shop.scores(1), shop.scores(1))
     del report["worth"], report["verdict"]["criteria"][0]["power"]
     assert not page(report).strip()
+
+
+@pytest.mark.parametrize(("metric", "n_curves"), [("macro_f1", 0), ("lift@10pct", 2)])
+def test_classes_have_figures_when_a_list_is_judged(api, shop, metric, n_curves):
+    tiers = np.where(shop.outcome, "gold", "plain")
+    label = api.label_of(
+        csv(shop.outcomes(outcome=tiers, hint=shop.hint)), task="multiclass", features=["hint"]
+    )
+    protocol = api.protocol([label], [], metrics=[metric], reference_checks=["linear"])
+    dataset = api.build([label], split=HALF)["dataset_id"]
+    html = page(valid_report(api, api.evaluate(protocol_id=protocol, dataset_id=dataset)))
+    assert html.count("<h3>Share of all positives found") == n_curves
+    assert ("when a list metric is a criterion" in html) == (not n_curves)
