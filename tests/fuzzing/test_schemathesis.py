@@ -12,9 +12,12 @@ EXAMPLES = os.environ.get("FUZZ_EXAMPLES", "15")
 SEED = os.environ.get("FUZZ_SEED", "1")
 # A request can fit the schema and still be refused, for an id that names nothing, say.
 NOT_PROMISED = "positive_data_acceptance"
+# Its own list of refusals lacks 413, which a body past the size limit gets.
+CONFIG = "checks.negative_data_rejection.expected-statuses = [400, 401, 403, 404, 405, 413, 415]"
 
 
 def test_no_500_and_no_departure_from_the_schema(installation, tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
     log = tmp_path / "server.log"
     with log.open("w") as stderr, installation.api(stderr=stderr) as (_, api):
         plant(api)
