@@ -48,7 +48,7 @@ CASES = (
     Case(Scenario("Erratic", _ERRATIC, 500, "auc", 0.35), 20),
     Case(Scenario("Ten targets per entity", partial(worlds.repeated, skew=0), 100, "auc", 0.2), 10),
     Case(Scenario("Lists of 50", _ORDINARY, 500, "lift@10pct", 1.6), 20),
-    Case(Scenario("Overconfident", worlds.overconfident, 300, "log_loss", 0.4), 20),
+    Case(Scenario("Overconfident", worlds.overconfident, 300, "log_loss", 0.3), 20),
     Case(Scenario("Heavy tail", _SPEND, 500, "mae", 2.5), 20),
     Case(Scenario("Heavy tail", _WHALES, 1000, "value_capture@10pct", 0.15), 10),
 )
