@@ -1,5 +1,6 @@
 from csp.decorators import csp_update
 from django.urls import include, path, re_path
+from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from comparators.api import Comparators
@@ -46,6 +47,7 @@ urlpatterns = [
     *suites.pages,
     *backtests.pages,
     *operations.routes,
+    path("admin", RedirectView.as_view(url="/admin/")),
     path("admin/", include("tessera_site.console.urls")),
     path("docs", swagger_ui, name="api-docs"),
     path("v1/", include(api)),

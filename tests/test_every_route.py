@@ -59,6 +59,7 @@ API = {
 # What someone with no key and no session gets from the rest.
 OTHERS = {
     ("get", "", "/"): 302,
+    ("get", "admin", "/admin"): 302,
     ("get", "password", "/password"): 302,
     ("get", "sign-in", "/sign-in"): 200,
     ("get", "sign-in/{user_id}/{token}", "/sign-in/1/guess"): 403,

@@ -32,7 +32,7 @@ def first_rows(
         def read(rule: Callable[[str], pl.Series]) -> list[tuple[str, ...]]:
             return list(zip(*(_text(rule, each, part.row_count) for each in columns), strict=True))
 
-        for cells, ids in zip(read(part.classes), read(part.entity_ids), strict=True):
+        for cells, ids in zip(read(part.text), read(part.entity_ids), strict=True):
             rows.append(FirstRow([storable(cell[:_LONGEST_CELL]) for cell in cells], set(ids)))
         raise _Enough
 

@@ -83,6 +83,10 @@ class Table:
         positive = None if positive_value is None else comparable_words([positive_value]).item()
         return self._accept(column, read_binary_outcomes(cells, positive=positive))
 
+    def text(self, column: str) -> pl.Series:
+        """The cells as they are written, for a person to look at."""
+        return as_text(self._decoded(column))
+
     def classes(self, column: str) -> pl.Series:
         return self._accept(column, read_classes(self._plain(column)))
 

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tessera_site.cli.local import EXIT_INTERNAL_ERROR, BadInput, exit_codes, start_locally
+from tessera_site.cli.local import (
+    EXIT_INTERNAL_ERROR,
+    OUR_FAULTS,
+    BadInput,
+    exit_codes,
+    start_locally,
+)
 
 if TYPE_CHECKING:
     from evaluations.report.schema import ComparatorBlock, Criterion
-    from tessera_site.client.reports import Reports
+    from tessera_site.client.base import BaseClient
 
 EXIT_CODES = {"pass": 0, "bar_only": 0, "fail": 1, "inconclusive": 3}
 VERIFY_EXIT_CODES = {"verified": 0, "mismatch": 1, "engine_changed": 3, "changed_by_erasure": 4}
-# Failures that are not the input's fault.
-_OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
 _COUNT = click.IntRange(min=1)
 
 _BAKEOFF_OPTIONS = (
@@ -84,7 +88,7 @@ html_option = click.option(
 )
 
 
-def write_html(client: "Reports", record_id: str, path: Path) -> None:
+def write_html(client: "BaseClient", record_id: str, path: Path) -> None:
     page = client.export(record_id, "html")
     try:
         path.write_bytes(page)
@@ -155,7 +159,7 @@ def exit_code_of(
     if failed := [block for block in comparators if block.status == "failed"]:
         for block in failed:
             printing.print_failure(msgspec.to_builtins(block) | {"details": {"file": block.name}})
-        return EXIT_INTERNAL_ERROR if failed[0].reason in _OUR_FAULTS else BadInput.exit_code
+        return EXIT_INTERNAL_ERROR if failed[0].reason in OUR_FAULTS else BadInput.exit_code
     is_measured = any(each.arm_value is not None for each in criteria)
     return EXIT_CODES[overall if is_measured else "inconclusive"]
 
@@ -174,22 +178,21 @@ def verify(report_id: str) -> None:
 
 
 @contextmanager
-def connected(doing: str) -> Iterator["Reports"]:
+def connected(doing: str) -> Iterator["BaseClient"]:
     from tessera_site.cli import printing
-    from tessera_site.client import JobFailed, Unreachable
-    from tessera_site.client.reports import ReportClient
+    from tessera_site.client import Client, JobFailed, Unreachable
 
     try:
         with ExitStack() as stack:
             show_progress = stack.enter_context(printing.progress_bar(doing))
-            client: Reports
+            client: BaseClient
             if os.environ.get("TESSERA_URL"):
-                client = stack.enter_context(ReportClient())
+                client = stack.enter_context(Client())
             else:
                 start_locally()
-                from tessera_site.cli.local_reports import LocalReportClient
+                from tessera_site.cli.local_client import LocalClient
 
-                client = LocalReportClient()
+                client = LocalClient()
                 stack.enter_context(client)
             client.on_progress = show_progress
             yield client
@@ -198,4 +201,4 @@ def connected(doing: str) -> Iterator["Reports"]:
     except JobFailed as failure:
         printing.print_choices(printing.choices_of(failure.record))
         printing.print_failure(failure.record)
-        sys.exit(EXIT_INTERNAL_ERROR if failure.reason in _OUR_FAULTS else BadInput.exit_code)
+        sys.exit(EXIT_INTERNAL_ERROR if failure.reason in OUR_FAULTS else BadInput.exit_code)

@@ -7,6 +7,9 @@ from django.db import connection
 from rest_framework.exceptions import ValidationError
 
 from evaluations.api import Evaluations
+from evaluations.backtests.models import Backtest
+from evaluations.backtests.serializers import BacktestDetail, NewBacktest
+from evaluations.backtests.services import request_backtest
 from evaluations.bakeoffs.serializers import BakeoffSerializer, NewBakeoff
 from evaluations.bakeoffs.services import start_bakeoff
 from evaluations.models import Evaluation
@@ -16,33 +19,51 @@ from foundation.errors import NotFound, refusal_from
 from foundation.jobs.models import Job, JobSubject
 from foundation.jobs.runner import finish
 from foundation.web.envelope import handle_exception
+from foundation.web.serializers import Shape
 from foundation.web.viewsets import validated
 from tessera_site.cli.local import operator
 from tessera_site.cli.local_suites import LocalSuites
-from tessera_site.client.base import BaseClient, Json
+from tessera_site.client.base import BaseClient, Format
+from tessera_site.client.failures import Json
 
 
 class LocalClient(LocalSuites, BaseClient):
     def evaluation(self, report_id: str) -> Json:
+        self._enter_project_of(report_id)
         evaluation = self._actor.get(Evaluation.objects.all(), report_id)
         Evaluations().annotate([evaluation])
         return ProofEvaluationDetail(evaluation).data
 
     def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json:
-        try:
-            fields = validated(NewBakeoff, body)
-        except ValidationError as error:
-            raise refusal_from(handle_exception(error, {}).data["error"]) from None
+        fields = _validated(NewBakeoff, body)
         return BakeoffSerializer(
             self._finished(start_bakeoff(self._actor, is_check=is_check, **fields))
         ).data
 
     def _run_verification(self, report_id: str) -> Json:
-        evaluation = Evaluation.objects.filter(id=report_id).first()
+        self._enter_project_of(report_id)
+        verification = request_verification(self._actor, report_id)
+        return VerificationSerializer(self._finished(verification)).data
+
+    def _run_backtest(self, body: Json) -> Json:
+        backtest = request_backtest(self._actor, **_validated(NewBacktest, body))
+        return BacktestDetail(self._finished(backtest)).data
+
+    def export(self, record_id: str, format: Format) -> bytes:
+        # These load the templates' machinery, which most commands never need.
+        from evaluations.backtests.exports import EXPORTS as BACKTEST_EXPORTS
+        from evaluations.pages.exports import EXPORTS
+
+        if record_id.startswith(Backtest.id_prefix):
+            return BACKTEST_EXPORTS[format].of(self._actor.get(Backtest.objects.all(), record_id))
+        return EXPORTS[format].of(self._actor.get(Evaluation.objects.all(), record_id))
+
+    def _enter_project_of(self, report_id: str) -> None:
+        """Whoever has the data folder has every project, so a report's id is enough."""
+        evaluation = Evaluation.objects.filter(id=report_id).only("environment").first()
         if evaluation is None:
             raise NotFound("evaluation_not_found", f"This data folder has no report {report_id}.")
-        actor = operator(evaluation.environment.project, evaluation.environment.name)
-        return VerificationSerializer(self._finished(request_verification(actor, report_id))).data
+        self._actor = operator(evaluation.environment.project, evaluation.environment.name)
 
     def _finished(self, subject: JobSubject) -> Any:
         done = threading.Event()
@@ -61,3 +82,10 @@ class LocalClient(LocalSuites, BaseClient):
             done.set()
             watcher.join()
         return subject
+
+
+def _validated(shape: type[Shape], body: Json) -> Json:
+    try:
+        return validated(shape, body)
+    except ValidationError as error:
+        raise refusal_from(handle_exception(error, {}).data["error"]) from None

@@ -1,4 +1,4 @@
-"""Bake-offs and verifications, whether a server runs them or this process does."""
+"""Bake-offs, backtests and reports, whether a server runs them or this process does."""
 
 import re
 from abc import abstractmethod
@@ -12,13 +12,14 @@ import msgspec
 
 from evaluations.report.schema import REPORT_TYPES, Report
 from foundation.errors import InvalidArgument
-from tessera_site.client.failures import JobFailed as JobFailed
-from tessera_site.client.failures import Json as Json
-from tessera_site.client.failures import succeeded
+from tessera_site.client.failures import Json, succeeded
 from tessera_site.client.files import File, Table
 from tessera_site.client.suites import SuiteClient
 
 Given = Table | File
+Format = Literal["html", "json", "csv"]
+
+_INPUTS = ("protocol_id", "dataset_id", "model_id", "comparator_ids", "slots", "seed")
 
 
 class Choice(msgspec.Struct):
@@ -87,6 +88,10 @@ class Bakeoff(TypedDict, total=False):
     banding_policy: Json
     min_coverage: float
     reference_checks: Sequence[str]
+    rules: Sequence[Json]
+    slices: Sequence[str]
+    value_model: Json
+    comparator_slots: Sequence[str]
     seed: int
 
 
@@ -110,6 +115,27 @@ class BaseClient(SuiteClient):
                 "invalid_value", "A report's id is `rpt_` and 26 letters and digits."
             )
         return msgspec.convert(succeeded(self._run_verification(report_id)), Verification)
+
+    def backtest(self, report_id: str, *, origins: Sequence[str | datetime] = ()) -> Json:
+        """Grades that evaluation's inputs period by period, and returns what the API does."""
+        evaluation = self.evaluation(report_id)
+        if "protocol_id" not in evaluation:
+            raise InvalidArgument(
+                "protocol_required", "That evaluation has no protocol, and a backtest needs one."
+            )
+        body = {name: evaluation[name] for name in _INPUTS if name in evaluation}
+        if origins:
+            body["origins"] = [
+                each if isinstance(each, str) else each.isoformat() for each in origins
+            ]
+        return succeeded(self._run_backtest(body))
+
+    @abstractmethod
+    def export(self, record_id: str, format: Format) -> bytes:
+        """An evaluation's or a backtest's report."""
+
+    @abstractmethod
+    def _run_backtest(self, body: Json) -> Json: ...
 
     @abstractmethod
     def evaluation(self, report_id: str) -> Json: ...

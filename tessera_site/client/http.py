@@ -1,15 +1,18 @@
 import os
 import time
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import msgspec
 
 from foundation.errors import InvalidArgument, NotFound, refusal_from
 from suites.results import Compared
-from tessera_site.client.base import BaseClient
+from tessera_site.client.base import BaseClient, Format
 from tessera_site.client.failures import Json, Unreachable, succeeded
 from tessera_site.client.files import Table, opened
+
+if TYPE_CHECKING:
+    import httpx
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 
@@ -77,6 +80,14 @@ class Client(BaseClient):
     def evaluation(self, report_id: str) -> Json:
         return self.get(f"evaluations/{quote(report_id, safe='')}")
 
+    def export(self, record_id: str, format: Format) -> bytes:
+        collection = "backtests" if record_id.startswith("bkt_") else "evaluations"
+        path = f"{collection}/{quote(record_id, safe='')}/export"
+        return self._send("GET", path, params={"format": format}).content
+
+    def _run_backtest(self, body: Json) -> Json:
+        return self.wait(f"backtests/{self.post('backtests', body)['backtest_id']}")
+
     def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json:
         started = self.post("bakeoffs:check" if is_check else "bakeoffs", body)
         return self.wait(f"bakeoffs/{started['bakeoff_id']}")
@@ -105,17 +116,26 @@ class Client(BaseClient):
         return msgspec.convert(succeeded(self.wait(f"comparisons/{reference}")), Compared)
 
     def _request(self, method: str, path: str, **options: Any) -> Json:
+        return self._json(self._send(method, path, **options))
+
+    def _send(self, method: str, path: str, **options: Any) -> "httpx.Response":
         try:
             response = self._http.request(method, f"{self._url}/{path}", **options)
         except self._connection_errors as error:
             raise Unreachable(f"Cannot reach {self._url}: {error}") from None
+        if response.is_success:
+            return response
         try:
-            answer: Json = response.json()
-            refusal = None if response.is_success else refusal_from(answer["error"])
-        except (ValueError, LookupError, TypeError):
-            raise Unreachable(
-                f"{self._url} answered {response.status_code}, but not as Tessera does."
-            ) from None
-        if refusal:
-            raise refusal
-        return answer
+            refusal = refusal_from(self._json(response)["error"])
+        except (LookupError, TypeError):
+            raise self._stranger(response) from None
+        raise refusal
+
+    def _json(self, response: "httpx.Response") -> Json:
+        try:
+            return msgspec.json.decode(response.content, type=dict)
+        except msgspec.DecodeError:
+            raise self._stranger(response) from None
+
+    def _stranger(self, response: "httpx.Response") -> Unreachable:
+        return Unreachable(f"{self._url} answered {response.status_code}, but not as Tessera does.")

@@ -350,11 +350,11 @@ def test_an_id_that_no_file_can_hold_is_refused(api, path):
 def test_an_upload_that_nobody_uses_is_purged_when_it_expires(api, folder, time_machine):
     unused = api.upload(scores(PLANTED))
     delete(api)
-    relay.keep_up("worker")
+    relay.upkeep.send(None)
     api.run_jobs()
     assert len(files_holding(folder, PLANTED)) == 1
     time_machine.move_to(timezone.now() + timedelta(hours=25))
-    relay.keep_up("worker")
+    relay.upkeep.send(None)
     api.run_jobs()
     assert (files_holding(folder, PLANTED), api.get(f"uploads/{unused}")["status"]) == (
         [],
