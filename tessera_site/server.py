@@ -69,7 +69,10 @@ def answer_requests(listener: socket.socket, stop: Stop) -> None:
     gc.freeze()
 
     def turn() -> None:
+        connections = len(server.active_channels)
         wasyncore.loop(timeout=0.1, use_poll=True, map=sockets, count=1)
+        if len(server.active_channels) > connections and settings.TESSERA_WEB_PROCESSES > 1:
+            time.sleep(0.001)  # Or one process takes a whole burst of connections, and keeps them.
 
     with tallies.being_saved():
         while not stop.is_requested:

@@ -115,6 +115,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "tessera_site.operations.middleware.answer_probes",
     "tessera_site.operations.middleware.observe",
+    "tessera_site.operations.middleware.read_in_turn",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

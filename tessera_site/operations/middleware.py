@@ -3,6 +3,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from django.db import Error
@@ -15,6 +16,7 @@ from foundation.jobs.outages import outage_behind
 from foundation.web.envelope import error_response
 from foundation.web.logs import route_of
 from tessera_site.operations import limits, tallies
+from tessera_site.operations.turns import Turns
 from tessera_site.operations.urls import routes
 
 logger = logging.getLogger(__name__)
@@ -56,6 +58,17 @@ def observe(get_response: View) -> View:
             logger.info("Answered.", extra={"facts": facts | {"seconds": round(seconds, 4)}})
         response[REQUEST_ID] = request_id
         return response
+
+    return respond
+
+
+def read_in_turn(get_response: View) -> View:
+    turns = Turns()
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        is_read = request.method == "GET" and request.path_info.startswith("/v1/")
+        with turns.taken() if is_read else nullcontext():
+            return get_response(request)
 
     return respond
 
