@@ -14,6 +14,7 @@ from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LATENCY, Column
 
 _RESERVED = (CASE_ID, GROUP_ID, ERROR, EXCLUDED)
 _LONGEST_NAME = 200
+_NO_ERROR = ("false", "f", "no", "n", "0", "0.0", "{}", "[]")
 _TOTALS = ("total", "totals", "grand total", "subtotal", "average", "mean")
 
 
@@ -110,11 +111,8 @@ def _kind_of(values: pl.Series) -> Literal["rate", "score"]:
 
 
 def _has_error(table: Table, column: str) -> pl.Series:
-    """Any text is an error. In a column of true and false, only true is."""
-    flags = table.measurements(column)
-    if isinstance(flags, pl.Series):
-        return (flags != 0).fill_null(False)
-    return ~table.empty_cells(column) & ~table.cells_among(column, ["false", "0", "{}", "[]"])
+    """Cell by cell, and not as a verdict, which would take `failed` for false."""
+    return ~table.empty_cells(column) & ~table.cells_among(column, _NO_ERROR)
 
 
 def _is_excluded(table: Table, column: str) -> pl.Series:

@@ -130,3 +130,10 @@ def test_lines_read_alike_across_blocks(monkeypatch):
     assert refusal(b'{"case_id": 1}\n{"case_id": "' + b"x" * 100 + b'"}', "jsonl") == [
         (2, "invalid_json")
     ]
+
+
+@pytest.mark.parametrize("error", ["fail", "FAILED", "true", "504", "timeout"])
+@pytest.mark.parametrize("no_error", ["", "no", "False", "0.0"])
+def test_an_error_is_read_whatever_the_other_rows_hold(error, no_error):
+    run = cases(f"case_id,ok,error\na,1,{error}\nb,1,{no_error}\n".encode())
+    assert run.values("ok").to_list() == [None, 1]
