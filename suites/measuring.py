@@ -21,7 +21,7 @@ from metrics_core.paired.samples import (
 )
 from suites import wording
 from suites.metrics import LATENCY, Metric
-from suites.pairing import SIDES, Observed, Pairs
+from suites.pairing import SIDES, Observed, Pairs, subtract
 from suites.questions import Agenda, Question, Subject
 from suites.results import EXIT_CODES, Decided, Measured, Notice, Result, Sizing
 
@@ -51,7 +51,7 @@ def _measure(pairs: Pairs, subject: Subject, rate_method: str) -> tuple[Sample, 
     _check_range(pairs, subject)
     observed = pairs.observed(metric)
     sides = observed.candidate.to_numpy(), observed.baseline.to_numpy()
-    differences = sides[0] - sides[1]
+    differences = subtract(*sides)
     groups = pairs.groups(observed.rows)
     own = [_own_value(values, metric) for values in sides]
     sample: Sample

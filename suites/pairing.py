@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from foundation.errors import InvalidArgument
-from metrics_core.arrays import Integers
+from metrics_core.arrays import Floats, Integers
 from suites.cases import Cases
 from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LABEL, Metric
 from suites.results import Measured
 
 SIDES = ("candidate", "baseline")
+_TRUE_DIGITS = 15  # of a float that was read from decimal
+_EXACT_POWERS = 22  # of ten, in a float
 
 
 @dataclass(frozen=True)
@@ -88,23 +91,34 @@ class Pairs:
         return values if self._places is None else values.gather(self._places[side])
 
 
+def subtract(candidate: Floats, baseline: Floats) -> Floats:
+    """As in decimal, so that binary rounding neither makes a change nor takes one past a margin."""
+    differences = candidate - baseline
+    rows = np.flatnonzero(np.abs(differences) > 0)
+    larger = np.maximum(np.abs(candidate[rows]), np.abs(baseline[rows]))
+    places = _TRUE_DIGITS - 1 - np.floor(np.log10(larger))
+    can_round = (places >= 0) & (places <= _EXACT_POWERS)
+    rows, scale = rows[can_round], 10.0 ** places[can_round]
+    differences[rows] = np.round(differences[rows] * scale) / scale + 0.0
+    return differences
+
+
 def changed_cases(pairs: Pairs, name: str, metric: Measured) -> pl.DataFrame:
     """The cases whose result differs or is missing, from the worst change to the best."""
     candidate, baseline = pairs.results(metric.column)
-    difference = pl.col("candidate") - pl.col("baseline")
+    difference = pl.Series(subtract(candidate.to_numpy(), baseline.to_numpy()), nan_to_null=True)
     # A score that rises helps the ranking only where the label is positive.
     sign = 2 * pairs.labels - 1 if metric.kind == "auc" else 1.0
-    gain = difference * pl.col("sign") * (1 if metric.higher_is_better else -1)
+    gain = pl.col("difference") * pl.col("sign") * (1 if metric.higher_is_better else -1)
     change = pl.when(gain < 0).then(pl.lit("worse")).when(gain > 0).then(pl.lit("better"))
     return (
         pl.DataFrame({CASE_ID: pairs.ids, "baseline": baseline, "candidate": candidate})
-        .with_columns(sign=sign)
+        .with_columns(difference=difference, sign=sign)
         .filter(~pairs.excluded & gain.ne_missing(0))
         .sort(gain, CASE_ID, nulls_last=True)
         .select(
             pl.lit(name).alias("metric"),
             pl.exclude("sign"),
-            difference=difference,
             change=change.otherwise(pl.lit("missing")),
         )
     )

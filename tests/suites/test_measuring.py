@@ -1,5 +1,7 @@
 """Pairing, directions and the choice of method."""
 
+from decimal import Decimal
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from foundation.errors import InvalidArgument
 from metrics_core.paired import BOOTSTRAP, BOUNDED, EXACT_UNCONDITIONAL
 from suites import wording
+from suites.pairing import subtract
 from tests.suites.support import BETTER, NOT_WORSE, compare, suite
 
 
@@ -149,3 +152,29 @@ def test_a_metric_that_one_cell_spoils_is_not_left_out_in_silence():
     result = compare(suite(2, f1=["0.5", "#DIV/0!"]), suite(2, f1=[0.5, 0.7]), BETTER)
     [warning] = result.warnings
     assert "The candidate's column `f1` could not be read as a metric. Row 2" in warning.message
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "rule", "decision"),
+    [
+        (0.1 + 0.2, 0.3, {"kind": "superiority"}, "FAIL"),
+        (0.3, 0.2, {"kind": "equivalence", "margin": 0.1}, "FAIL"),
+        (8.3, 3.3, {"kind": "non_inferiority", "margin": 5, "direction": "max"}, "PASS"),
+    ],
+)
+def test_binary_rounding_decides_no_rule(new, old, rule, decision):
+    runs = (suite(40, f1=[value] * 40) for value in (new, old))
+    [found] = compare(*runs, {"id": "a", "metric": "f1_p50", **rule}).decisions
+    assert found.decision == decision
+
+
+def test_differences_are_those_of_decimal_arithmetic():
+    random = np.random.default_rng(0)
+    digits = random.integers(-(10**12), 10**12, (2, 2000)) // 10 ** random.integers(0, 11, 2000)
+    powers = random.integers(-8, 3, 2000).tolist()
+    new, old = (
+        np.array(list(map(Decimal.scaleb, map(Decimal, each), powers))) for each in digits.tolist()
+    )
+    assert subtract(new.astype(float), old.astype(float)).tolist() == list(map(float, new - old))
+    extremes = np.array([3e-300, 2.0**60])
+    assert subtract(extremes, extremes / 2).tolist() == (extremes / 2).tolist()
