@@ -16,7 +16,11 @@ ROC_AUC, MEDIAN_LATENCY = "roc_auc", "latency_p50"
 MetricKind = Literal["rate", "score", "quantile", "auc"]
 
 _QUANTILE = re.compile(r"(.+)_p([1-9][0-9]?(?:\.[0-9]{1,4})?)")
-_LOWER_IS_BETTER = {"latency", "tokens", "cost"}
+_COST = r"(latenc(y|ies)|tokens|token ?count|costs?)"
+_UNIT = r"(ms|s|seconds|usd|eur|cents)"
+_NAMES_A_COST = re.compile(rf"{_COST}{_UNIT}?\b|\bms\b")
+_IS_ONLY_A_COST = re.compile(rf"(total ?)?{_COST} ?{_UNIT}?")
+_NAMES_A_SPEED = re.compile(r"tokens ?(per ?)?s(ec|econd)?\b|\bper ms\b")
 
 
 class Column(TypedDict):
@@ -40,16 +44,20 @@ class Metric:
             return "points"
         return "ms" if self.column == LATENCY else ""
 
+    def shares_a_scale_with(self, other: "Metric") -> bool:
+        return self.column == other.column and (self.kind == "auc") == (other.kind == "auc")
+
     @property
     def is_named_like_a_cost(self) -> bool:
         """A rate such as `within_cost` is not, and nor is a speed such as `tokens_per_second`."""
         if self.kind == "rate":
-            return self.column in _LOWER_IS_BETTER or self.column == LATENCY
-        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", f"{self.name} {self.column}")).lower()
-        is_speed = re.search(r"\btokens (per )?s(ec|econd)?\b", words)
-        return not is_speed and (
-            "token count" in words or bool(_LOWER_IS_BETTER & {*words.split()})
-        )
+            return bool(_IS_ONLY_A_COST.fullmatch(_words(self.column)))
+        words = _words(f"{self.name} {self.column}")
+        return bool(_NAMES_A_COST.search(words)) and not _NAMES_A_SPEED.search(words)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)).lower()
 
 
 class Catalogue:

@@ -1,5 +1,6 @@
 """A policy applied to the columns of two runs: what is measured, and what each rule asks of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from foundation.tables.columns import column_key
@@ -50,7 +51,7 @@ class Agenda:
 
 def agenda_of(policy: Policy, catalogue: Catalogue) -> Agenda:
     """Measures what the policy names, and besides that the rates and the median latency."""
-    subjects: dict[str, Subject] = {}
+    found: dict[str, Metric] = {}
     named = [
         *((rule.metric, rule.id) for rule in policy.rules),
         *((n, None) for n in policy.metrics),
@@ -60,35 +61,42 @@ def agenda_of(policy: Policy, catalogue: Catalogue) -> Agenda:
         if metric is None:
             message = f"Unknown metric `{name}`. {catalogue.why_not(name)}"
             raise invalid_policy(message, rule_id)
-        subjects.setdefault(column_key(name), _subject(metric, policy))
+        found.setdefault(column_key(name), metric)
     unmeasured = []
     for metric in catalogue.all():
         if metric.kind in ("rate", "quantile"):
-            subjects.setdefault(column_key(metric.name), _subject(metric, policy))
-        elif column_key(metric.name) not in subjects:
+            found.setdefault(column_key(metric.name), metric)
+        elif column_key(metric.name) not in found:
             unmeasured.append(metric.name)
+    subjects = {key: _subject(metric, policy, found) for key, metric in found.items()}
     questions = [Question(rule, subjects[column_key(rule.metric)]) for rule in policy.rules]
     for question in questions:
         _check(question)
     return Agenda(list(subjects.values()), questions, unmeasured, catalogue.faults())
 
 
-def _subject(metric: Metric, policy: Policy) -> Subject:
-    key = column_key(metric.name)
+def _subject(metric: Metric, policy: Policy, metrics: Mapping[str, Metric]) -> Subject:
     declarations = {column_key(name): each for name, each in policy.metrics.items()}
-    declared = declarations.get(key, Declaration())
+    declared = declarations.get(column_key(metric.name), Declaration())
     if declared.range and metric.kind in ("quantile", "auc"):
         raise invalid_policy(f"Metric `{metric.name}`: only a column of scores takes a `range`.")
     if declared.range:
         metric = replace(metric, kind="score")
-    of_column = declarations.get(metric.column) if metric.kind == "quantile" else None
-    better = declared.better or (of_column.better if of_column else None)
-    if better is None:
-        # A rule that caps a metric's increase has declared which way is better.
-        directions = {rule.direction for rule in policy.rules if column_key(rule.metric) == key}
-        is_capped = directions - {None} == {"max"}
-        better = "lower" if is_capped or metric.is_named_like_a_cost else "higher"
-    return Subject(metric, declared.range, better == "higher")
+    # What the policy says of a column's mean, or of one of its quantiles, holds for them all.
+    kin = {key for key, other in metrics.items() if other.shares_a_scale_with(metric)}
+    said = {declared.better} - {None} or {
+        each.better for key, each in declarations.items() if key in kin and each.better
+    }
+    if len(said) > 1:
+        raise invalid_policy(
+            f"Metric `{metric.name}`: its column is declared better both ways. Give it a `better`."
+        )
+    if said:
+        return Subject(metric, declared.range, said == {"higher"})
+    # A rule that caps an increase has declared which way is better.
+    directions = {rule.direction for rule in policy.rules if column_key(rule.metric) in kin}
+    is_capped = directions - {None} == {"max"}
+    return Subject(metric, declared.range, not (is_capped or metric.is_named_like_a_cost))
 
 
 def _check(question: Question) -> None:

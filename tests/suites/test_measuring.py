@@ -50,7 +50,12 @@ def test_runs_that_share_no_case_decide_nothing():
     [
         ("latency_ms", "latency_p50", {}, False),
         ("totalTokens", "totalTokens_p50", {}, False),
+        ("totalTokens", "totaltokens", {}, False),
         ("cost_usd", "cost_usd", {}, False),
+        ("costs", "costs", {}, False),
+        ("ttft_ms", "ttft_ms_p50", {}, False),
+        ("edits", "edits_p50", {"edits_p95": {"better": "lower"}}, False),
+        ("costume_fit", "costume_fit", {}, True),
         ("edits", "edits_p50", {"edits": {"better": "lower"}}, False),
         ("cost_saved", "cost_saved", {"cost_saved": {"better": "higher"}}, True),
         ("tokens_per_second", "tokens_per_second", {}, True),
@@ -71,6 +76,22 @@ def test_a_cap_on_a_metric_declares_that_lower_is_better():
         suite(200), suite(200, 20), BETTER, NOT_WORSE | {"direction": "max", "margin": 0.5}
     )
     assert [each.decision for each in result.decisions] == ["FAIL", "PASS"]
+
+
+def test_a_cap_on_one_quantile_turns_the_others_of_its_column():
+    runs = [suite(200, edits=np.arange(200) + rise) for rise in (3, 0)]
+    cap = NOT_WORSE | {"metric": "edits_p95", "direction": "max", "margin": 5}
+    median = BETTER | {"metric": "edits_p50"}
+    assert [each.decision for each in compare(*runs, median, cap).decisions] == ["FAIL", "PASS"]
+    both_ways = {"edits": {"better": "lower"}, "edits_p95": {"better": "higher"}}
+    with pytest.raises(InvalidArgument, match="`edits_p50`: its column is declared better both"):
+        compare(*runs, median, metrics=both_ways)
+
+
+@pytest.mark.parametrize(("column", "exit_code"), [("cost_usd", 1), ("within_cost", 0)])
+def test_a_cost_of_0_or_1_is_still_a_cost(column, exit_code):
+    runs = (suite(60, **{column: [value] * 60}) for value in (1, 0))
+    assert compare(*runs, BETTER | {"metric": column}).exit_code == exit_code
 
 
 def test_a_score_takes_the_bounded_method_only_with_a_range_that_holds():
