@@ -109,7 +109,8 @@ def _resampled(
         return bootstrap.clustered_quantile(differences, groups, subject.metric.level)
     limits = (0, 1) if subject.metric.kind == "rate" else subject.range
     if limits is None:
-        return bootstrap.mean_difference(differences, groups, span=float(np.ptp(values)))
+        span = float(np.ptp(values) or abs(values[0]) or 1)  # A constant could still fall to 0.
+        return bootstrap.mean_difference(differences, groups, span=span)
     return bootstrap.mean_difference(differences, groups, span=limits[1] - limits[0], is_limit=True)
 
 
@@ -160,7 +161,15 @@ def _decide(
 
 def _check_range(pairs: Pairs, subject: Subject) -> None:
     low, high = subject.range or (-_LARGEST_RESULT, _LARGEST_RESULT)
-    for side, values in zip(SIDES, pairs.results(subject.metric.column), strict=True):
+    column = subject.metric.column
+    for side, values in zip(SIDES, pairs.results(column), strict=True):
+        if subject.metric.is_rate_in_one_run and (odd := int((~values.is_between(0, 1)).sum())):
+            raise InvalidArgument(
+                "scales_differ",
+                f"The {side} has {wording.counted(odd, 'result')} for `{column}` outside 0 to 1, "
+                "where the other run has only pass or fail. Correct any percentage or error code. "
+                f"If both are scores on one scale, declare `{column}` under the policy's `metrics`.",
+            )
         if outside := int(((values < low) | (values > high)).sum()):
             raise InvalidArgument(
                 "score_out_of_range",

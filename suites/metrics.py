@@ -16,6 +16,7 @@ ROC_AUC, MEDIAN_LATENCY = "roc_auc", "latency_p50"
 MetricKind = Literal["rate", "score", "quantile", "auc"]
 
 _QUANTILE = re.compile(r"(.+)_p([1-9][0-9]?(?:\.[0-9]{1,4})?)")
+_MIXED = {"rate", "score"}
 _COST = r"(latenc(y|ies)|tokens|token ?count|costs?)"
 _UNIT = r"(ms|s|seconds|usd|eur|cents)"
 _NAMES_A_COST = re.compile(rf"{_COST}{_UNIT}?\b|\bms\b")
@@ -37,6 +38,7 @@ class Metric:
     kind: MetricKind
     column: str  # by its key
     level: Fraction | None = None
+    is_rate_in_one_run: bool = False  # and a score in the other
 
     @property
     def unit(self) -> str:
@@ -73,13 +75,14 @@ class Catalogue:
         key = column_key(name)
         if kinds := self._kinds(key):
             # Scores that happen to be all 0 or 1 in one run are still scores.
-            return Metric(name, "score" if "score" in kinds or key == LATENCY else "rate", key)
+            kind: MetricKind = "score" if "score" in kinds or key == LATENCY else "rate"
+            return Metric(name, kind, key, is_rate_in_one_run=kinds == _MIXED)
         if key == ROC_AUC and self._kinds(SCORE) and self._label_kinds - {"empty"} == {"rate"}:
             return Metric(name, "auc", SCORE)
         if match := _QUANTILE.fullmatch(key):
             column = self._column_of_quantile(match[1])
-            if self._kinds(column):
-                return Metric(name, "quantile", column, Fraction(match[2]) / 100)
+            if kinds := self._kinds(column):
+                return Metric(name, "quantile", column, Fraction(match[2]) / 100, kinds == _MIXED)
         return None
 
     def all(self) -> list[Metric]:

@@ -82,6 +82,8 @@ def _subject(metric: Metric, policy: Policy, metrics: Mapping[str, Metric]) -> S
         raise invalid_policy(f"Metric `{metric.name}`: only a column of scores takes a `range`.")
     if declared.range:
         metric = replace(metric, kind="score")
+    if metric.column in declarations or metric.is_named_like_a_cost:
+        metric = replace(metric, is_rate_in_one_run=False)  # It is known to be a score in both.
     # What the policy says of a column's mean, or of one of its quantiles, holds for them all.
     kin = {key for key, other in metrics.items() if other.shares_a_scale_with(metric)}
     said = {declared.better} - {None} or {

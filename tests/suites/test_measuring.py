@@ -199,3 +199,23 @@ def test_differences_are_those_of_decimal_arithmetic():
     assert subtract(new.astype(float), old.astype(float)).tolist() == list(map(float, new - old))
     extremes = np.array([3e-300, 2.0**60])
     assert subtract(extremes, extremes / 2).tolist() == (extremes / 2).tolist()
+
+
+@pytest.mark.parametrize("odd", [100, -1])
+@pytest.mark.parametrize("metric", ["ok", "ok_p50"])
+def test_pass_or_fail_is_not_compared_with_another_scale_unless_declared(odd, metric):
+    runs, rule = (suite(60, ok=[odd] * 40 + [0] * 20), suite(60)), BETTER | {"metric": metric}
+    for side, order in (("candidate", 1), ("baseline", -1)):
+        with pytest.raises(InvalidArgument, match=f"The {side} has 40 results for `ok` outside"):
+            compare(*runs[::order], rule)
+    assert compare(*runs, rule, metrics={"ok": None}).exit_code == (0 if odd > 0 else 1)
+
+
+def test_partial_credit_is_on_the_scale_of_pass_or_fail():
+    ok = compare(suite(60, ok=[0.5] * 60), suite(60), BETTER).metrics["ok"]
+    assert (ok.kind, ok.estimate) == ("score", -0.5)
+
+
+def test_a_score_that_never_varied_does_not_show_that_it_cannot():
+    run = suite(30, judge=[5] * 30)
+    assert compare(run, run, NOT_WORSE | {"metric": "judge"}).exit_code == 3
