@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from suites import wording
-from suites.results import Compared
+from suites.results import Compared, Decided, Measured
 
 
 def as_text(compared: Compared) -> str:
@@ -15,9 +15,10 @@ def as_text(compared: Compared) -> str:
         lines.append(" · ".join([f"{name}: {wording.difference(metric)}", *wording.facts(metric)]))
     lines.append("Decisions")
     for rule in compared.decisions:
-        asked = wording.question(rule, compared.metrics[rule.metric])
+        metric = compared.metrics[rule.metric]
+        asked = wording.question(rule, metric)
         lines.append(f"  {rule.id}  {rule.metric}  {asked}  {rule.decision}  {rule.reason}")
-        if rule.advice:
+        if rule.advice and not _is_left_to_plan(rule, metric):
             lines.append(f"    {rule.advice}")
     return "\n".join([*lines, _gate(compared)])
 
@@ -45,13 +46,13 @@ def as_markdown(compared: Compared) -> str:
     for rule in compared.decisions:
         metric = compared.metrics[rule.metric]
         asked = wording.question(rule, metric)
-        cells = [_plain(rule.id), _plain(rule.metric), asked, wording.difference(metric)]
+        cells = [_code(rule.id), _code(rule.metric), asked, wording.difference(metric)]
         rules.append([*cells, f"**{rule.decision}**", f"`{rule.reason}`"])
         if rule.sizing:
-            notes.append(f"- {_plain(rule.id)}: {wording.plan(rule, metric)}")
-    notes += [f"- Warning: {_plain(warning.message)}" for warning in compared.warnings]
+            notes.append(f"- {_code(rule.id)}: {wording.plan(rule, metric)}")
+    notes += [f"- Warning: {_code(warning.message)}" for warning in compared.warnings]
     metrics = [
-        [_plain(name), wording.difference(metric), " · ".join(wording.facts(metric))]
+        [_code(name), wording.difference(metric), " · ".join(wording.facts(metric))]
         for name, metric in compared.metrics.items()
     ]
     blocks = [
@@ -59,7 +60,7 @@ def as_markdown(compared: Compared) -> str:
         _table(["Rule", "Metric", "Asks", "Difference [95%]", "Decision", "Reason"], rules),
         "\n".join(notes),
         _table(["Metric", "Difference [95%]", "Cases"], metrics),
-        _plain(_heading(compared)),
+        _heading(compared),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -104,14 +105,23 @@ def _heading(compared: Compared) -> str:
     )
 
 
+def _is_left_to_plan(rule: Decided, metric: Measured) -> bool:
+    """That no size would pass is worth a line only where it warns of a worse candidate."""
+    is_hopeless = bool(rule.sizing and rule.sizing.obstacle == "wrong_side")
+    return is_hopeless and (rule.kind == "equivalence" or metric.estimate == 0)
+
+
 def _gate(compared: Compared) -> str:
     return f"Gate: {'BLOCK' if compared.exit_code else 'ALLOW'} (exit {compared.exit_code})"
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+    escaped = [[cell.replace("|", r"\|") for cell in cells] for cells in rows]
+    lines = [header, ["---"] * len(header), *escaped]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _plain(text: str) -> str:
-    """Users' text, which Markdown must not take for markup. Inside a word, `_` is none."""
-    return re.sub(r"[\\`*\[\]<>|&~#@!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+def _code(text: str) -> str:
+    """Users' text. Backslashes would not keep a host from making links and mentions of it."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -130,9 +130,10 @@ def advice(rule: Decided, metric: Measured) -> str | None:
         rate = (
             "" if sizing.discordance is None else f" at {_percent(sizing.discordance)} discordance"
         )
+        groups = ", in further groups like these" if metric.groups else ""
         return (
             f"about {counted(sizing.more_cases, 'more paired case')} would decide it, if the "
-            f"difference holds ({sizing.total_cases} in total{rate})"
+            f"difference holds ({sizing.total_cases} in total{rate}{groups})"
         )
     if sizing.obstacle == "wrong_side":
         itself = with_unit(figure(metric.estimate, metric), metric)

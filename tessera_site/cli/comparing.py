@@ -66,6 +66,7 @@ def compare(
     for name, path in files.items():
         try:
             if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(FORMATS[name](compared) + "\n", encoding="utf-8")
         except OSError as error:
             raise BadInput(f"Cannot write {path}: {error.strerror}.") from None

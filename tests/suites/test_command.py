@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501
 
+import html
 import json
 import re
 import subprocess
@@ -11,6 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
+from markdown_it import MarkdownIt
 
 from metrics_core.paired import CONDITIONAL_EXACT
 from tests.site.test_manual import example
@@ -70,7 +72,6 @@ def test_a_candidate_that_behaves_as_the_baseline_does(compare):
         "  not-worse  exact_label  non-inferiority, margin 5.0 points  PASS  lower_bound_above_margin",
         "  same-quality  exact_label  equivalence, margin ±5.0 points  PASS  interval_within_margins",
         "  better  exact_label  superiority  INSUFFICIENT_EVIDENCE  interval_overlaps_zero",
-        "    no sample size would make this PASS: the difference itself (+0.0 points) is not above zero",
         "  not-slower  latency_p50  maximum increase 5 ms  PASS  lower_bound_above_margin",
         "Gate: BLOCK (exit 3)",
     ]
@@ -78,16 +79,22 @@ def test_a_candidate_that_behaves_as_the_baseline_does(compare):
     assert "`better` asks that exact_label be better, and `same-quality`" in result.stderr
 
 
-def test_a_candidate_that_mends_the_twenty_errors(compare):
-    runs = questions(0, [1.0] * 200), questions(20, [2.0] * 200)
+def test_a_candidate_that_mends_the_twenty_errors(compare, tessera):
+    latency = [0.5] * 85 + [1.9115] + [1.962] * 28 + [2.0085] + [3.0] * 85
+    runs = questions(0, latency), questions(20, [2.0] * 200)
     result = compare(*runs, FOUR_RULES)
-    assert {
+    assert result.stdout.splitlines()[1:] == [
         "exact_label: +10.0 points [+4.6, +17.9] · 200 paired · 0 missing · 0 excluded",
+        "latency_p50: -0.038 ms [-0.089, +0.009] ms · p50 of per-case differences · 200 paired · 0 missing",
+        "Decisions",
         "  not-worse  exact_label  non-inferiority, margin 5.0 points  PASS  lower_bound_above_margin",
         "  same-quality  exact_label  equivalence, margin ±5.0 points  INSUFFICIENT_EVIDENCE  interval_overlaps_margins",
         "  better  exact_label  superiority  PASS  difference_above_zero",
+        "  not-slower  latency_p50  maximum increase 5 ms  PASS  lower_bound_above_margin",
         "Gate: BLOCK (exit 3)",
-    } <= set(result.stdout.splitlines())
+    ]
+    planned = tessera(f"plan {result.stdout.split()[1]}").stdout
+    assert "same-quality: no sample size would make this PASS" in planned
     exact = compare(
         *runs, policy(NOT_WORSE | {"metric": "exact_label"}, difference_method=CONDITIONAL_EXACT)
     )
@@ -136,20 +143,28 @@ def test_no_size_passes_a_difference_outside_the_margin(compare):
     ]
 
 
+def test_a_worse_candidate_is_told_that_no_size_makes_it_better(compare):
+    result = compare(suite(100, 2), suite(100), policy(BETTER))
+    assert result.stdout.splitlines()[-2].endswith("itself (-2.0 points) is not above zero")
+
+
 def test_json_markdown_and_junit_keep_a_rules_id_as_text(compare, tessera):
-    odd = '<b>|"a" & *b*'
+    odd = '<b>|"a" & *b* @team www.example.com `'
     rules = policy(BETTER | {"id": odd}, NOT_WORSE | {"margin": 0.2})
-    result = compare(suite(34), suite(34, 4), rules, "--json --junit j.xml --markdown s.md")
+    result = compare(suite(34), suite(34, 4), rules, "--json --junit out/j.xml --markdown s.md")
     found = json.loads(result.stdout)
     assert found["exit_code"] == result.exit_code == 3
     assert found["metrics"]["ok"]["lower"] == pytest.approx(-0.071207, abs=1e-6)
     assert "64 in total" in found["decisions"][0]["advice"]
-    tests = ElementTree.parse("j.xml").findall(".//testcase")
+    tests = ElementTree.parse("out/j.xml").findall(".//testcase")
     assert [(each.get("name"), len(each.findall("failure"))) for each in tests] == [
         (odd, 1),
         ("not-worse", 0),
     ]
-    assert r'| \<b\>\|"a" \& \*b\* | ok | superiority |' in Path("s.md").read_text()
+    page = MarkdownIt("gfm-like", {"linkify": False}).render(Path("s.md").read_text())
+    shown = f"<code>{html.escape(odd)}</code>"
+    assert f"<td>{shown}</td>\n<td><code>ok</code></td>" in page
+    assert f"<li>{shown}: about 30 more" in page
 
     by_id = tessera(
         f"compare {found['candidate_run_id']} {found['baseline_run_id']} --policy p.yaml --json"

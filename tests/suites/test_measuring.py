@@ -116,12 +116,14 @@ def test_cases_that_move_together_count_as_their_groups():
             f"over {size // group_size} groups, approximate"
             in wording.facts(result.metrics["ok"])[-1]
         )
-        return result.decisions[0].reason
+        return result.decisions[0].reason, result.decisions[0].advice
 
     assert compare(suite(400), suite(400, 20), BETTER).exit_code == 0
-    assert reason(400, 10, 20) == "interval_overlaps_zero"
-    assert reason(400, 10, 200) == "difference_above_zero"
-    assert reason(400, 20, 200) == "insufficient_support"
+    undecided, advice = reason(400, 10, 20)
+    assert undecided == "interval_overlaps_zero"
+    assert advice.endswith("in further groups like these)")
+    assert reason(400, 10, 200) == ("difference_above_zero", None)
+    assert reason(400, 20, 200) == ("insufficient_support", None)
 
 
 def test_runs_must_agree_on_groups():

@@ -71,7 +71,7 @@ def test_from_two_files_to_a_plotted_result(api, client, member, scope):
 
     again = client.get(form, {"like": page.rpartition("/")[2]}).context["form"].initial
     assert client.post(form, again).url == page
-    assert "| rule-1 | ok |" in client.get(f"{page}/export?format=markdown").text
+    assert "| `rule-1` | `ok` |" in client.get(f"{page}/export?format=markdown").text
     assert len(b"".join(client.get(f"{page}/changes").streaming_content).splitlines()) == 5
 
 
