@@ -168,7 +168,7 @@ def _check_range(pairs: Pairs, subject: Subject) -> None:
                 "scales_differ",
                 f"The {side} has {wording.counted(odd, 'result')} for `{column}` outside 0 to 1, "
                 "where the other run has only pass or fail. Correct any percentage or error code. "
-                f"If both are scores on one scale, declare `{column}` under the policy's `metrics`.",
+                f"If both are scores on one scale, list `{column}` under the policy's `metrics`.",
             )
         if outside := int(((values < low) | (values > high)).sum()):
             raise InvalidArgument(

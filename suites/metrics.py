@@ -19,9 +19,9 @@ _QUANTILE = re.compile(r"(.+)_p([1-9][0-9]?(?:\.[0-9]{1,4})?)")
 _MIXED = {"rate", "score"}
 _COST = r"(latenc(y|ies)|tokens|token ?count|costs?)"
 _UNIT = r"(ms|s|seconds|usd|eur|cents)"
-_NAMES_A_COST = re.compile(rf"{_COST}{_UNIT}?\b|\bms\b")
+_NAMES_A_COST = re.compile(rf"{_COST}{_UNIT}?\b")
 _IS_ONLY_A_COST = re.compile(rf"(total ?)?{_COST} ?{_UNIT}?")
-_NAMES_A_SPEED = re.compile(r"tokens ?(per ?)?s(ec|econd)?\b|\bper ms\b")
+_NAMES_A_SPEED = re.compile(r"tokens ?(per ?)?s(ec|econd)?\b")
 
 
 class Column(TypedDict):

@@ -28,6 +28,14 @@ class Interval:
     reason: str | None = None  # why no rule may be decided on it
 
 
+@dataclass(frozen=True, kw_only=True)
+class Widened(Interval):
+    """A `resampled` interval, made to reach at least `unseen` to each side of the estimate."""
+
+    resampled: Interval
+    unseen: float
+
+
 @dataclass(frozen=True)
 class Bar:
     """What the lower bound of `sign` × the differences has to clear for a rule to pass."""

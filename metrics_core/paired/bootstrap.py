@@ -7,7 +7,7 @@ import numpy as np
 
 from metrics_core.arrays import Floats, Integers
 from metrics_core.grading import grade
-from metrics_core.paired import TAIL, Interval
+from metrics_core.paired import TAIL, Interval, Widened
 from metrics_core.paired.quantiles import at_rank, bounding_ranks
 from metrics_core.results import Difference
 
@@ -49,7 +49,9 @@ def mean_difference(
     mean = float(np.mean(differences))
     lower, upper = min(found.lower, mean - reach), max(found.upper, mean + reach)
     limit = span if is_limit else math.inf
-    return Interval(mean, max(lower, -limit), min(upper, limit), found.reason)
+    return Widened(
+        mean, max(lower, -limit), min(upper, limit), found.reason, resampled=found, unseen=reach
+    )
 
 
 def clustered_quantile(differences: Floats, groups: Integers, level: Fraction) -> Interval:

@@ -22,6 +22,7 @@ from metrics_core.paired import (
     ORDER_STATISTIC,
     Bar,
     Interval,
+    Widened,
     bounded,
     quantiles,
 )
@@ -167,13 +168,14 @@ class Resampled(Sample):
         return self.found
 
     def would_clear(self, bar: Bar, sizes: Integers) -> Flags:
-        """The interval is taken to narrow with the square root of the size."""
-        estimate, bound = (
-            self.found.estimate,
-            self.found.lower if bar.sign > 0 else self.found.upper,
-        )
+        """Noise falls with the square root of the size, and room for the unseen with the size."""
+        found, unseen = self.found, 0.0
+        if isinstance(self.found, Widened):
+            found, unseen = self.found.resampled, self.found.unseen
+        estimate, bound = self.found.estimate, found.lower if bar.sign > 0 else found.upper
         assert estimate is not None
         assert bound is not None
-        reach = abs(estimate - bound) * np.sqrt(self.size / sizes)
+        shrinkage = self.size / sizes
+        reach = np.maximum(abs(estimate - bound) * np.sqrt(shrinkage), unseen * shrinkage)
         clear: Flags = bar.sign * estimate - reach > bar.height
         return clear

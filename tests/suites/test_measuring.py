@@ -53,7 +53,6 @@ def test_runs_that_share_no_case_decide_nothing():
         ("totalTokens", "totaltokens", {}, False),
         ("cost_usd", "cost_usd", {}, False),
         ("costs", "costs", {}, False),
-        ("ttft_ms", "ttft_ms_p50", {}, False),
         ("edits", "edits_p50", {"edits_p95": {"better": "lower"}}, False),
         ("costume_fit", "costume_fit", {}, True),
         ("edits", "edits_p50", {"edits": {"better": "lower"}}, False),
@@ -221,3 +220,15 @@ def test_partial_credit_is_on_the_scale_of_pass_or_fail():
 def test_a_score_that_never_varied_does_not_show_that_it_cannot():
     run = suite(30, judge=[5] * 30)
     assert compare(run, run, NOT_WORSE | {"metric": "judge"}).exit_code == 3
+
+
+def test_unchanged_groups_pass_at_the_size_that_was_advised():
+    def decision(size):
+        run = suite(size, 10, group_id=np.arange(size) // 2)
+        return compare(run, run, NOT_WORSE).decisions[0]
+
+    advised = decision(60).sizing.total_cases
+    assert [decision(size).decision for size in (advised - 2, advised)] == [
+        "INSUFFICIENT_EVIDENCE",
+        "PASS",
+    ]
