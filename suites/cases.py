@@ -10,11 +10,10 @@ from foundation.tables.columns import column_key
 from foundation.tables.layout import Limits
 from foundation.tables.reader import Table, read_every_column
 from foundation.tables.violations import Violation, column_fault, unsupported_type
-from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LATENCY, Column
+from suites.metrics import CASE_ID, ERROR, EXCLUDED, GROUP_ID, LATENCY, LONGEST_NAME, Column
 
 _RESERVED = (CASE_ID, GROUP_ID, ERROR, EXCLUDED)
-_LONGEST_NAME = 200
-_NO_ERROR = ("false", "f", "no", "n", "0", "0.0", "{}", "[]")
+_NO_ERROR = ("false", "f", "no", "n", "0", "0.0", "0.00", "{}", "[]")
 _TOTALS = ("total", "totals", "grand total", "subtotal", "average", "mean")
 
 
@@ -82,7 +81,7 @@ def read_cases(data: bytes, *, file_format: str, limits: Limits) -> Cases:
     table.ignore(frame[ERROR] | frame[EXCLUDED])
     columns, results = [], []
     for key, name in names.items():
-        if key in _RESERVED or not (name.isprintable() and len(name) <= _LONGEST_NAME):
+        if key in _RESERVED or not (name.isprintable() and len(name) <= LONGEST_NAME):
             continue
         values = table.measurements(name)
         if isinstance(values, Violation):

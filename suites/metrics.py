@@ -12,6 +12,7 @@ from foundation.tables.columns import column_key
 CASE_ID, GROUP_ID, ERROR, EXCLUDED = "case_id", "group_id", "error", "excluded"
 LATENCY, LABEL, SCORE = "latency_ms", "label", "score"
 ROC_AUC, MEDIAN_LATENCY = "roc_auc", "latency_p50"
+LONGEST_NAME = 200
 
 MetricKind = Literal["rate", "score", "quantile", "auc"]
 

@@ -10,9 +10,9 @@ from foundation.errors import InvalidArgument
 from foundation.tables.columns import column_key
 from metrics_core.decisions import KINDS, Kind
 from metrics_core.paired import BOUNDED, RATE_METHODS
+from suites.metrics import LONGEST_NAME
 
 MOST_RULES = 100
-_LONGEST_NAME = 200
 _LARGEST_NUMBER = 1e15
 
 
@@ -153,10 +153,8 @@ def _choice(fields: Mapping[str, object], key: str, choices: tuple[str, ...]) ->
 
 def _name(given: object, what: str) -> str:
     text = str(given) if type(given) is int else given
-    if not (
-        isinstance(text, str) and text.isprintable() and 0 < len(text.strip()) <= _LONGEST_NAME
-    ):
-        raise ValueError(f"{what} must be given, as text of up to {_LONGEST_NAME} characters.")
+    if not (isinstance(text, str) and text.isprintable() and 0 < len(text.strip()) <= LONGEST_NAME):
+        raise ValueError(f"{what} must be given, as text of up to {LONGEST_NAME} characters.")
     return text.strip()
 
 

@@ -1,10 +1,9 @@
 """What a comparison found. It holds no case's id, and no clock time."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from metrics_core.decisions import Kind, Outcome, Overall
+from metrics_core.paired import Obstacle
 from suites.metrics import MetricKind
 
 EXIT_CODES: dict[Overall, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -42,7 +41,7 @@ class Measured(Struct, kw_only=True):
 class Sizing(Struct, kw_only=True):
     """What would decide a rule: more cases, or else the `obstacle` to giving a number."""
 
-    obstacle: Literal["missing_pairs", "wrong_side", "too_many_cases", "no_interval"] | None = None
+    obstacle: Obstacle | None = None
     total_cases: int | None = None
     more_cases: int | None = None
     discordance: float | None = None

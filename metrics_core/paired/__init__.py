@@ -4,6 +4,7 @@ This module holds only names, so that a policy can be checked without loading Nu
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from metrics_core.decisions import Kind
 
@@ -16,6 +17,8 @@ RATE_METHODS = (BOUNDED, CONDITIONAL_EXACT, EXACT_UNCONDITIONAL)
 
 TAIL = 0.025  # the chance that one bound of a 95% interval is wrong
 LARGEST_ADVISED_SIZE = 100_000
+
+Obstacle = Literal["missing_pairs", "wrong_side", "too_many_cases", "no_interval"]
 
 
 @dataclass(frozen=True)

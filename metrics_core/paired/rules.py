@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
 
 import numpy as np
 
 from metrics_core.decisions import Decision, Kind, decide, undecided
-from metrics_core.paired import BOOTSTRAP, LARGEST_ADVISED_SIZE, Bar, bars_of
+from metrics_core.paired import BOOTSTRAP, LARGEST_ADVISED_SIZE, Bar, Obstacle, bars_of
 from metrics_core.paired.samples import Sample
-
-Obstacle = Literal["missing_pairs", "wrong_side", "too_many_cases", "no_interval"]
 
 _FEWEST_LATER_SIZES, _MOST_LATER_SIZES = 64, 2048
 

@@ -7,7 +7,13 @@ import polars as pl
 import pytest
 
 from foundation.errors import InvalidArgument
-from metrics_core.paired import BOOTSTRAP, BOUNDED, EXACT_UNCONDITIONAL
+from metrics_core.paired import (
+    BOOTSTRAP,
+    BOUNDED,
+    CONDITIONAL_EXACT,
+    EXACT_UNCONDITIONAL,
+    ORDER_STATISTIC,
+)
 from suites import wording
 from suites.pairing import subtract
 from tests.suites.support import BETTER, NOT_WORSE, compare, suite
@@ -232,3 +238,14 @@ def test_unchanged_groups_pass_at_the_size_that_was_advised():
         "INSUFFICIENT_EVIDENCE",
         "PASS",
     ]
+
+
+def test_a_declared_method_is_for_rates_alone():
+    runs = (suite(60, wrong, stars=[3] * 60, latency_ms=[9] * 60) for wrong in (0, 5))
+    stars = {"stars": {"range": [1, 5]}}
+    found = compare(*runs, BETTER, metrics=stars, difference_method=CONDITIONAL_EXACT).metrics
+    assert {name: each.method for name, each in found.items()} == {
+        "ok": CONDITIONAL_EXACT,
+        "stars": BOUNDED,
+        "latency_p50": ORDER_STATISTIC,
+    }

@@ -14,6 +14,7 @@ RUN = suite(3, latency_ms=[1, 2, 3], total_tokens=[5, 6, 7], note=["1", "a", "b"
         ({"max": None}, "no `min` or `max`"),
         ({"kind": "superiority"}, "takes no `margin`"),
         ({"kind": "equivalence", "direction": "min"}, "Only non_inferiority"),
+        ({"kind": "superiority", "margin": None, "direction": "max"}, "Only non_inferiority"),
         ({"kind": "better"}, "`kind` must be one of"),
         ({"kind": None}, "needs a `kind`"),
         ({"margins": 1}, "Unknown key 'margins'"),
