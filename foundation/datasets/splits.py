@@ -86,10 +86,11 @@ def split_targets(
         )
     if not summary["n_targets"]["test"]:
         masked = ", ".join(f"{count:,} {reason}" for reason, count in summary["n_masked"].items())
+        rest = masked and f", and the rest masked ({masked})"
         raise JobFailure(
             "no_test_targets",
             f"The label {label.name!r} has no test target: of {found.height:,} targets, "
-            f"{targets.height:,} are in other splits and the rest masked ({masked or 'none'}). "
+            f"{targets.height:,} are in other splits{rest}. "
             "Check the split, the time range, and when the outcomes mature.",
             details=summary,
         )
@@ -104,6 +105,8 @@ def _split_of(
         is_test = pl.col("entity").is_in(listed_ids.implode())
     elif split["method"] == "temporal":
         is_test = datetime.fromisoformat(split["test_from"]) <= _TIME
+    elif split["test"] == 1:
+        is_test = pl.lit(True)  # Spares a preflight the time that numba takes to start.
     else:
         # Test comes first, so that moving the line between train and val leaves it alone.
         position = pl.lit(unit_hash(targets["entity"], split["seed"]))

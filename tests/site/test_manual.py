@@ -46,6 +46,17 @@ def test_the_python_example_runs(served, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.startswith("pass new beats today on auc")
 
 
+def test_the_python_comparison_runs(served, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TESSERA_URL", str(served.http.base_url))
+    monkeypatch.setenv("TESSERA_API_KEY", served.key)
+    making_files = example("comparisons.md")[0].partition("tessera compare")[0]
+    subprocess.run(["sh", "-ec", making_files], check=True)
+    page = (ROOT / "docs/comparisons.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert capsys.readouterr().out.startswith("inconclusive -0.07")
+
+
 def test_every_link_in_the_manual_leads_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [
@@ -55,3 +66,9 @@ def test_every_link_in_the_manual_leads_somewhere():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+    assert set(pages[1:]) <= {link.resolve() for link in links}
+    for page in pages:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
+            headings = re.findall("^#+ (.*)", (page.parent / (target or page)).read_text(), re.M)
+            slugs = {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+            assert anchor in slugs, f"{page.name}: {target}#{anchor}"

@@ -1,0 +1,28 @@
+"""Runs the benchmarks that are named or, by default, those that need no other program."""
+
+import argparse
+import subprocess
+import sys
+
+SPEED = ("interfaces", "pages", "worth", "paired", "erasure")
+WITH_PEERS = ("speed", "command", "comparing")
+WITH_SERVICES = ("workers", "reads", "faults", "full_disk")
+SLOW = ("pipeline", "checks", "false_pass", "slices", "power", "backtests")
+EVERY = (*SPEED, *WITH_PEERS, *WITH_SERVICES, *SLOW)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", choices=[*EVERY, "all", []], metavar="|".join(EVERY))
+    names = parser.parse_args().names or SPEED
+    missed = []
+    for name in EVERY if "all" in names else names:
+        print(f"\n## {name}\n", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+            missed.append(name)
+    if missed:
+        sys.exit(f"\nFailed, or missed a target: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()
