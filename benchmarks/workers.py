@@ -9,6 +9,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import psutil
+import psycopg
 
 from tests.client import Api
 from tests.cluster import Cluster, Member
@@ -39,12 +40,12 @@ def add_worker(cluster: Cluster, core: int) -> Member:
 
 def batch_seconds(cluster: Cluster, api: Api, body: dict[str, str], size: int) -> float:
     started = time.monotonic()
-    ids = [
-        api.create("evaluations", body | {"seed": next(_seeds)})["report_id"] for _ in range(size)
-    ]
-    for report_id in ids:
-        path = f"evaluations/{report_id}"
-        eventually(lambda path=path: "progress" not in api.get(path), seconds=600, pause=0.1)
+    for _ in range(size):
+        api.create("evaluations", body | {"seed": next(_seeds)})
+    # Asked of the database, since polling the API would take a share of the workers' cores.
+    unfinished = "select 1 from jobs_job where state in ('queued', 'running')"
+    with psycopg.connect(cluster.postgres.url(cluster.name), autocommit=True) as database:
+        eventually(lambda: not database.execute(unfinished).fetchone(), seconds=600)
     seconds = time.monotonic() - started
     assert not cluster.query("select 1 from jobs_job where state = 'failed'")
     return seconds
