@@ -6,7 +6,7 @@ from io import BytesIO
 import msgspec
 from django.db import transaction
 
-from evaluations.erasure import erased_input
+from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
 from evaluations.models import Artifact, Evaluation
 from evaluations.promotion import audit_pending_promotion
@@ -15,7 +15,6 @@ from evaluations.report.schema import ModelReport
 from evaluations.runtime import meter
 from foundation.canonical import fingerprint
 from foundation.entities.turns import after_erasures
-from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt
 from foundation.uploads import storage
 
@@ -24,19 +23,7 @@ from foundation.uploads import storage
 def evaluate(evaluation: Evaluation, attempt: Attempt) -> None:
     started = time.monotonic()
     inputs = Inputs.of(evaluation)
-    if erased := erased_input(evaluation, inputs):
-        noun, record_id = erased
-        raise JobFailure(
-            f"{noun}_rewritten_by_erasure",
-            f"A deletion rewrote the {noun} {record_id} after this evaluation was requested. "
-            "Request it again, to grade what remains under a new report id.",
-            details={f"{noun}_id": record_id},
-        )
-    if inputs.report_id != evaluation.id:
-        raise JobFailure(
-            "inputs_changed",
-            "An input or the engine changed after this evaluation was requested. Request it again.",
-        )
+    require_as_requested(evaluation, inputs, current_id=inputs.report_id)
     fitted: dict[str, bytes] = {}
     report = build_report(inputs, report_progress=attempt.report_progress, keep=fitted.__setitem__)
     with storage.drafts(evaluation) as files:

@@ -138,21 +138,21 @@ class Grading:
 
     def __init__(self, measurer: Measurer, columns: Mapping[str, Column]) -> None:
         self.classes = measurer.targets.classes
-        self._measurer = measurer
+        self.measurer = measurer
         self._columns = columns
         measurer.resample_every_arm()
 
     def metric(self, arm: str, name: str, *, of_class: ClassName | None = None) -> Estimate:
         """The arm's value on the targets that it covers, with a plain percentile interval."""
         self._graded_metric(name, of_class)
-        [measure] = self._measurer.measures([self._measurer.view(arm, of_class)], name)
-        return self._measurer.estimate(measure)
+        [measure] = self.measurer.measures([self.measurer.view(arm, of_class)], name)
+        return self.measurer.estimate(measure)
 
     def difference(
         self, a: str, b: str, name: str, *, of_class: ClassName | None = None
     ) -> Difference:
         """Candidate `a` minus reference `b`, paired and guarded."""
-        return self._measurer.difference(a, b, self._graded_metric(name, of_class), of_class)
+        return self.measurer.difference(a, b, self._graded_metric(name, of_class), of_class)
 
     def power(
         self,
@@ -171,11 +171,11 @@ class Grading:
         self, candidate: str | None = None, *, of_class: ClassName | None = None
     ) -> Figures:
         """Each arm's curves and tables, and the candidate against every other arm."""
-        self._measurer.targets.require_latest()
+        self.measurer.targets.require_latest()
         if self.classes and of_class is None:
             raise ValueError("Figures are drawn for one class at a time. Give of_class.")
-        self._measurer.scope([] if candidate is None else [candidate], of_class)
-        return draw_figures(self._measurer, candidate, of_class)
+        self.measurer.scope([] if candidate is None else [candidate], of_class)
+        return draw_figures(self.measurer, candidate, of_class)
 
     def within(
         self, column: str, value: SliceValue, *, metrics: Iterable[str] | None = None
@@ -184,7 +184,7 @@ class Grading:
         if column not in self._columns:
             raise ValueError(f"Unknown slice column {column!r}. Name it in slices.")
         chosen, rows = self._some_metrics(metrics), self._columns[column].rows_of(value)
-        return None if rows is None else Grading(self._measurer.part(rows, chosen), {})
+        return None if rows is None else Grading(self.measurer.part(rows, chosen), {})
 
     def slices(
         self,
@@ -202,7 +202,7 @@ class Grading:
             raise ValueError("references must be a collection of names, not one name.")
         if not (is_whole_number(families) and families >= 1):
             raise ValueError("families must be a whole number of at least 1.")
-        measurer = self._measurer
+        measurer = self.measurer
         named = dict.fromkeys(measurer.arms if references is None else references)
         others = [arm for arm in named if arm != candidate]
         measurer.scope([candidate, *others], None)  # refuses an unknown arm
@@ -211,32 +211,32 @@ class Grading:
 
     def band_matrix(self, a: str, b: str, *, of_class: ClassName | None = None) -> BandMatrix:
         """The entities that both arms cover, by the band each arm gives them."""
-        first, second = map(_rankable, self._measurer.pair(a, b, of_class))
-        return bands.band_matrix(first, second, self._measurer.terms.policy)
+        first, second = map(_rankable, self.measurer.pair(a, b, of_class))
+        return bands.band_matrix(first, second, self.measurer.terms.policy)
 
     def band_counts(self, arm: str, *, of_class: ClassName | None = None) -> list[BandCount]:
-        view = _rankable(self._measurer.view(arm, of_class))
-        return bands.band_counts(view, self._measurer.terms.policy)
+        view = _rankable(self.measurer.view(arm, of_class))
+        return bands.band_counts(view, self.measurer.terms.policy)
 
     def cut(self, arm: str, name: str, *, of_class: ClassName | None = None) -> Cut | None:
         """Where a decision metric's list ends. None when the arm ranks no entity."""
         top = self._graded_metric(name, of_class).top
         if top is None:
             raise ValueError(f"{name} is not a decision metric, so it has no cut.")
-        view = self._measurer.view(arm, of_class)
+        view = self.measurer.view(arm, of_class)
         if not view.scope.is_binary:
             raise ValueError(f"A cut counts positives, and {name} has none.")
         if lists.why_unranked(view):
             return None
-        return lists.describe_cut(view, top, self._measurer.terms)
+        return lists.describe_cut(view, top, self.measurer.terms)
 
     def support(self, arm: str | None = None, *, of_class: ClassName | None = None) -> Support:
         """The counts over the targets that an arm covers, or over all of them."""
-        return self._measurer.scope([] if arm is None else [arm], of_class).support
+        return self.measurer.scope([] if arm is None else [arm], of_class).support
 
     def auc_by_time(self, arm: str) -> dict[int, float | None]:
         """The AUC at each prediction time. Empty beyond MAX_PREDICTION_TIMES of them."""
-        measurer = self._measurer
+        measurer = self.measurer
         if measurer.targets.task != "binary":
             raise ValueError(f"auc does not apply to a {measurer.targets.task} task.")
         return {
@@ -245,14 +245,14 @@ class Grading:
         }
 
     def _some_metrics(self, names: Iterable[str] | None) -> list[Metric]:
-        measurer = self._measurer
+        measurer = self.measurer
         if names is None:
             return list(measurer.metrics)
         return _choose_metrics(names, measurer.targets, measurer.terms.value_model)
 
     def _graded_metric(self, name: str, of_class: ClassName | None) -> Metric:
         metric = find_metric(name)
-        if metric not in self._measurer.metrics:
+        if metric not in self.measurer.metrics:
             self._some_metrics([name])  # says why, if it could not have been
             raise ValueError(f"{name} was not graded. Name it in metrics.")
         if self.classes and metric.is_decision and of_class is None:

@@ -13,7 +13,7 @@ from metrics_core.guards import Comparison
 from metrics_core.inversion import aucs_that_show_direction, is_below_chance
 from metrics_core.measures import plan
 from metrics_core.measures.lists import ListTerms
-from metrics_core.measures.measure import ListMeasure, Measure, Undefined
+from metrics_core.measures.measure import Measure, Undefined, with_ties_shared
 from metrics_core.registry import Metric
 from metrics_core.resampling import Resampler, Tally
 from metrics_core.results import ClassName, Difference, Estimate
@@ -153,7 +153,7 @@ class Measurer:
         comparison = compare(first, second)
         widened = comparison.widened()
         withheld = widened.reason or comparison.reason_to_withhold(self._min_coverage)
-        shared = _with_ties_shared(first), _with_ties_shared(second)
+        shared = with_ties_shared(first), with_ties_shared(second)
         is_fixed = metric.top is not None and self.terms.policy.fixes(metric.top.size)
         return result(
             **vars(widened),
@@ -208,11 +208,7 @@ class Measurer:
         return None
 
 
-def _with_ties_shared(measure: Measure) -> Measure:
-    return (isinstance(measure, ListMeasure) and measure.ties_shared) or measure
-
-
 def _tallies(measure: Measure | Undefined) -> tuple[Tally, ...]:
     if isinstance(measure, Undefined):
         return ()
-    return measure.tallies + _with_ties_shared(measure).tallies
+    return measure.tallies + with_ties_shared(measure).tallies

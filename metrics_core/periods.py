@@ -17,7 +17,7 @@ import numpy as np
 from metrics_core.arrays import Floats, Integers
 from metrics_core.grading import Grading
 from metrics_core.intervals import TAIL, Spread, finite_estimate
-from metrics_core.measures.measure import ListMeasure, Measure
+from metrics_core.measures.measure import Measure, with_ties_shared
 from metrics_core.registry import find_metric
 from metrics_core.resampling import Block, Resampler, Tally
 from metrics_core.results import ClassName, Difference, Estimate
@@ -58,14 +58,14 @@ def contributions(
 
     The `n_entities` of all periods are numbered in id order, and `entities` are this grading's.
     """
-    measurer = grading._measurer
+    measurer = grading.measurer
     measures = []
     for each in questions:
         views = measurer.pair(each.candidate or each.reference, each.reference, each.of_class)
         first, second = measurer.measures(views, each.metric)
         assert isinstance(first, Measure)
         assert isinstance(second, Measure)
-        measures.append((first, second, _with_ties_shared(first), _with_ties_shared(second)))
+        measures.append((first, second, with_ties_shared(first), with_ties_shared(second)))
     cohort = _Cohort(measurer.resampler, entities, n_entities)
     cohort.run([measure for four in measures for measure in four])
 
@@ -137,10 +137,6 @@ class _Cohort:
         if block not in self._parts:
             self._parts[block] = Block(block.weights.take(self._entities, axis=0))
         return self._parts[block]
-
-
-def _with_ties_shared(measure: Measure) -> Measure:
-    return (isinstance(measure, ListMeasure) and measure.ties_shared) or measure
 
 
 def _guarded(draws: Floats, own: Estimate) -> Guarded:

@@ -15,7 +15,7 @@ from evaluations.backtests.schema import (
 from evaluations.backtests.timeline import Timeline
 from evaluations.backtests.wording import day, explain_period, extent
 from evaluations.report import schema
-from evaluations.report.assembly import _basis
+from evaluations.report.basis import basis_of, comparator_block
 from evaluations.report.criteria import blank
 from evaluations.report.headline import headline
 from evaluations.report.verdict import counted, overall_of
@@ -39,7 +39,7 @@ def backtest_report(
         model_name=inputs.model.name if inputs.model else None,
         model_fingerprint=inputs.model.fingerprint if inputs.model else None,
         seed=inputs.seed,
-        evaluation_basis=_basis(inputs, timeline.hold_outs),
+        evaluation_basis=basis_of(inputs, timeline.hold_outs),
         comparators=comparators,
         periods=periods,
         verdict=PooledVerdict(
@@ -79,31 +79,20 @@ def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator
 
 def _comparators(timeline: Timeline) -> Iterator[schema.ComparatorBlock]:
     for comparator in timeline.inputs.comparators:
+        labels = [
+            schema.ArmLabel(
+                label=label_id,
+                status="graded",
+                n_targets=arm.keys.height,
+                n_covered=int(arm.covered.sum()),
+                median_score_age_seconds=arm.median_age_seconds,
+                n_rows_without_target=arm.n_rows_without_target,
+                n_rows_set_aside=arm.n_rows_set_aside,
+            )
+            for label_id, arm in timeline.arms.get(comparator.id, {}).items()
+        ]
         failure = timeline.failures.get(comparator.id)
-        facts = failure.record if failure else {}
-        yield schema.ComparatorBlock(
-            arm=comparator.id,
-            slot=timeline.inputs.slot_of(comparator.id),
-            name=comparator.name,
-            fingerprint=comparator.fingerprint,
-            status="failed" if failure else "graded",
-            reason=facts.get("reason"),
-            message=facts.get("message"),
-            violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
-            violation_count=facts.get("violation_count", 0),
-            labels=[
-                schema.ArmLabel(
-                    label=label_id,
-                    status="graded",
-                    n_targets=arm.keys.height,
-                    n_covered=int(arm.covered.sum()),
-                    median_score_age_seconds=arm.median_age_seconds,
-                    n_rows_without_target=arm.n_rows_without_target,
-                    n_rows_set_aside=arm.n_rows_set_aside,
-                )
-                for label_id, arm in timeline.arms.get(comparator.id, {}).items()
-            ],
-        )
+        yield comparator_block(timeline.inputs, comparator, failure, labels)
 
 
 def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterator[schema.Warning]:

@@ -11,7 +11,7 @@ import polars as pl
 from evaluations.arms import Arm, HoldOut
 from evaluations.backtests.services import MOST_PERIODS
 from evaluations.inputs import Inputs
-from evaluations.report.assembly import _align_all
+from evaluations.report.basis import align_all
 from foundation.canonical import rfc3339
 from foundation.datasets.models import Dataset, TargetFile
 from foundation.datasets.snapshots import Snapshot
@@ -51,7 +51,7 @@ class Timeline:
                     f"The label {each.label.name!r} has no test target from the first origin on.",
                 )
         # Against every period's targets: a score for a later period is no leak in an earlier one.
-        self.arms, self.failures = _align_all(inputs, self.hold_outs)
+        self.arms, self.failures = align_all(inputs, self.hold_outs)
 
     def cut(self, whole: HoldOut, span: Span) -> tuple[HoldOut, dict[str, Arm]] | None:
         """One label's targets in one period, if it has any, and each file's arm on them."""

@@ -49,24 +49,26 @@ def panel(metric_name: str, about: str, rows: list[tuple[str, Criterion, str]]) 
     return Panel(metric, about, shared, interval_plot(intervals, zero=paired))
 
 
-def _interval(
-    metric: Metric, title: str, criterion: Criterion, link: str, *, rule: str
-) -> Interval:
-    """The paired difference or, with no model, the reference's own value."""
+def plotted(criterion: Criterion) -> tuple[float, ...] | None:
+    """The paired difference or, with no model, the reference's own value; then its bounds."""
     paired = isinstance(criterion.model, Estimate)
     value = criterion.delta if paired else criterion.arm_value
     ci95 = criterion.delta_ci95 if paired else criterion.arm_ci95
+    return (value, *ci95) if value is not None and ci95 else None
+
+
+def _interval(
+    metric: Metric, title: str, criterion: Criterion, link: str, *, rule: str
+) -> Interval:
     drawn: dict[str, Any] = {}
-    if value is not None and ci95:
-        drawn = {"numbers": (value, *ci95), "shown": wording.figures(value, ci95, signed=paired)}
-    if isinstance(criterion.model, Estimate) and criterion.arm_value is not None and ci95:
-        ours, theirs = (
-            wording.figures(each, ci95)[0] for each in (criterion.model.value, criterion.arm_value)
-        )
-        drawn |= {
-            "detail": f"{ours} − {theirs}",
-            "margins": _margins(metric, criterion),
-        }
+    if numbers := plotted(criterion):
+        value, *ci95 = numbers
+        ours, theirs = criterion.model, criterion.arm_value
+        shown = wording.figures(value, ci95, signed=isinstance(ours, Estimate))
+        drawn = {"numbers": numbers, "shown": shown}
+        if isinstance(ours, Estimate) and theirs is not None:
+            both = (wording.figures(each, ci95)[0] for each in (ours.value, theirs))
+            drawn |= {"detail": " − ".join(both), "margins": _margins(metric, criterion)}
     return Interval(
         title[:1].upper() + title[1:] if title.startswith("the ") else title,
         outcome=wording.outcome_of(criterion),

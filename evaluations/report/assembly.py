@@ -1,31 +1,20 @@
 """From inputs to a report. A stage that fails becomes a typed block, and the rest go on."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-from comparators.models import Comparator
-from evaluations.arms import Arm, HoldOut, UnfitScores, align, require_full_coverage
+from evaluations.arms import HoldOut
 from evaluations.checks import Keep, Trainer
-from evaluations.inputs import MODEL_ARM, RESAMPLES, Inputs
-from evaluations.report import measurements, schema
-from evaluations.report.containment import INTERNAL_ERROR, contained
+from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.report import schema
+from evaluations.report.basis import align_all, basis_of, comparator_block
 from evaluations.report.gate import g1
 from evaluations.report.labels import LabelBlocks, label_blocks
 from evaluations.report.verdict import verdict
-from evaluations.report.wording import explain
 from evaluations.report.worth_schema import Money
 from foundation.datasets.snapshots import Snapshot
-from foundation.jobs.failures import JobFailure
 from foundation.jobs.parallel import in_parallel
-from foundation.tables.violations import UnusableFile
-from metrics_core import ENGINE_VERSION
-from protocols.criteria import NOT_APPLICABLE, comparators_apply
-
-NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
-POINT_IN_TIME = (
-    "Each target took its entity's latest score with an as_of no later than itself. "
-    "as_of is the uploader's word: Tessera cannot see when a score was really computed."
-)
+from protocols.criteria import NOT_APPLICABLE
 
 
 def build_report(
@@ -37,7 +26,7 @@ def build_report(
         HoldOut.of(file, snapshot.targets(file, "test"), inputs.protocol)
         for file in inputs.target_files
     ]
-    arms, failures = _align_all(inputs, hold_outs)
+    arms, failures = align_all(inputs, hold_outs)
 
     def blocks_of(hold_out: HoldOut) -> LabelBlocks:
         label_id = hold_out.label.id
@@ -58,12 +47,12 @@ def build_report(
         "project_id": environment.project_id,
         "environment": environment.name,
         "warnings": [warning for blocks in labels.values() for warning in blocks.warnings],
-        "evaluation_basis": _basis(inputs, hold_outs),
+        "evaluation_basis": basis_of(inputs, hold_outs),
         "baselines": baselines,
     }
     if protocol := inputs.protocol:
         comparators = [
-            _comparator(each, inputs.slot_of(each.id), labels, failures.get(each.id))
+            comparator_block(inputs, each, failures.get(each.id), _labels_of(each.id, labels))
             for each in inputs.comparators
         ]
         measured = {
@@ -97,30 +86,6 @@ def build_report(
     )
 
 
-def _align_all(
-    inputs: Inputs, hold_outs: list[HoldOut]
-) -> tuple[dict[str, dict[str, Arm]], dict[str, JobFailure]]:
-    """Each file's arm by label, and why each comparator that has none failed."""
-    arms = {}
-    failures: dict[str, JobFailure] = {}
-    if inputs.model:
-        arms[MODEL_ARM] = align(inputs.model, hold_outs)
-        for hold_out in hold_outs:
-            require_full_coverage(inputs.model, arms[MODEL_ARM][hold_out.label.id], hold_out)
-    comparable = [each for each in hold_outs if comparators_apply(each.task)]
-    for comparator in inputs.comparators:
-        with contained(f"reading {comparator.id}"):
-            try:
-                arms[comparator.id] = align(comparator, comparable)
-            except UnfitScores as failure:
-                failures[comparator.id] = failure
-            except UnusableFile as error:
-                raise JobFailure.of_file(error, details={"id": comparator.id}) from None
-        if comparator.id not in arms:
-            failures.setdefault(comparator.id, JobFailure(INTERNAL_ERROR, explain(INTERNAL_ERROR)))
-    return arms, failures
-
-
 def _baseline(name: str, labels: dict[str, LabelBlocks]) -> schema.BaselineBlock:
     entries = [blocks.checks[name] for blocks in labels.values()]
     telling = min(entries, key=lambda each: ("failed", "graded", "skipped").index(each.status))
@@ -129,46 +94,9 @@ def _baseline(name: str, labels: dict[str, LabelBlocks]) -> schema.BaselineBlock
     )
 
 
-def _comparator(
-    comparator: Comparator,
-    slot: str | None,
-    labels: dict[str, LabelBlocks],
-    failure: JobFailure | None,
-) -> schema.ComparatorBlock:
-    facts = failure.record if failure else {}
-    return schema.ComparatorBlock(
-        arm=comparator.id,
-        slot=slot,
-        name=comparator.name,
-        fingerprint=comparator.fingerprint,
-        status="failed" if failure else "graded",
-        reason=facts.get("reason"),
-        message=facts.get("message"),
-        violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
-        violation_count=facts.get("violation_count", 0),
-        labels=[
-            blocks.files.get(comparator.id)
-            or schema.ArmLabel(label=label_id, status="skipped", reason=NOT_APPLICABLE)
-            for label_id, blocks in labels.items()
-            if not failure
-        ],
-    )
-
-
-def _basis(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
-    protocol = inputs.protocol
-    return schema.Basis(
-        basis=cast(Any, inputs.basis.value),
-        protocol_id=protocol.id if protocol else None,
-        protocol_name=protocol.name if protocol else None,
-        protocol_fingerprint=protocol.fingerprint if protocol else None,
-        dataset_id=inputs.dataset.id,
-        dataset_fingerprint=inputs.dataset.fingerprint,
-        target_set_fingerprint=inputs.target_set_fingerprint,
-        labels=[measurements.label_basis(hold_out) for hold_out in hold_outs],
-        resamples=RESAMPLES,
-        engine_version=ENGINE_VERSION,
-        point_in_time=NO_TIMES
-        if all(each.label.is_timeless for each in hold_outs)
-        else POINT_IN_TIME,
-    )
+def _labels_of(comparator_id: str, labels: dict[str, LabelBlocks]) -> list[schema.ArmLabel]:
+    return [
+        blocks.files.get(comparator_id)
+        or schema.ArmLabel(label=label_id, status="skipped", reason=NOT_APPLICABLE)
+        for label_id, blocks in labels.items()
+    ]

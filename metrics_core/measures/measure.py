@@ -61,6 +61,10 @@ class LossMeasure(Measure):
     span: float = math.inf
 
 
+def with_ties_shared(measure: Measure) -> Measure:
+    return (isinstance(measure, ListMeasure) and measure.ties_shared) or measure
+
+
 def could_overflow(amounts: Floats) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         return not np.isfinite(amounts.sum() * MAX_WEIGHT)

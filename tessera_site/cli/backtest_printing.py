@@ -4,23 +4,25 @@ from evaluations.backtests.schema import BacktestReport
 from evaluations.backtests.series import series_of
 from evaluations.backtests.wording import day, explain_period
 from evaluations.report import wording
-from tessera_site.cli.printing import _figures, _print_table, _say
+from tessera_site.cli.printing import criterion_figures, figure_headings
+from tessera_site.cli.terminal import paragraph, print_table, say
 
 
 def print_backtest(report: BacktestReport) -> None:
     has_model, verdict = report.model_name is not None, report.verdict
-    figures = ["Model", "Theirs", "Difference [95%]"] if has_model else ["Value [95%]"]
     reasons: dict[str, None] = {}
     for series in series_of(report):
         rows = [*((day(origin), each) for origin, each in series.periods), ("Mean", series.pooled)]
-        _say(series.title, style="bold")
-        _print_table(
-            ["Period", *figures, "Result"],
-            [[name, *_figures(each, has_model), wording.outcome_of(each)] for name, each in rows],
+        say(series.title, style="bold")
+        print_table(
+            ["Period", *figure_headings(has_model), "Result"],
+            [
+                [name, *criterion_figures(each, has_model), wording.outcome_of(each)]
+                for name, each in rows
+            ],
         )
         if wording.outcome_of(series.pooled) == "Not judged":
             reasons[explain_period(str(series.pooled.reason))] = None
-    _say(f"{wording.title(verdict.overall, verdict.claim)}. {verdict.headline}", style="bold")
-    for note in [*reasons, *(each.message for each in report.warnings)]:
-        _say(f"\nNote: {note}")
-    _say(f"\nBacktest {report.backtest_id}")
+    say(f"{wording.title(verdict.overall, verdict.claim)}. {verdict.headline}", style="bold")
+    paragraph(f"Note: {note}" for note in [*reasons, *(each.message for each in report.warnings)])
+    paragraph([f"Backtest {report.backtest_id}"])

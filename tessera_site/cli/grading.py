@@ -108,10 +108,11 @@ def bakeoff_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @bakeoff_options
 @click.option("--check", is_flag=True, help="Look for problems, and reveal no result.")
+@click.option("--details", is_flag=True, help="Also print curves, deciles, slices and power.")
 @html_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @exit_codes
-def bakeoff(check: bool, html: Path | None, as_json: bool, **flags: Any) -> None:
+def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flags: Any) -> None:
     """Files in, verdict out.
 
     Exits with 0 for a pass, 1 for a fail, 2 for bad input, and 3 when the data cannot tell.
@@ -122,8 +123,9 @@ def bakeoff(check: bool, html: Path | None, as_json: bool, **flags: Any) -> None
     from tessera_site.cli.bakeoff_request import bakeoff_request
 
     request = bakeoff_request(flags)
-    if check and html:
-        raise BadInput("--check makes no report, so --html would have nothing to write.")
+    if check and (html or details):
+        flag = "--html" if html else "--details"
+        raise BadInput(f"--check makes no report, so {flag} would have nothing to write.")
     if check:
         with connected("Checking") as client:
             preflight = client.check(**request)
@@ -142,7 +144,7 @@ def bakeoff(check: bool, html: Path | None, as_json: bool, **flags: Any) -> None
     if as_json:
         click.echo(json.dumps(outcome.evaluation, indent=2))
     else:
-        printing.print_verdict(outcome.report)
+        printing.print_verdict(outcome.report, details=details)
     verdict = outcome.report.verdict
     assert verdict
     sys.exit(exit_code_of(verdict.overall, verdict.criteria, outcome.report.comparators or ()))

@@ -9,15 +9,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from evaluations.report import wording
 from evaluations.report.schema import Criterion, ModelReport, Report
 from evaluations.report.worth_tables import Names
 from tessera_site.cli import worth_lines
+from tessera_site.cli.terminal import paragraph, print_table, say
 from tessera_site.client.base import Choice, Preflight
 
 _MOST_VIOLATIONS = 5
@@ -30,11 +28,6 @@ _VALUES = {
     "score_transform": "complement",
 }
 _SIGNS = {"ok": "ok", "warning": "WARNING", "error": "ERROR"}
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # Rich would exit with 1, which here means that the model lost.
 
 
 @contextmanager
@@ -59,7 +52,7 @@ def print_choices(choices: Sequence[Choice]) -> None:
     for choice in choices:
         by_file[choice.file].append(choice.message)
     for file, messages in by_file.items():
-        _say(f"Chose{f' for {file}' if file else ''}: {', '.join(messages)}", stderr=True)
+        say(f"Chose{f' for {file}' if file else ''}: {', '.join(messages)}", stderr=True)
 
 
 def print_verdict(report: Report, *, details: bool = False) -> None:
@@ -70,14 +63,13 @@ def print_verdict(report: Report, *, details: bool = False) -> None:
 
     def row(criterion: Criterion) -> list[str]:
         cells = [names.criterion(criterion), names.arm(criterion.arm)]
-        return [*cells, *_figures(criterion, is_model), wording.outcome_of(criterion)]
+        return [*cells, *criterion_figures(criterion, is_model), wording.outcome_of(criterion)]
 
-    figures = ["Model", "Theirs", "Difference [95%]"] if is_model else ["Value [95%]"]
-    _print_table(["Metric", "Against", *figures, "Result"], [row(each) for each in criteria])
-    _say(f"{wording.title_of(report)}. {report.verdict.headline}", style="bold")
+    headings = ["Metric", "Against", *figure_headings(is_model), "Result"]
+    print_table(headings, [row(each) for each in criteria])
+    say(f"{wording.title_of(report)}. {report.verdict.headline}", style="bold")
 
-    if lines := list(worth_lines.summary(report)):
-        _say("\n".join(["", *lines]))
+    paragraph(worth_lines.summary(report))
 
     unjudged = {each.reason: None for each in criteria if wording.outcome_of(each) == "Not judged"}
     notes = [
@@ -88,17 +80,16 @@ def print_verdict(report: Report, *, details: bool = False) -> None:
     if isinstance(report, ModelReport) and any(
         block.status != "skipped" for block in report.baselines
     ):
-        _say(f"\n{wording.gate_sentence(report)}")
-    for note in notes:
-        _say(f"\nNote: {note}")
+        paragraph([wording.gate_sentence(report)])
+    paragraph(f"Note: {note}" for note in notes)
     for arm in dict.fromkeys(
         each.arm for each in criteria if each.reason == "comparator_looks_inverted"
     ):
-        _say(_example(names.arm(arm), "score_transform"))
+        say(_example(names.arm(arm), "score_transform"))
     for title, table in worth_lines.details(report) if details else ():
-        _say(f"\n{title}", style="bold")
-        _print_table(table.headings, [list(map(str, row)) for row in table.rows])
-    _say(f"\nReport {report.report_id}")
+        paragraph([title], style="bold")
+        print_table(table.headings, [list(map(str, row)) for row in table.rows])
+    paragraph([f"Report {report.report_id}"])
 
 
 def print_findings(preflight: Preflight) -> None:
@@ -111,8 +102,8 @@ def print_findings(preflight: Preflight) -> None:
         ]
         for each in preflight.findings
     ]
-    _print_table(["", "About", "Finding"], rows)
-    _say(
+    print_table(["", "About", "Finding"], rows)
+    say(
         "Nothing stands in the way of a verdict." if preflight.ok else "Fix the errors first.",
         style="bold",
     )
@@ -122,7 +113,7 @@ def print_findings(preflight: Preflight) -> None:
 
 
 def print_failure(record: dict[str, Any]) -> None:
-    _say(f"Error: {record['message']}".replace("`ignore_times`", "--ignore-times"), stderr=True)
+    say(f"Error: {record['message']}".replace("`ignore_times`", "--ignore-times"), stderr=True)
     _print_remedy(record["message"], record.get("details", {}), record)
 
 
@@ -132,10 +123,10 @@ def _print_remedy(message: str, details: dict[str, Any], record: dict[str, Any])
     if len(violations) > 1 or (violations and "message" not in violations[0]):
         for each in violations[:_MOST_VIOLATIONS]:
             facts = filter(None, [each.get("column"), each.get("reason"), each.get("entity")])
-            _say(f"  row {each['row']:,}: {', '.join(facts)}", stderr=True)
+            say(f"  row {each['row']:,}: {', '.join(facts)}", stderr=True)
     named = re.search(r"option `?(\w+)", message)
     if (key := details.get("role") or (named and named[1])) and details.get("file"):
-        _say(_example(details["file"], key, details.get("candidates", [])), stderr=True)
+        say(_example(details["file"], key, details.get("candidates", [])), stderr=True)
 
 
 def _example(file: str, key: str, candidates: Sequence[str] = ()) -> str:
@@ -151,9 +142,13 @@ def _example(file: str, key: str, candidates: Sequence[str] = ()) -> str:
     return f"For example: --set {shlex.quote(f'{file}.{key}={value}')}"
 
 
-def _figures(criterion: Criterion, is_model: bool) -> list[str]:
+def figure_headings(is_model: bool) -> list[str]:
+    return ["Model", "Theirs", "Difference [95%]"] if is_model else ["Value [95%]"]
+
+
+def criterion_figures(criterion: Criterion, is_model: bool) -> list[str]:
     if criterion.arm_value is None or criterion.arm_ci95 is None:
-        return [""] * (3 if is_model else 1)
+        return [""] * len(figure_headings(is_model))
     if (
         criterion.delta is None
         or criterion.delta_ci95 is None
@@ -165,22 +160,3 @@ def _figures(criterion: Criterion, is_model: bool) -> list[str]:
         *(wording.figures(value, criterion.delta_ci95)[0] for value in values),
         wording.with_interval(criterion.delta, criterion.delta_ci95, signed=True),
     ]
-
-
-def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        table.add_row(*map(_plain, row))
-    _Console(width=None if sys.stdout.isatty() else 120).print(table)
-
-
-def _say(words: str, *, style: str = "", stderr: bool = False) -> None:
-    console = _Console(stderr=stderr)
-    console.print(_plain(words), style=style, soft_wrap=not console.is_terminal)
-
-
-def _plain(words: str) -> Text:
-    """A name from a file is neither markup nor a command to the terminal."""
-    return Text("".join(each if each.isprintable() or each == "\n" else "?" for each in words))

@@ -8,9 +8,8 @@ from evaluations.backtests.models import Backtest
 from evaluations.backtests.schema import decode_backtest
 from evaluations.backtests.series import Series, series_of
 from evaluations.backtests.wording import day, explain_period, extent
-from evaluations.pages.panels import Panel, panel
+from evaluations.pages.panels import Panel, panel, plotted
 from evaluations.report import wording
-from evaluations.report.schema import Criterion
 from foundation.pages import charts
 
 _MOST_UNFOLDED = 6
@@ -57,7 +56,7 @@ def _card(series: Series) -> Card:
 
 
 def _over_time(series: Series, mean: charts.Interval) -> dict[str, Any] | None:
-    drawn = {origin: found for origin, each in series.periods if (found := _plotted(each))}
+    drawn = {origin: found for origin, each in series.periods if (found := plotted(each))}
     if len(drawn) < 2:
         return None
     days = {datetime.fromisoformat(origin).timestamp(): day(origin)[:10] for origin in drawn}
@@ -81,17 +80,6 @@ def _over_time(series: Series, mean: charts.Interval) -> dict[str, Any] | None:
         x_ticks=_spread_out(x),
         x_tick=days.__getitem__,
     )
-
-
-def _plotted(criterion: Criterion) -> tuple[float, ...] | None:
-    """The paired difference or, with no model, the reference's own value."""
-    for value, ci95 in (
-        (criterion.delta, criterion.delta_ci95),
-        (criterion.arm_value, criterion.arm_ci95),
-    ):
-        if value is not None and ci95:
-            return value, *ci95
-    return None
 
 
 def _spread_out(times: list[float]) -> list[float]:

@@ -1,0 +1,84 @@
+"""What an evaluation or a backtest is graded on: its score files as arms, and their blocks."""
+
+from typing import Any, cast
+
+from comparators.models import Comparator
+from evaluations.arms import Arm, HoldOut, UnfitScores, align, require_full_coverage
+from evaluations.inputs import MODEL_ARM, RESAMPLES, Inputs
+from evaluations.report import measurements, schema
+from evaluations.report.containment import INTERNAL_ERROR, contained
+from evaluations.report.wording import explain
+from foundation.jobs.failures import JobFailure
+from foundation.tables.violations import UnusableFile
+from metrics_core import ENGINE_VERSION
+from protocols.criteria import comparators_apply
+
+NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
+POINT_IN_TIME = (
+    "Each target took its entity's latest score with an as_of no later than itself. "
+    "as_of is the uploader's word: Tessera cannot see when a score was really computed."
+)
+
+
+def align_all(
+    inputs: Inputs, hold_outs: list[HoldOut]
+) -> tuple[dict[str, dict[str, Arm]], dict[str, JobFailure]]:
+    """Each file's arm by label, and why each comparator that has none failed."""
+    arms = {}
+    failures: dict[str, JobFailure] = {}
+    if inputs.model:
+        arms[MODEL_ARM] = align(inputs.model, hold_outs)
+        for hold_out in hold_outs:
+            require_full_coverage(inputs.model, arms[MODEL_ARM][hold_out.label.id], hold_out)
+    comparable = [each for each in hold_outs if comparators_apply(each.task)]
+    for comparator in inputs.comparators:
+        with contained(f"reading {comparator.id}"):
+            try:
+                arms[comparator.id] = align(comparator, comparable)
+            except UnfitScores as failure:
+                failures[comparator.id] = failure
+            except UnusableFile as error:
+                raise JobFailure.of_file(error, details={"id": comparator.id}) from None
+        if comparator.id not in arms:
+            failures.setdefault(comparator.id, JobFailure(INTERNAL_ERROR, explain(INTERNAL_ERROR)))
+    return arms, failures
+
+
+def comparator_block(
+    inputs: Inputs,
+    comparator: Comparator,
+    failure: JobFailure | None,
+    labels: list[schema.ArmLabel],
+) -> schema.ComparatorBlock:
+    facts = failure.record if failure else {}
+    return schema.ComparatorBlock(
+        arm=comparator.id,
+        slot=inputs.slot_of(comparator.id),
+        name=comparator.name,
+        fingerprint=comparator.fingerprint,
+        status="failed" if failure else "graded",
+        reason=facts.get("reason"),
+        message=facts.get("message"),
+        violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
+        violation_count=facts.get("violation_count", 0),
+        labels=[] if failure else labels,
+    )
+
+
+def basis_of(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
+    protocol = inputs.protocol
+    return schema.Basis(
+        basis=cast(Any, inputs.basis.value),
+        protocol_id=protocol.id if protocol else None,
+        protocol_name=protocol.name if protocol else None,
+        protocol_fingerprint=protocol.fingerprint if protocol else None,
+        dataset_id=inputs.dataset.id,
+        dataset_fingerprint=inputs.dataset.fingerprint,
+        target_set_fingerprint=inputs.target_set_fingerprint,
+        labels=[measurements.label_basis(hold_out) for hold_out in hold_outs],
+        resamples=RESAMPLES,
+        engine_version=ENGINE_VERSION,
+        point_in_time=NO_TIMES
+        if all(each.label.is_timeless for each in hold_outs)
+        else POINT_IN_TIME,
+    )
