@@ -52,7 +52,8 @@ def _findings(
                 again = "them" if len(references) > 1 else "it"
                 reference = again if clauses else listed(references)
                 clauses.append(phrase.format(reference=reference, criteria=listed(titles)))
-        sentences.append(f"{'It' if sentences else model} {', and '.join(clauses)}.")
+        found = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+        sentences.append(f"{'It' if sentences else model} {found}.")
     return sentences
 
 

@@ -83,7 +83,7 @@ REASONS = {
         "settle it."
     ),
     "no_time_with_both_classes": "No prediction time has both positives and negatives.",
-    "depends_on_id_order": "The pass rests on how tied scores happen to be ordered by entity id.",
+    "depends_on_id_order": "The result rests on how tied scores happen to be ordered by entity id.",
     "comparator_not_selected": "The protocol declares this comparator, but it was left out.",
     "point_in_time_violation": "The comparator has rows scored after the targets they would serve.",
     "not_applicable": "This metric or comparator does not apply to this kind of label.",

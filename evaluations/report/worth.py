@@ -67,11 +67,17 @@ def _points(
             is_list=point.is_list,
             value=estimate.value,
             ci95=estimate.ci95,
-            withheld=point.estimate.withheld if isinstance(point.estimate, Difference) else None,
+            withheld=_withheld(point.estimate) if isinstance(point.estimate, Difference) else None,
         )
         for point in points
         if (estimate := estimate_of(point.estimate))
     ]
+
+
+def _withheld(difference: Difference) -> str | None:
+    """A gain is shown only if it would pass as a criterion too, with ties shared."""
+    by_ids = difference.decide().reason == schema.BY_ID_ORDER
+    return schema.BY_ID_ORDER if by_ids else difference.withheld
 
 
 def _group(group: results.Group) -> schema.Group:
@@ -109,5 +115,5 @@ def _swap_set(swaps: results.SwapSet) -> schema.SwapSet:
         entering=_group(swaps.entering),
         leaving=_group(swaps.leaving),
         gained=estimate_of(swaps.gained),
-        withheld=swaps.gained.withheld,
+        withheld=_withheld(swaps.gained),
     )

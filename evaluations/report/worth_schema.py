@@ -7,6 +7,8 @@ from msgspec import Meta, field
 from evaluations.report.blocks import Block, Count, Estimate, Interval
 from metrics_core.decisions import Outcome
 
+BY_ID_ORDER = "depends_on_id_order"
+
 Withheld = Annotated[str | None, Meta(description="The guard that forbids judging it.")]
 
 

@@ -1,6 +1,6 @@
 """The figures of a verdict's worth as tables of text, for the page and the terminal alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from evaluations.report import wording
@@ -9,15 +9,16 @@ from evaluations.report.schema import Criterion, ModelReport, Report
 from evaluations.report.worth_schema import Calibration, Curves, Group, Point, SliceColumn, Worth
 from evaluations.report.worth_wording import (
     amount,
-    best_point,
     closest_rival,
     detectable,
     percent,
     power_advice,
     slice_name,
+    swap_sentence,
 )
 
 MODEL = "model"
+_NOT_JUDGED = "Not judged"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,17 @@ class Names:
         model = {MODEL: report.model.name} if isinstance(report, ModelReport) else {}
         self._arms = wording.arm_names(report.comparators) | model
         self._labels = {each.label: each for each in report.evaluation_basis.labels}
+        self._partial = {
+            (block.arm, entry.label)
+            for block in report.comparators or ()
+            for entry in block.labels
+            if entry.n_covered != entry.n_targets
+        }
+
+    def scores(self, key: str, label: str) -> str:
+        """An arm whose figures are not about everyone says so."""
+        extent = " (on the entities it covers)" if (key, label) in self._partial else ""
+        return f"{self.arm(key)}{extent}"
 
     def arm(self, key: str) -> str:
         return self._arms.get(key, key)
@@ -71,6 +83,9 @@ class Names:
 def number(estimate: Estimate | Point | None, *, signed: bool = False) -> Cell:
     if not estimate:
         return Cell("")
+    # Resampling a few entities with one outcome shows no spread, which is not certainty.
+    if estimate.ci95[0] == estimate.ci95[1]:
+        return Cell(amount(estimate.value, signed=signed))
     value, low, high = wording.figures(estimate.value, estimate.ci95, signed=signed)
     return Cell(value, (low, high))
 
@@ -103,13 +118,13 @@ def swap_table(worth: Worth, names: Names) -> Table:
     is_amount = names.is_amount(worth.label)
     rows = [
         [
-            Cell(names.arm(key)),
+            Cell(names.scores(key, worth.label)),
             Cell(f"{swaps.entering.n_entities:,} of {swaps.n_top:,}"),
             *(
                 rate(group, is_amount=is_amount)
                 for group in (swaps.entering, swaps.leaving, swaps.staying)
             ),
-            Cell("Not judged") if swaps.withheld else number(swaps.gained, signed=True),
+            Cell(_NOT_JUDGED) if swaps.withheld else number(swaps.gained, signed=True),
         ]
         for key, swaps in worth.swap_sets.items()
     ]
@@ -117,19 +132,47 @@ def swap_table(worth: Worth, names: Names) -> Table:
     return Table(["In place of", "Swapped", "Entering", "Leaving", "Staying", gained], rows)
 
 
-def profit_table(profit: Curves, names: Names) -> Table:
-    rows = []
+def swap_summary(report: Report, worth: Worth, names: Names) -> str:
+    """Against the closest rival. Empty if there is none."""
+    if not (rival := closest_rival(report, worth)):
+        return ""
+    reference, is_amount = names.scores(rival, worth.label), names.is_amount(worth.label)
+    return swap_sentence(worth.swap_sets[rival], reference, is_amount=is_amount)
+
+
+def curve_table(curves: Curves, key: str, names: Names, *, in_shares: bool) -> Table:
+    """One arm's curve and, for a reference, what the model adds at each length."""
+    cell = share if in_shares else number
+    gains = {point.n_top: point for point in curves.differences.get(key, ())}
+    rows = [
+        [
+            Cell(f"{point.n_top:,}"),
+            Cell(percent(point.share)),
+            cell(point),
+            *([_gain(gains.get(point.n_top), cell)] if gains else []),
+        ]
+        for point in curves.arms[key]
+    ]
+    lead = [f"{names.arm(MODEL)} adds"] if gains else []
+    return Table(["List", "Of all", "Found" if in_shares else "Net value", *lead], rows)
+
+
+def profit_table(worth: Worth, names: Names) -> Table:
+    profit, rows = worth.profit or Curves({}), []
     for key, points in profit.arms.items():
-        best, listed = best_point(points), list_point(points)
-        cells = [Cell(names.arm(key)), Cell(f"{listed.n_top:,}"), number(listed)]
+        best, listed = max(points, key=lambda point: point.value), list_point(points)
+        cells = [Cell(names.scores(key, worth.label)), Cell(f"{listed.n_top:,}"), number(listed)]
         if profit.differences:
-            gain = list_point(profit.differences[key]) if key in profit.differences else None
-            cells.append(
-                Cell("Not judged") if gain and gain.withheld else number(gain, signed=True)
-            )
-        rows.append([*cells, Cell(f"{best.n_top:,}"), number(best)])
+            gains = profit.differences.get(key)
+            cells.append(_gain(list_point(gains) if gains else None, number))
+        pays = [Cell(f"{best.n_top:,}"), number(best)]
+        rows.append(cells + (pays if best.value > 0 else [Cell("No list pays"), Cell("")]))
     lead = ["The model adds"] if profit.differences else []
     return Table(["Scores", "List", "Net value", *lead, "Best list", "Its net value"], rows)
+
+
+def _gain(point: Point | None, cell: Callable[..., Cell]) -> Cell:
+    return Cell(_NOT_JUDGED) if point and point.withheld else cell(point, signed=True)
 
 
 def money_sentence(report: Report, worth: Worth, names: Names) -> str:
@@ -137,10 +180,12 @@ def money_sentence(report: Report, worth: Worth, names: Names) -> str:
     assert worth.profit
     listed = {key: list_point(points) for key, points in worth.profit.arms.items()}
     key = MODEL if MODEL in listed else max(listed, key=lambda each: listed[each].value)
-    sentence = f"A list of {listed[key].n_top:,} by {names.arm(key)} nets {number(listed[key])}"
+    by = names.scores(key, worth.label)
+    sentence = f"A list of {listed[key].n_top:,} by {by} nets {number(listed[key])}"
     if (rival := closest_rival(report, worth)) and rival in worth.profit.differences:
-        gain = number(list_point(worth.profit.differences[rival]), signed=True)
-        sentence += f", which is {gain} against {names.arm(rival)}"
+        gain = list_point(worth.profit.differences[rival])
+        added = "not judged" if gain.withheld else number(gain, signed=True)
+        sentence += f", which is {added} against {names.scores(rival, worth.label)}"
     return f"{sentence}."
 
 
@@ -151,7 +196,7 @@ def list_point(points: Sequence[Point]) -> Point:
 def value_capture_table(worth: Worth, names: Names) -> Table:
     metrics = list(dict.fromkeys(name for each in worth.value_capture.values() for name in each))
     rows = [
-        [Cell(names.arm(key)), *(share(found.get(name)) for name in metrics)]
+        [Cell(names.scores(key, worth.label)), *(share(found.get(name)) for name in metrics)]
         for key, found in worth.value_capture.items()
     ]
     return Table(["Scores", *metrics], rows)
@@ -192,7 +237,7 @@ def slice_table(column: SliceColumn, names: Names) -> Table:
             Cell(f"{part.n_entities:,}"),
             Cell(" ".join(filter(None, [each.metric, each.of_class]))),
             Cell(names.arm(each.arm)),
-            Cell("Not judged")
+            Cell(_NOT_JUDGED)
             if each.delta is None or each.delta_ci95 is None
             else number(Estimate(each.delta, each.delta_ci95), signed=True),
             Cell("Worse" if each.worse else ""),

@@ -4,13 +4,19 @@ import math
 
 from evaluations.report.schema import Criterion, Report
 from evaluations.report.wording import explain, figures, with_interval
-from evaluations.report.worth_schema import LabelSlices, Point, SliceColumn, SwapSet, Worth
+from evaluations.report.worth_schema import (
+    BY_ID_ORDER,
+    LabelSlices,
+    SliceColumn,
+    SwapSet,
+    Worth,
+)
 from metrics_core.registry import find_metric
 from protocols.criteria import CHECKS
 
 FINDING_IS_NOT_KEEPING = (
-    "Finding a churner is not the same as keeping one. Net value credits every positive on the "
-    "list, so the value per positive must already allow for how often a contact changes anything."
+    "Finding a churner is not the same as keeping one: the value per positive must allow for how "
+    "often a contact changes anything."
 )
 _NEVER = {
     "difference_at_bar": "The difference sits on the rule's bar, so no test set would decide it.",
@@ -70,9 +76,13 @@ def swap_sentence(swaps: SwapSet, reference: str, *, is_amount: bool) -> str:
         for rate in (entering.rate, leaving.rate)
     ]
     gained = with_interval(swaps.gained.value, swaps.gained.ci95, signed=True)
+    change = (
+        f"Against {reference}, {entering.n_entities:,} of the {swaps.n_top:,} on the list change."
+    )
+    if swaps.withheld:
+        return f"{change} The gain is not judged. {explain(swaps.withheld)}"
     return (
-        f"Against {reference}, {entering.n_entities:,} of the {swaps.n_top:,} on the list change. "
-        f"Those who enter {'average' if is_amount else 'are'} {rates[0]}"
+        f"{change} Those who enter {'average' if is_amount else 'are'} {rates[0]}"
         f"{'' if is_amount else ' positive'}, and those who leave {rates[1]}: "
         f"{gained} {'in total' if is_amount else 'positives'}."
     )
@@ -84,7 +94,7 @@ def closest_rival(report: Report, worth: Worth) -> str | None:
     gains = {
         key: swaps.gained.value
         for key, swaps in worth.swap_sets.items()
-        if key in declared and swaps.gained and not swaps.withheld
+        if key in declared and swaps.gained and swaps.withheld in (None, BY_ID_ORDER)
     }
     return min(gains, key=lambda key: (key in CHECKS, gains[key]), default=None)
 
@@ -104,10 +114,6 @@ def slices_sentence(sliced: LabelSlices) -> str:
         f"{len(judged):,} slices judged, allowing for {sliced.allowed_for:,} "
         f"{'comparison' if sliced.allowed_for == 1 else 'comparisons'}."
     )
-
-
-def best_point(points: list[Point]) -> Point:
-    return max(points, key=lambda point: point.value)
 
 
 def slice_name(value: str | None) -> str:

@@ -10,6 +10,7 @@ from metrics_core.measures.lists import why_unranked
 from metrics_core.measures.measure import Measure, Undefined
 from metrics_core.measuring import Measurer
 from metrics_core.registry import ListRate, ListSize, Metric, TopList
+from metrics_core.resampling import Tally
 from metrics_core.results import ClassName, Difference
 from metrics_core.scopes import View
 
@@ -22,6 +23,7 @@ def draw_figures(measurer: Measurer, candidate: str | None, of_class: ClassName 
     resampler.run(
         [
             *(tally for ladder in lists.ladders.values() for tally in ladder.tallies),
+            *lists.tallies_with_ties_shared,
             *(each.tally for each in bins.values()),
             *(each.tally for each in lists.swaps.values()),
         ]
@@ -55,6 +57,12 @@ class _ListFigures:
             for arm, pair in self._pairs.items()
         }
         self._measures: dict[tuple[View, TopList], Measure | Undefined] = {}
+
+    @property
+    def tallies_with_ties_shared(self) -> list[Tally]:
+        """Only a difference needs them, to show that a gain does not rest on the order of ids."""
+        paired = (self.ladders[view].lists for pair in self._pairs.values() for view in pair)
+        return [each.ties_shared for each in paired if each.has_ties]
 
     def curves(self, rate: ListRate) -> Curves:
         arms = {
@@ -100,7 +108,7 @@ class _ListFigures:
     def _measure(self, view: View, rate: ListRate, size: ListSize) -> Measure | Undefined:
         top = TopList(rate, size)
         if (view, top) not in self._measures:
-            self._measures[view, top] = self.ladders[view].lists.measure(top, share_ties=False)
+            self._measures[view, top] = self.ladders[view].lists.measure(top)
         return self._measures[view, top]
 
     def _difference(self, reference: str, rate: ListRate, size: ListSize) -> Difference:

@@ -43,13 +43,14 @@ class Lists:
     def __init__(self, view: View, sizes: Collection[ListSize], terms: ListTerms) -> None:
         self._scope, self._ranking, self._terms = view.scope, view.ranked_entities, terms
         self._lengths = sorted({terms.length(view.scope, size) for size in sizes})
+        self.has_ties = not self._ranking.ends_tie.all()
 
     @cached_property
     def by_id(self) -> Tally:
         return self._found(ends_group=np.ones(len(self._ranking), dtype=np.bool_))
 
     @cached_property
-    def _ties_shared(self) -> Tally:
+    def ties_shared(self) -> Tally:
         return self._found(ends_group=self._ranking.ends_tie)
 
     def read(self, n_top: int, found: Floats, totals: Floats) -> tuple[Floats, Floats]:
@@ -57,7 +58,7 @@ class Lists:
         places = _places(n_top, len(self._ranking), totals[0].astype(np.int64))
         return found[self._lengths.index(n_top)], places.astype(np.float64)
 
-    def measure(self, top: TopList, *, share_ties: bool = True) -> ListMeasure | Undefined:
+    def measure(self, top: TopList) -> ListMeasure | Undefined:
         scope = self._scope
         if reason := _why_undefined(top, scope):
             return Undefined(reason)
@@ -72,9 +73,9 @@ class Lists:
             one_hit=rate.worth(scope.finds.one_hit),
             adds_amounts=not scope.is_binary,
         )
-        if not share_ties or self._ranking.ends_tie.all():
+        if not self.has_ties:
             return in_id_order
-        ties_shared = replace(in_id_order, tallies=(self._ties_shared, scope.latest_totals))
+        ties_shared = replace(in_id_order, tallies=(self.ties_shared, scope.latest_totals))
         return replace(in_id_order, ties_shared=ties_shared)
 
     def _found(self, *, ends_group: Flags) -> Tally:

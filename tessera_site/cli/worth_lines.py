@@ -17,7 +17,7 @@ def summary(report: Report) -> Iterator[str]:
     yield from _advice(report, names)
     # A line for each class would bury the verdict.
     for worth in (each for each in report.worth if each.of_class is None):
-        yield from _list_and_money(report, worth, names)
+        yield from _list(report, worth, names)
     if any(worth.profit for worth in report.worth):
         yield words.FINDING_IS_NOT_KEEPING
     for sliced in report.slices if isinstance(report, ModelReport) else ():
@@ -34,7 +34,16 @@ def _tables(report: Report) -> Iterator[tuple[str, Table]]:
     yield "Power", tables.power_table(report, names)
     for worth in report.worth:
         found = [
-            *([("Money", tables.profit_table(worth.profit, names))] if worth.profit else []),
+            ("Money", tables.profit_table(worth, names)),
+            *(
+                (
+                    f"{title} of {names.scores(key, worth.label)}",
+                    tables.curve_table(curves, key, names, in_shares=curves is worth.gains),
+                )
+                for title, curves in (("Profit curve", worth.profit), ("Gains", worth.gains))
+                if curves
+                for key in curves.arms
+            ),
             ("Swap sets", tables.swap_table(worth, names)),
             ("Value captured", tables.value_capture_table(worth, names)),
             *(
@@ -63,13 +72,12 @@ def _advice(report: Report, names: Names) -> Iterator[str]:
         yield f"{names.criterion(each)} against {names.arm(each.arm)}: {words.power_advice(each)}"
 
 
-def _list_and_money(report: Report, worth: Worth, names: Names) -> Iterator[str]:
-    if rival := words.closest_rival(report, worth):
-        swaps, is_amount = worth.swap_sets[rival], names.is_amount(worth.label)
-        sentence = words.swap_sentence(swaps, names.arm(rival), is_amount=is_amount)
-        yield f"{names.about('List', worth.label)}: {sentence}"
+def _list(report: Report, worth: Worth, names: Names) -> Iterator[str]:
+    """In money if there is a value model, or else in entities."""
     if worth.profit:
         yield f"{names.about('Money', worth.label)}: {tables.money_sentence(report, worth, names)}"
+    elif swaps := tables.swap_summary(report, worth, names):
+        yield f"{names.about('List', worth.label)}: {swaps}"
 
 
 def _slices(sliced: LabelSlices) -> str:

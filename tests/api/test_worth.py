@@ -71,10 +71,52 @@ def test_money_is_a_criterion_and_agrees_with_the_swap_set_and_the_curve(api, sh
     assert set(worth["deciles"]) == set(worth["calibration"]) == {"model", arm}
 
     short, long = (printed(report, capsys, details=each) for each in (False, True))
-    assert f"Against old, {swaps['entering']['n_entities']} of the 90 on the list change" in short
+    assert f"A list of 90 by new nets {criterion['model']['value']:,.0f} [" in short
+    assert f"old {swaps['entering']['n_entities']} of 90" in long
     assert "Finding a churner is not the same as keeping one" in short
-    assert "Deciles of new" not in short
-    assert "Deciles of new" in long
+    for title in ("Power", "Gains of old", "Profit curve of new", "Deciles of new", "Calibration"):
+        assert (title in short, title in long) == (False, True)
+
+
+def test_a_gain_that_rests_on_the_order_of_ids_is_not_shown_as_one(api, shop, capsys):
+    shop.outcome = np.sort(shop.outcome)[::-1]
+    report = report_of(api, shop, shop.scores(0.3), shop.scored([0.5] * N), value_model=MONEY)
+    [worth] = report["worth"]
+    [swaps] = worth["swap_sets"].values()
+    assert (swaps["gained"]["ci95"][0] > 0, swaps["withheld"]) == (True, "depends_on_id_order")
+    for curves in (worth["gains"], worth["profit"]):
+        [points] = curves["differences"].values()
+        assert {each.get("withheld") for each in points if each["ci95"][0] > 0} == {
+            "depends_on_id_order"
+        }
+    assert "which is not judged against old" in printed(report, capsys)
+    del worth["profit"]
+    assert "on the list change. The gain is not judged." in printed(report, capsys)
+
+
+def test_a_gain_over_a_comparator_that_covers_only_some_says_so(api, shop, capsys):
+    report = report_of(api, shop, shop.scores(0.3).head(600), shop.scores(2), value_model=MONEY)
+    assert "against old (on the entities it covers)." in printed(report, capsys)
+
+
+def test_a_tiny_list_claims_no_certainty_and_a_losing_one_is_not_the_best(api, shop, capsys):
+    terms = {"value_model": {"value_per_positive": 5, "cost_per_contact": 7}}
+    terms["banding_policy"] = {"list_size": 2, "alert_budget": 1}
+    report = report_of(api, shop, shop.scores(0.3), shop.scores(8), **terms)
+    words = printed(report, capsys, details=True)
+    assert "A list of 2 by new nets -4.0, which is" in words
+    assert (words.count("No list pays"), "[100.000, 100.000]" in words) == (2, False)
+
+
+def test_a_slice_s_column_and_value_are_plain_text_on_the_terminal(api, shop, capsys):
+    column, forged = "[/x]\x1b[2J", "south\nProven better."
+    columns = {column: np.where(REGIONS == "south", forged, "north").tolist()}
+    scores = shop.scores(0.2), backwards_in_the_south(shop)
+    report = report_of(api, shop, *scores, slices=[column], columns=columns)
+    print_verdict(msgspec.convert(report, ModelReport), details=True)
+    out = capsys.readouterr().out
+    assert "where [/x]?[2J is south Proven better., even" in out
+    assert ("\x1b" in out, out.count("[/x]?[2J")) == (False, 3)
 
 
 def test_a_baseline_has_each_reference_s_figures_and_its_bar_in_a_slice(api, shop):

@@ -13,6 +13,7 @@ from evaluations.report.schema import BaselineReport, ModelReport
 from tessera_site.cli.printing import print_verdict
 from tests.api.test_worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
 from tests.client import HALF
+from tests.pages.member import Member
 from tests.shop import Shop, csv, valid_report
 
 
@@ -54,6 +55,19 @@ def test_every_figure_is_shown_and_a_cell_stays_text(api, shop):
     for words in ("<script> 300 entities", "(empty)", "auc where region is south", "Finding a"):
         assert words in text(html)
     assert html.count('<span class="badge">Worse</span>') == 1
+
+
+def test_each_fold_is_fetched_when_it_opens_and_an_export_has_them_all(api, shop):
+    columns = {"plan": ["a", "b"] * (N // 2)}
+    terms = {"slices": ["region", "plan"], "value_model": MONEY, "metrics": ["auc", "brier"]}
+    report = report_of(api, shop, shop.scores(1), shop.scores(2), columns=columns, **terms)
+    ana, path = Member("ana"), f"/reports/{report['report_id']}"
+    folded, exported = ana.open(path).text, ana.open(f"{path}/export?format=html").getvalue()
+    folds = re.findall(r'hx-get="\?open=((?:slices|deciles)[^"]*)"', folded)
+    assert folds == ["deciles-1", "slices-1-1", "slices-1-2"]
+    for fold, words in zip(folds, ["<caption>old", "by region", "by plan"], strict=True):
+        opened = ana.open(f"{path}?open={fold}").text
+        assert opened.count(words) == folded.count(words) + 1 == exported.decode().count(words)
 
 
 def test_a_baseline_shows_each_reference_alone(api, shop):

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from evaluations.report import wording
 from evaluations.report import worth_tables as tables
 from evaluations.report import worth_wording as words
 from evaluations.report.schema import Report
-from evaluations.report.worth_schema import Calibration, Curves, Point, Worth
+from evaluations.report.worth_schema import BY_ID_ORDER, Calibration, Curves, Point, Worth
 from evaluations.report.worth_tables import MODEL, Names
 from foundation.pages.charts import Series, line_chart, plain
 
@@ -19,7 +20,7 @@ _LEAST_SHOWN = 0.2  # of the entities, on a profit curve
 @dataclass(frozen=True)
 class Chart:
     title: str
-    lines: dict[str, Any] | None
+    lines: Callable[[], dict[str, Any]] | None  # drawn only if it is shown
     note: str = ""
 
 
@@ -35,12 +36,12 @@ def figures_of(report: Report, worth: Worth, names: Names) -> dict[str, Any]:
         "is_amount": is_amount,
         "gains": worth.gains and charts.gains(worth.gains, found),
         "value_capture": tables.value_capture_table(worth, names),
-        "swap_sentence": rival
-        and words.swap_sentence(worth.swap_sets[rival], names.arm(rival), is_amount=is_amount),
+        "swap_sentence": tables.swap_summary(report, worth, names),
         "swaps": tables.swap_table(worth, names),
         "money": worth.profit and _money(report, worth, worth.profit, charts, names),
         "deciles": [
-            (names.arm(key), tables.decile_table(worth, key, names)) for key in worth.deciles
+            (names.scores(key, worth.label), partial(tables.decile_table, worth, key, names))
+            for key in worth.deciles
         ],
         "calibration": worth.calibration and charts.calibration(),
         "calibrations": tables.calibration_table(worth.calibration, names),
@@ -57,7 +58,7 @@ def _money(
         "sentence": tables.money_sentence(report, worth, names),
         "caution": words.FINDING_IS_NOT_KEEPING,
         "charts": charts.profit(_while_it_could_pay(profit)),
-        "table": tables.profit_table(profit, names),
+        "table": tables.profit_table(worth, names),
     }
 
 
@@ -87,7 +88,8 @@ class _Charts:
         }
         top = max(value for line in lines.values() for value in (*line.x, *line.y))
         title = "Observed rate by predicted probability"
-        chart = line_chart(
+        chart = partial(
+            line_chart,
             [
                 *self._in_order(lines),
                 Series("exactly as predicted", [0, top], [0, top], is_guide=True),
@@ -103,7 +105,8 @@ class _Charts:
         self, curves: Curves, title: str, guide: Series, tick: Callable[[float], str]
     ) -> Chart:
         lines = {key: _series(self._names.arm(key), points) for key, points in curves.arms.items()}
-        chart = line_chart(
+        chart = partial(
+            line_chart,
             [*self._in_order(lines), guide],
             about=f"{title}, for each score. The tables below give the figures.",
             x_title=_ACROSS,
@@ -124,7 +127,7 @@ class _Charts:
     def _lead(
         self, key: str, points: list[Point], unit: str, tick: Callable[[float], str]
     ) -> Chart:
-        model, reference = self._names.arm(MODEL), self._names.arm(key)
+        model, reference = self._names.arm(MODEL), self._names.scores(key, self._worth.label)
         title = f"{model} minus {reference}, {unit}"
         if not (judged := [point for point in points if not point.withheld]):
             return Chart(title, None, f"Not judged. {wording.explain(str(points[0].withheld))}")
@@ -138,8 +141,12 @@ class _Charts:
             f"{title}. Of {len(judged)} list sizes, the interval is above zero at {ahead} and "
             f"below it at {behind}."
         )
-        chart = line_chart(lines, about=about, x_title=_ACROSS, x_tick=_percent, y_tick=tick)
-        return Chart(title, chart)
+        chart = partial(
+            line_chart, lines, about=about, x_title=_ACROSS, x_tick=_percent, y_tick=tick
+        )
+        by_ids = sum(point.withheld == BY_ID_ORDER for point in points)
+        note = f"Left out at {by_ids} of {len(points)} sizes. {wording.explain(BY_ID_ORDER)}"
+        return Chart(title, chart, note if by_ids else "")
 
 
 def _series(name: str, points: list[Point], *, with_band: bool = False) -> Series:

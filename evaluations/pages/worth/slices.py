@@ -18,8 +18,14 @@ class Panel:
     metric: Metric
     arm: str
     about: str
-    plot: dict[str, Any]
-    n_flags: int
+    rows: list[tuple[SliceResult, SliceDifference]]
+
+    @property
+    def n_flags(self) -> int:
+        return sum(found.worse for _, found in self.rows)
+
+    def plot(self) -> dict[str, Any]:
+        return interval_plot([_row(*each) for each in self.rows])
 
 
 def slices_of(report: Report, sliced: LabelSlices, names: Names) -> dict[str, Any]:
@@ -48,14 +54,13 @@ def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[Panel]
     groups = defaultdict(list)
     for part in column.slices:
         for each in part.differences:
-            groups[each.metric, each.of_class, each.arm].append(_row(part, each))
+            groups[each.metric, each.of_class, each.arm].append((part, each))
     panels = [
         Panel(
             find_metric(metric),
             arm,
             f"{f'of {of_class} ' if of_class else ''}against {names.arm(arm)}, by {column.column}",
-            interval_plot(rows),
-            n_flags=sum(bool(row.tone) for row in rows),
+            rows,
         )
         for (metric, of_class, arm), rows in groups.items()
     ]
@@ -79,5 +84,5 @@ def _row(part: SliceResult, found: SliceDifference) -> Interval:
         detail=size,
         outcome="Worse" if found.worse else "",
         tone="fail" if found.worse else "",
-        note=f"{theirs}, and the model {ours}",
+        note=f"The model has {ours}, against {theirs}.",
     )
