@@ -24,9 +24,10 @@ from tessera_site.demo.outcomes import HORIZON_DAYS, SLICE_COLUMNS, outcomes
 
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
-    "Data: Fader and Hardie (2001), as shipped in the lifetimes package. The value of a buyer "
-    "reached ($10) and the cost of a contact ($3) are made up.\n"
-    "The site also gets a backtest over three quarters, and the scores as rankings of spend."
+    "A new model, gbdt, meets two scores in use today: recency and bgnbd.\n"
+    "The data is Fader and Hardie's (2001). The money is made up: $10 a buyer, $3 a contact.\n"
+    "On the site, Backtests has this test by quarter. Evaluations has two more reports:\n"
+    "the scores as rankings of spend, and gbdt against Tessera's own checks (two beat it)."
 )
 USERNAME = "tessera-demo"
 
@@ -42,11 +43,18 @@ _POLICY = {
     "list_size": 2000,
     "alert_budget": 500,
 }
+_NO_WORSE_FOR_REGULARS = {
+    "id": "regulars",
+    "kind": "non_inferiority",
+    "metric": "auc",
+    "margin": 0.01,
+    "slice": {"column": "purchases_so_far", "value": "5 or more"},
+}
 _SPLIT = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
 
 
 def run_demo(actor: Actor) -> Evaluation:
-    """Gives the main evaluation. It also leaves a backtest, and one of spend as a ranking."""
+    """Gives the main evaluation. It also leaves the backtest and the two others of CREDIT."""
     events = _shipped("events")
     purchases = _source(
         actor, "purchases", "events", events, occurred_at="occurred_at", values=["cds", "amount"]
@@ -97,19 +105,23 @@ def run_demo(actor: Actor) -> Evaluation:
         **in_money,
         comparator_ids=[],
         comparator_slots=["today"],
+        slices=SLICE_COLUMNS,
+        rules=[_NO_WORSE_FOR_REGULARS],
     )
     main = protocol(
-        "repurchase",
+        "repurchase", repurchased, **in_money, comparator_ids=both, slices=SLICE_COLUMNS
+    )
+    checked = protocol(
+        "repurchase, against the reference checks",
         repurchased,
-        **in_money,
-        comparator_ids=both,
+        ["auc"],
+        comparator_ids=[],
         reference_checks=CHECKS,
-        slices=SLICE_COLUMNS,
-        rules=[_no_worse_for_regulars(bgnbd)],
     )
     with_features = dataset(repurchased, [purchases])
     # With no events there are no checks to fit, and these scores are no forecasts of dollars.
     evaluate(of_spend, dataset(spend, []))
+    evaluate(checked, with_features)
     _finished(
         request_backtest(
             actor,
@@ -126,17 +138,6 @@ def demo_user(project: Project, *, by: str) -> User:
     return User.objects.filter(username=USERNAME).first() or create_user(
         USERNAME, password=None, project=project, role=Role.VIEWER, superuser=False, by=by
     )
-
-
-def _no_worse_for_regulars(comparator_id: str) -> dict[str, Any]:
-    return {
-        "id": "regulars",
-        "kind": "non_inferiority",
-        "metric": "auc",
-        "margin": 0.01,
-        "arm": comparator_id,
-        "slice": {"column": "purchases_so_far", "value": "5 or more"},
-    }
 
 
 def _source(actor: Actor, name: str, kind: str, data: bytes, **mapping: Any) -> str:

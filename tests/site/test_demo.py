@@ -1,6 +1,7 @@
 import hashlib
 import json
 import lzma
+import re
 from importlib.resources import files
 
 import httpx
@@ -16,18 +17,27 @@ def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(install
     with installation.serving("demo") as (_, lines):
         printed = " ".join("".join(lines).split())
         assert "Fader and Hardie" in printed
-        assert "gbdt beats recency" in printed
-        assert "the linear check" in printed
+        assert "Not proven. gbdt beats recency" in printed
         assert "G1 passed" in printed
         assert "against bgnbd is undecided (+0.0021" in printed
         assert "but better (+0.0098" in printed
-        assert "auc where purchases_so_far is 5 or" in printed
         assert "more entities would likely make it a pass" in printed
         assert "A list of 2,000 by gbdt nets" in printed
 
-        page = httpx.get(lines[-1].strip(), follow_redirects=True, trust_env=False)
-        assert page.url.path.startswith("/reports/rpt_")
-        assert "gbdt beats recency" in page.text
+        with httpx.Client(follow_redirects=True, trust_env=False) as http:
+            page = http.get(lines[-1].strip())
+            assert page.url.path.startswith("/reports/rpt_")
+            assert "gbdt beats recency" in page.text
+
+            def follow(page, pattern, place=-1):
+                return http.get(page.url.join(re.findall(f'href="({pattern})"', page.text)[place]))
+
+            backtest = follow(follow(page, '[^"]*/backtests'), r"/backtests/bkt_\w+")
+            assert "where purchases_so_far is 5 or more" in backtest.text
+            reports = follow(page, '[^"]*/evaluations')
+            checked, of_spend = (follow(reports, r"/reports/rpt_\w+", n).text for n in (-2, -1))
+            assert "does not beat the linear check and the gbdt check on auc" in checked
+            assert "value_capture@10pct" in of_spend
         assert httpx.get(lines[-1].strip(), trust_env=False).status_code == 403
 
 
