@@ -20,6 +20,7 @@ from foundation.jobs.failures import JobFailure
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS
 from metrics_core.registry import Task
 from protocols.models import Protocol
+from protocols.rules import Slice
 
 Floats = NDArray[np.float64]
 
@@ -39,6 +40,12 @@ class HoldOut:
         """From targets as a build stores them."""
         slices = slice_values(targets, protocol.slices if protocol else ())
         return cls(file, targets.select(TARGET_COLUMNS), slices)
+
+    def rows_in(self, part: Slice | None) -> NDArray[np.bool_]:
+        """Which targets are in the slice: all if there is none."""
+        if part is None or part.column not in self.slices:
+            return np.full(self.targets.height, part is None)
+        return self.slices[part.column].eq_missing(part.value).to_numpy()
 
     @property
     def has_negative_outcome(self) -> bool:

@@ -1,4 +1,4 @@
-"""Deliveries' and artifacts' part in a deletion, and what a deletion means for an evaluation."""
+"""This app's parts in a deletion, and what a deletion means for an evaluation."""
 
 import json
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from django.dispatch import receiver
 
 from evaluations.inputs import MODEL_ARM, Inputs
 from evaluations.models import Artifact, Delivery, Run
+from foundation.datasets.models import Label
 from foundation.entities.models import Change, Deletion, Part, Progress
 from foundation.entities.services import add_part, entities_deleted, require_erased
 from foundation.entities.turns import in_its_turn
@@ -26,6 +27,9 @@ def queue_rewrites(deletion: Deletion, **_: Any) -> None:
         add_part(deletion, delivery_id, "evaluations.deliveries.ranking.erase_from_delivery")
     if _artifacts(deletion).exists():
         add_part(deletion, "artifacts", "evaluations.erasure.erase_artifacts")
+    labels = Label.objects.filter(environment=deletion.environment)
+    if any(each.slice_columns or each.task == Label.Task.MULTICLASS for each in labels):
+        add_part(deletion, "reports", "evaluations.report.cells.flag_reports")
 
 
 @in_its_turn

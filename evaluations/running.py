@@ -11,6 +11,7 @@ from evaluations.inputs import Inputs
 from evaluations.models import Artifact, Evaluation
 from evaluations.promotion import audit_pending_promotion
 from evaluations.report.assembly import build_report
+from evaluations.report.cells import flag_if_it_names_the_deleted
 from evaluations.report.schema import ModelReport
 from evaluations.runtime import meter
 from foundation.canonical import fingerprint
@@ -42,5 +43,6 @@ def evaluate(evaluation: Evaluation, attempt: Attempt) -> None:
                 Artifact(evaluation=evaluation, storage_key=each.key, fingerprint=each.fingerprint)
                 for each in stored
             )
+            flag_if_it_names_the_deleted(evaluation, result["report_json"])
             audit_pending_promotion(evaluation)
             meter(evaluation, wall_seconds=time.monotonic() - started)

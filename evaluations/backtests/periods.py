@@ -28,7 +28,7 @@ class Entry(msgspec.Struct):
     """One criterion in one period."""
 
     criterion: Criterion
-    n_covered: int = 0
+    n_covered: int = 0  # of the targets that it is about
     contribution: Contribution | None = None
 
 
@@ -63,7 +63,7 @@ def grade_period(timeline: Timeline, span: Span) -> PeriodResult:
         graded = grade_label(inputs, hold_out, files | checks)
         criteria = criteria_of(inputs, whole.label, measure_requirements(inputs, graded), absent)
         result.labels.append(label_basis(hold_out))
-        result.entries += _entries(graded, criteria, _entities(whole))
+        result.entries += _entries(graded, criteria, _entities(whole.targets))
         result.warnings += label_warnings(inputs, graded)
     return result
 
@@ -102,17 +102,16 @@ def _entries(graded: GradedLabel, criteria: list[Criterion], everyone: pl.Series
             Question(candidate, each.arm, each.metric, each.of_class)
             for each in (entry.criterion for entry in group)
         ]
-        numbers = everyone.search_sorted(_entities(graded.hold_out, part)).to_numpy()
+        rows = graded.hold_out.rows_in(part)
+        numbers = everyone.search_sorted(_entities(graded.hold_out.targets.filter(rows))).to_numpy()
         made = contributions(grading, questions, entities=numbers, n_entities=len(everyone))
         for entry, contribution in zip(group, made, strict=True):
             entry.contribution = contribution
-            entry.n_covered = int(graded.arms[entry.criterion.arm].covered.sum())
+            entry.n_covered = int(graded.arms[entry.criterion.arm].covered[rows].sum())
     return entries
 
 
-def _entities(hold_out: HoldOut, part: Slice | None = None) -> pl.Series:
+def _entities(targets: pl.DataFrame) -> pl.Series:
     """Each once, in the order of the targets, which is that of their ids."""
-    entities = hold_out.targets["entity"]
-    if part:
-        entities = entities.filter(hold_out.slices[part.column] == part.value)
+    entities = targets["entity"]
     return entities.filter(entities.ne_missing(entities.shift()))

@@ -20,6 +20,7 @@ from evaluations.report.criteria import blank
 from evaluations.report.headline import headline
 from evaluations.report.verdict import counted, overall_of
 from evaluations.report.wording import arm_names, listed
+from protocols.criteria import CHECKS
 
 
 def backtest_report(
@@ -49,7 +50,11 @@ def backtest_report(
             headline=f"{headline(inputs, judged, comparators)} {extent(periods, criteria)}",
             criteria=criteria,
         ),
-        warnings=[*_left_out(criteria, arm_names(comparators)), *_of_periods(periods)],
+        warnings=[
+            *_left_out(criteria, arm_names(comparators)),
+            *_known_at_once(timeline, criteria),
+            *_of_periods(periods),
+        ],
     )
 
 
@@ -66,6 +71,7 @@ def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator
     for hold_out in timeline.hold_outs:
         for requirement in inputs.requirements(hold_out.label.id):
             whole = identity_of(blank(inputs, requirement))
+            n_targets = int(hold_out.rows_in(requirement.rule.slice).sum())
             names: list[str | None] = [*sorted(classes[whole[:-1]])]
             for name in names or [None]:
                 criterion = blank(inputs, requirement, of_class=name)
@@ -74,7 +80,7 @@ def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator
                     origin: each.get(identity_of(criterion)) or each.get(whole)
                     for origin, each in entries.items()
                 }
-                yield pool(inputs, criterion, by_origin, hold_out.targets.height)
+                yield pool(inputs, criterion, by_origin, n_targets)
 
 
 def _comparators(timeline: Timeline) -> Iterator[schema.ComparatorBlock]:
@@ -108,6 +114,19 @@ def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterato
             "periods_left_out",
             f"Against {listed(references)}, the mean leaves out {when}. {explain_period(reason)}",
         )
+
+
+def _known_at_once(timeline: Timeline, criteria: list[PooledCriterion]) -> Iterator[schema.Warning]:
+    """A table of outcomes does not say how long each took to be known."""
+    checked = {each.label for each in criteria if each.arm in CHECKS and each.n_periods}
+    for label in (each.label for each in timeline.hold_outs):
+        if label.id in checked and not label.days_until_known:
+            yield schema.Warning(
+                "outcomes_taken_as_known",
+                f"{label.name} has no `maturation_days`, so the checks learned from every earlier "
+                "target. If an outcome takes time to be known, set it: they may have seen some "
+                "too soon, which flatters them.",
+            )
 
 
 def _of_periods(periods: list[PeriodReport]) -> Iterator[schema.Warning]:

@@ -13,6 +13,7 @@ from evaluations.backtests.services import backtest_id
 from evaluations.backtests.timeline import Timeline
 from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
+from evaluations.report.cells import flag_if_it_names_the_deleted
 from evaluations.runtime import meter
 from foundation.canonical import fingerprint
 from foundation.entities.turns import after_erasures
@@ -56,13 +57,15 @@ def _run(backtest: Backtest, attempt: Attempt) -> None:
 
     results = [msgspec.msgpack.decode(each.result, type=PeriodResult) for each in periods]
     report = backtest_report(backtest.id, timeline, results)
+    report_json = msgspec.json.encode(report).decode()
     with transaction.atomic():
         attempt.succeed(
             status=Backtest.Status.SUCCEEDED,
             overall=report.verdict.overall,
             fingerprint=fingerprint(msgspec.to_builtins(report)),
-            report_json=msgspec.json.encode(report).decode(),
+            report_json=report_json,
         )
+        flag_if_it_names_the_deleted(backtest, report_json)
         backtest.period_jobs.update(result=b"")
         own_seconds = time.monotonic() - started - waited
         meter(backtest, wall_seconds=own_seconds + sum(each.wall_seconds for each in periods))

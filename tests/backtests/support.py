@@ -1,6 +1,7 @@
 import jsonschema
 
-from tests.shop import FEBRUARY, JANUARY, MARCH
+from tests.client import label_body
+from tests.shop import FEBRUARY, JANUARY, MARCH, csv
 
 MONTHS = (JANUARY, FEBRUARY, MARCH)
 
@@ -21,3 +22,11 @@ def follows_the_schema(api, answer):
     schema = content["application/json"]["schema"] | {"components": openapi["components"]}
     jsonschema.Draft202012Validator(schema).validate(answer)
     return True
+
+
+def sliced_label(api, outcomes):
+    source_id = api.source()
+    api.add_file(source_id, csv(outcomes))
+    label = label_body(source_id)
+    label["source"]["slice_columns"] = ["region"]
+    return api.create("labels", label)["label_id"]

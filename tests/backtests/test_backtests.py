@@ -13,8 +13,8 @@ from evaluations.backtests.models import Backtest, Period
 from foundation.canonical import fingerprint
 from foundation.jobs.models import Job
 from foundation.projects.models import UsageRecord
-from tests.backtests.support import MONTHS, backtest, follows_the_schema, succeeded
-from tests.client import HALF, invalid, label_body, precondition, refusal
+from tests.backtests.support import MONTHS, backtest, follows_the_schema, sliced_label, succeeded
+from tests.client import HALF, invalid, precondition, refusal
 from tests.conftest import run_jobs
 from tests.reference_data import reference_file
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv
@@ -135,8 +135,35 @@ def test_checks_learn_only_what_was_known_at_the_origin(api, monkeypatch):
     assert pooled["periods_left_out"] == {JANUARY: "insufficient_label_support"}
     assert (done["overall"], pooled["n_periods"]) == ("pass", 3)
     assert "the mean leaves out 2026-01-01" in done["warnings"][0]["message"]
+    assert "outcomes_taken_as_known" not in [each["reason"] for each in done["warnings"]]
     [too_few] = succeeded(api, body, origins=[JANUARY, MARCH])["verdict"]["criteria"]
     assert (too_few["decision"], too_few["reason"]) == ("INSUFFICIENT_EVIDENCE", "low_coverage")
+
+
+def test_checks_on_outcomes_with_no_stated_delay_earn_a_warning(api, shop):
+    body = shop.prepare(api, model=shop.scores(2), trainable=True, reference_checks=["linear"])
+    assert "outcomes_taken_as_known" in [
+        each["reason"] for each in succeeded(api, body)["warnings"]
+    ]
+
+
+def test_a_rule_on_a_slice_needs_the_comparator_to_cover_that_slice(api):
+    shop = Shop(1200, times=(JANUARY, MARCH))
+    number, in_march = np.repeat(np.arange(1200), 2), in_month(shop, MARCH)
+    # It is beaten on the 200 who are at risk in January, and has no score for March's 500.
+    at_risk = np.where(in_march, number >= 700, number < 200)
+    label = sliced_label(api, shop.outcomes(region=np.where(at_risk, "EU", "US")))
+    old = api.comparator(csv(shop.scores(0.3).filter(number < 700)))
+    europe = {"column": "region", "value": "EU"}
+    rule = {"id": "eu", "kind": "superiority", "metric": "auc", "slice": europe}
+    body = {"protocol_id": api.protocol([label], [old], slices=["region"], rules=[rule])}
+    body |= {"dataset_id": api.build([label])["dataset_id"]}
+    body |= {"model_id": api.model(csv(shop.scores(3)))}
+    done = succeeded(api, body)
+    assert done["periods"][0]["criteria"][1]["decision"] == "PASS"
+    pooled = done["verdict"]["criteria"][1]
+    assert (pooled["reason"], done["overall"]) == ("low_coverage", "inconclusive")
+    assert api.evaluate(**body)["report"]["verdict"]["criteria"][1]["reason"] == "low_coverage"
 
 
 def test_leaks_are_judged_against_the_targets_of_all_periods(api, shop):
@@ -171,11 +198,8 @@ def test_a_comparator_that_runs_backwards_in_one_period_blocks_a_pass(api, shop)
 
 
 def test_rules_slots_slices_and_money_are_pooled_too(api, shop):
-    source_id, in_europe = api.source(), np.repeat(np.arange(400) % 2 == 0, 3)
-    api.add_file(source_id, csv(shop.outcomes(region=np.where(in_europe, "EU", "US"))))
-    label = label_body(source_id)
-    label["source"]["slice_columns"] = ["region"]
-    label_id = api.create("labels", label)["label_id"]
+    in_europe = np.repeat(np.arange(400) % 2 == 0, 3)
+    label_id = sliced_label(api, shop.outcomes(region=np.where(in_europe, "EU", "US")))
     europe = {"column": "region", "value": "EU"}
     protocol_id = api.protocol(
         [label_id],

@@ -1,9 +1,11 @@
 import re
 
+import polars as pl
 import pytest
 from django.urls import reverse
 
 from evaluations.backtests.models import Backtest
+from evaluations.backtests.pages.contents import contents_of
 from foundation.projects.models import Environment, Role
 from foundation.projects.services import create_user, ensure_project
 from tests.backtests.support import MONTHS, backtest, succeeded
@@ -70,6 +72,14 @@ def test_a_baseline_and_a_criterion_with_no_value_have_pages(client, sign_in, ap
     body = shop.prepare(api, shop.scores(1), reference_checks=["linear"])
     shown = page(client, "bkt", succeeded(api, body)["backtest_id"])
     assert all(each in shown for each in ("The bar to clear", "No value", "<polygon"))
+
+
+def test_a_period_that_is_not_judged_is_not_on_the_plot(api, shop):
+    old = shop.scores(1).filter((pl.col("scored_at") != MONTHS[0]) | (pl.int_range(1200) < 300))
+    done = succeeded(api, shop.prepare(api, old, model=shop.scores(2)))
+    [card] = contents_of(Backtest.objects.get())["cards"]
+    assert "delta" in done["periods"][0]["criteria"][0]
+    assert [text for _, text in card.chart["x_ticks"]] == ["2026-02-01", "2026-03-01"]
 
 
 def test_only_an_analyst_of_its_project_relaunches_a_failed_one(client, sign_in, api, shop):

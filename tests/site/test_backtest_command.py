@@ -82,3 +82,9 @@ def test_html_is_written_whatever_the_verdict_and_wherever_it_ran(tessera, serve
 def test_html_that_cannot_be_written_is_refused_before_any_work(tessera, folder, flags):
     result = tessera(f"bakeoff {FILES} {flags}")
     assert (result.exit_code, "--html" in result.stderr, Upload.objects.count()) == (2, True, 0)
+
+
+def test_details_adds_the_tables_to_a_bakeoff(tessera, folder):
+    short, long = (tessera(f"bakeoff {FILES} {flag}").stdout for flag in ("", "--details"))
+    assert ("Would pass at" in short, "Would pass at" in long) == (False, True)
+    assert tessera(f"bakeoff {FILES} --details --check").exit_code == 2

@@ -56,7 +56,11 @@ def _card(series: Series) -> Card:
 
 
 def _over_time(series: Series, mean: charts.Interval) -> dict[str, Any] | None:
-    drawn = {origin: found for origin, each in series.periods if (found := plotted(each))}
+    drawn = {
+        origin: found
+        for origin, each in series.periods
+        if wording.outcome_of(each) != "Not judged" and (found := plotted(each))
+    }
     if len(drawn) < 2:
         return None
     days = {datetime.fromisoformat(origin).timestamp(): day(origin)[:10] for origin in drawn}
