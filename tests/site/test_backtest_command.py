@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
         (f"{FILES} --origin 2030-01-01", 2, "The test split runs from 2026-01-01"),
         (f"{FILES} --origin soon", 2, "RFC 3339"),
         ("--labels timeless.csv --against once.csv", 2, "have no times"),
-        ("rpt_none", 2, "no evaluation rpt_none"),
+        ("rpt_none", 2, "no report rpt_none"),
         ("rpt_none --seed 0", 2, "--seed would do nothing"),
     ],
 )
