@@ -19,6 +19,8 @@ def extent(periods: list[PeriodReport], criteria: list[PooledCriterion]) -> str:
     """The headline's last sentence. A mean can pass though a period failed, and it must say so."""
     if len(periods) == 1:
         return "There is only one period."
+    if not any(each.n_periods for each in criteria):
+        return f"No mean could be taken over the {len(periods)} periods."
     words = f"The verdict is on the mean of {len(periods)} periods"
     if any(each.periods_left_out for each in criteria):
         words += ", less some that could not be judged"

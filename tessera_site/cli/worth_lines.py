@@ -47,7 +47,10 @@ def _tables(report: Report) -> Iterator[tuple[str, Table]]:
             ("Swap sets", tables.swap_table(worth, names)),
             ("Value captured", tables.value_capture_table(worth, names)),
             *(
-                (f"Deciles of {names.arm(key)}", tables.decile_table(worth, key, names))
+                (
+                    f"Deciles of {names.scores(key, worth.label)}",
+                    tables.decile_table(worth, key, names),
+                )
                 for key in worth.deciles
             ),
             ("Calibration", tables.calibration_table(worth.calibration, names)),

@@ -194,6 +194,7 @@ def test_a_comparator_that_runs_backwards_in_one_period_blocks_a_pass(api, shop)
     old = shop.scored(np.where(in_month(shop, FEBRUARY), 1 - scores, scores))
     done = succeeded(api, shop.prepare(api, old, model=shop.scores(4)))
     assert done["verdict"]["criteria"][0]["reason"] == "comparator_looks_inverted"
+    assert done["verdict"]["headline"].endswith("No mean could be taken over the 3 periods.")
     assert done["overall"] == "inconclusive"
 
 
