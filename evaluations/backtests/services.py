@@ -11,7 +11,6 @@ from evaluations.runtime import Workload
 from evaluations.services import gather_inputs, launch
 from foundation.canonical import fingerprint, rfc3339
 from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.jobs.runner import finish
 from foundation.projects.access import Actor
 from foundation.projects.ids import derived_id
 
@@ -41,13 +40,6 @@ def request_backtest(
     backtest, _ = launch(
         actor, Backtest, inputs, workload, id=backtest_id(inputs, in_order), origins=in_order
     )
-    return backtest
-
-
-def run_backtest_now(actor: Actor, **request: Any) -> Backtest:
-    """Requests a backtest and runs its jobs in this process. It ends `succeeded` or `failed`."""
-    backtest = request_backtest(actor, **request)
-    finish(backtest)
     return backtest
 
 
