@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from comparators.models import LAST_TARGET
 from comparators.scores import Scores
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS
 
-LAST_TARGET = "last_target"
 LEAK_REMEDY = (
     "Remove those rows, or give the file the option `as_of_until` "
     f"(a time, or `{LAST_TARGET}`) to set them aside."

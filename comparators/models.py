@@ -4,6 +4,9 @@ from foundation.entities.services import Reading
 from foundation.jobs.models import JobSubject
 from foundation.uploads.models import Upload
 
+# As `as_of_until`, it stands for the time of each entity's own last test target.
+LAST_TARGET = "last_target"
+
 
 class ScoreFile(JobSubject):
     """An upload read as scores. Comparators and models are both kinds of it."""
@@ -37,10 +40,13 @@ class ScoreFile(JobSubject):
         return self.entity_type or (graded[0] if len(graded) == 1 else None)
 
     @property
-    def reading(self) -> Reading:
+    def key_columns(self) -> list[str]:
         mapping = self.column_mapping
-        keys = [mapping[role] for role in ("entity_id", "as_of") if role in mapping]
-        return Reading(mapping["entity_id"], keys + self.score_columns, self.layout)
+        return [mapping[role] for role in ("entity_id", "as_of") if role in mapping]
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.key_columns[0], self.key_columns + self.score_columns, self.layout)
 
     def columns_for(self, label_id: str) -> str | dict[str, str] | None:
         """The label's score column, or one for each of its classes. `score` serves any label."""

@@ -4,7 +4,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from comparators.models import ScoreFile
+from comparators.models import LAST_TARGET, ScoreFile
 from foundation.web.fields import EntityType, Instant, Keyed, Number, Only, Text
 from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
 
@@ -12,7 +12,7 @@ from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
 @extend_schema_field(OpenApiTypes.STR)
 class AsOfUntil(Instant):
     def to_internal_value(self, data: Any) -> str:
-        return "last_target" if data == "last_target" else super().to_internal_value(data)
+        return LAST_TARGET if data == LAST_TARGET else super().to_internal_value(data)
 
 
 class ScoreOptions(TimeOptions):

@@ -46,9 +46,10 @@ def register_score_file(
         options=options,
         **fields,
     )
-    keys = [column_mapping[role] for role in ("entity_id", "as_of") if role in column_mapping]
     scores = {column_key(column) for column in score_file.score_columns}
-    require_distinct_columns([*keys, *scores], which="The id, the time and the score")
+    require_distinct_columns(
+        [*score_file.key_columns, *scores], which="The id, the time and the score"
+    )
     score_file.upload = claim(actor, upload_id, claimant=Upload.Claimant.COMPARATOR)
     score_file.save()
     enqueue(score_file, kind.validation_handler)

@@ -1,11 +1,11 @@
 from django.contrib import admin
-from django.urls import reverse
 
 from comparators.admin import RevalidatingAdmin, ScoreFileAdmin
 from evaluations.models import Artifact, Delivery, Evaluation, FreshScores, Model, Verification
 from evaluations.relaunching import relaunch_evaluation
 from evaluations.services import request_verification
 from foundation.console import RecordAdmin, action, admin_of, has_failed
+from foundation.pages.routes import record_url
 
 admin.site.register(Model, RevalidatingAdmin)
 admin.site.register(FreshScores, ScoreFileAdmin)
@@ -18,7 +18,7 @@ class EvaluationAdmin(RecordAdmin):
     search_fields = ("protocol__name", "model__name")
 
     def site_url_of(self, record: Evaluation) -> str:
-        return reverse("report", args=[record.id])
+        return record_url(record.id)
 
     @action(
         "Relaunch",

@@ -100,6 +100,7 @@ INSTALLED_APPS = [
     "foundation.projects",
     "foundation.jobs",
     "foundation.web",
+    "foundation.pages",
     "foundation.uploads",
     "foundation.entities",
     "foundation.datasets",
@@ -137,7 +138,7 @@ def _file_storage(url: str) -> dict[str, Any]:
     if not url:
         private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}
         return {
-            "BACKEND": "foundation.uploads.whole_files.WholeFiles",
+            "BACKEND": "foundation.uploads.local_files.LocalFiles",
             "OPTIONS": {"location": TESSERA_DATA_DIR / "files", **private},
         }
     options = env.bucket("TESSERA_STORAGE_URL", url)

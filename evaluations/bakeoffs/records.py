@@ -1,7 +1,10 @@
 """Makes a bake-off's records through the ordinary services, or finds those that it made before."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
+
+from django.db import transaction
 
 from comparators.models import Comparator, ScoreFile
 from comparators.services import register_comparator
@@ -21,6 +24,8 @@ from foundation.uploads.models import Upload
 from foundation.uploads.services import copy_upload
 from protocols.models import Protocol
 from protocols.services import declare_protocol
+
+_MOST_BYTES_UNDER_LOCK = 64 * 2**20
 
 Subject = TypeVar("Subject", bound=JobSubject)
 
@@ -53,7 +58,8 @@ class Records:
             statuses = [upload.status for upload in _uploads_of(source)]
             return len(statuses) == len(file.uploads) and set(statuses) <= {"syncing", "synced"}
 
-        source = self._held(Source, [fields, _content(file.uploads)], make, is_whole)
+        is_slow = sum(upload.size_bytes or 0 for upload in file.uploads) > _MOST_BYTES_UNDER_LOCK
+        source = self._held(Source, [fields, _content(file.uploads)], make, is_whole, is_slow)
         for upload in _uploads_of(source):
             try:
                 settled(upload)
@@ -115,6 +121,7 @@ class Records:
         made_from: Any,
         make: Callable[[], Scoped],
         still_serves: Callable[[Scoped], bool] = lambda record: True,
+        is_slow: bool = False,
     ) -> Scoped:
         place: dict[str, Any] = {
             "environment": self._actor.environment,
@@ -123,8 +130,10 @@ class Records:
         held = Holding.objects.filter(**place).values("record_id")
         record = self._actor.visible(kind._default_manager.filter(id__in=held)).first()
         if record is None or not still_serves(record):
-            record = make()
-            Holding.objects.update_or_create(**place, defaults={"record_id": record.id})
+            # Together, or a crash would leave a spare. But SQLite has only one lock to hold.
+            with nullcontext() if is_slow else transaction.atomic():
+                record = make()
+                Holding.objects.update_or_create(**place, defaults={"record_id": record.id})
         return record
 
 

@@ -18,7 +18,7 @@ from foundation.errors import Refusal
 from foundation.pages.base import Page
 from foundation.pages.routes import record_url
 from foundation.projects.models import Role
-from foundation.web.envelope import handle_exception
+from foundation.web.envelope import field_faults
 from foundation.web.serializers import Shape
 from foundation.web.viewsets import validated
 
@@ -96,7 +96,7 @@ class FormPage(Page):
                 done = self.submit(**(validated(self.shape, body) if self.shape else body))
                 return done if isinstance(done, HttpResponseBase) else redirect(record_url(done.id))
             except ValidationError as error:
-                for fault in handle_exception(error, {}).data["error"]["details"]:
+                for fault in field_faults(error):
                     form.refuse(fault["field"], fault["message"])
             except Refusal as refusal:
                 form.refuse(refusal.facts.get("field", ""), refusal.message)

@@ -11,12 +11,21 @@ class LocalFiles(FileSystemStorage):
         return {path.relative_to(self.location).as_posix() for path in found if path.is_file()}
 
     def _save(self, name: str, content: Any) -> str:
-        # A rewrite deletes the only other copy next, so this one must survive a power cut.
-        key: str = super()._save(name, content)  # type: ignore[misc]
-        for path in (Path(self.path(key)), Path(self.path(key)).parent):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        try:
+            key: str = super()._save(name, content)  # type: ignore[misc]
+            # A rewrite deletes the only other copy next, so this one must survive a power cut.
+            _flush(Path(self.path(key)))
+            _flush(Path(self.path(key)).parent)
+        except BaseException:
+            # Django leaves the part that it had written, which keeps a full disk full.
+            self.delete(name)
+            raise
         return key
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 MOST_DETAILS = 100
 _REASONS = {"required": "missing_field"}
-_OWN_REASONS = {"unknown_field", "not_supported", "unknown_metric"}
+_OWN_REASONS = {"unknown_field", "unknown_metric"}
 
 
 def envelope(code: str, message: str, *details: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response:
     if isinstance(error, Refusal):
         return Response(envelope_of(error), error.http_status, headers=_headers_of(error))
     if isinstance(error, exceptions.ValidationError):
-        details = list(islice(_field_faults(error.detail, ""), MOST_DETAILS))
+        details = field_faults(error)
         first = details[0]
         message = f"{first['field']}: {first['message']}" if first["field"] else first["message"]
         return Response(envelope(InvalidArgument.code, message, *details), 400)
@@ -65,6 +65,11 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response:
         return handle_exception(outage, context)
     logger.error("An API request raised an error.", exc_info=error)
     return Response(envelope_of(Internal()), Internal.http_status)
+
+
+def field_faults(error: exceptions.ValidationError) -> list[dict[str, str]]:
+    """Each with its `reason`, the path of its `field`, and its `message`."""
+    return list(islice(_field_faults(error.detail, ""), MOST_DETAILS))
 
 
 def _field_faults(faults: Any, path: str) -> Iterator[dict[str, str]]:

@@ -15,8 +15,6 @@ _this_thread = threading.local()
 class Shape(serializers.Serializer[Any]):
     """A JSON object. Coming in, an unknown field is an error; going out, an empty one is cut."""
 
-    # Names that the API reserves, refused outright so that nobody believes they took effect.
-    unsupported: ClassVar[tuple[str, ...]] = ()
     # For fields whose names in JSON are Python's keywords.
     renamed: ClassVar[dict[str, str]] = {}
 
@@ -38,7 +36,7 @@ class Shape(serializers.Serializer[Any]):
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):
-            strays = {name: [self._stray(name)] for name in data if name not in self.fields}
+            strays = {name: [self._stray()] for name in data if name not in self.fields}
             if strays:
                 raise serializers.ValidationError(strays)
         return super().to_internal_value(data)
@@ -47,9 +45,7 @@ class Shape(serializers.Serializer[Any]):
         fields = super().to_representation(instance)
         return {name: value for name, value in fields.items() if value not in (None, "")}
 
-    def _stray(self, name: str) -> ErrorDetail:
-        if name in self.unsupported:
-            return ErrorDetail("This version does not support this field.", "not_supported")
+    def _stray(self) -> ErrorDetail:
         known = ", ".join(self.fields) or "none"
         return ErrorDetail(f"Unknown field. The fields here are: {known}.", "unknown_field")
 

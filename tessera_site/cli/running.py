@@ -44,10 +44,10 @@ def worker() -> None:
 @local
 def demo(no_serve: bool, host: str, port: int) -> None:
     """Grade a model on real purchase data, print the verdict and serve the report."""
-    from django.urls import reverse
     from rich.console import Console
 
     from evaluations.report.schema import decode_report
+    from foundation.pages.routes import record_url
     from foundation.projects.services import ensure_project
     from foundation.web.sign_in import sign_in_path
     from tessera_site import server
@@ -62,7 +62,7 @@ def demo(no_serve: bool, host: str, port: int) -> None:
     if no_serve:
         return
     user = demo_user(project, by=OPERATOR)
-    link = sign_in_path(user, then=reverse("report", args=[evaluation.id]))
+    link = sign_in_path(user, then=record_url(evaluation.id))
 
     def announce(url: str) -> None:
         click.echo(f"\nOpen the report (this link signs you in once; Ctrl-C stops):\n{url}{link}")

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from foundation.errors import InvalidArgument, NotFound, refusal_from
+from foundation.errors import InvalidArgument, NotFound, Refusal, refusal_from
 from suites.results import Compared
 from tessera_site.client.base import BaseClient, Format
 from tessera_site.client.failures import Json, Unreachable, succeeded
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import httpx
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+_PATIENCE_SECONDS = 120
 
 
 class Client(BaseClient):
@@ -55,12 +56,24 @@ class Client(BaseClient):
     def wait(self, path: str) -> Json:
         """The record at this path, once its job has ended."""
         pause = _FIRST_PAUSE
-        while "progress" in (record := self.get(path)):
+        while "progress" in (record := self._poll(path)):
             if self.on_progress:
                 self.on_progress(record["progress"])
             time.sleep(pause)
             pause = min(1.2 * pause, _LONGEST_PAUSE)
         return record
+
+    def _poll(self, path: str) -> Json:
+        """The job outlasts an outage or a rate limit, so the wait for it should too."""
+        give_up = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return self.get(path)
+            except Refusal as refusal:
+                pause = refusal.facts.get("retry_after_seconds")
+                if not pause or time.monotonic() + pause > give_up:
+                    raise
+                time.sleep(pause)
 
     def upload(self, table: Table, *, for_source: bool = False) -> str:
         with opened(table) as content:

@@ -16,7 +16,6 @@ _MODULES = (
 
 urlpatterns = [
     *(page for module in _MODULES for page in module.pages),
-    path("reports/<record:id>", reports.ReportPage.as_view(), name="report"),
     path("sign-in", LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
     path("sign-in/<int:user_id>/<slug:token>", sign_in_by_link, name="sign-in-link"),
     path("sign-out", LogoutView.as_view(), name="sign-out"),
