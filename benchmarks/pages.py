@@ -22,7 +22,11 @@ def multiply_report(database: Path) -> dict[str, str]:
     table = "evaluations_evaluation"
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.row_factory = sqlite3.Row
-        first = dict(connection.execute(f"SELECT * FROM {table} WHERE overall != ''").fetchone())
+        first = dict(
+            connection.execute(
+                f"SELECT * FROM {table} WHERE overall != '' ORDER BY created_at DESC"
+            ).fetchone()
+        )
         ids = [f"rpt_{number:026}" for number in range(EVALUATIONS - 1)]
         connection.executemany(
             f"INSERT INTO {table} VALUES ({', '.join('?' * len(first))})",

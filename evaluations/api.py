@@ -29,7 +29,7 @@ class Verifications(Collection):
 class Evaluations(Collection):
     """Gradings. One that has succeeded has its `report`."""
 
-    queryset = Evaluation.objects.select_related("job", "protocol").defer("report_json")
+    queryset = Evaluation.objects.select_related("job").defer("report_json", "pins")
     shape = serializers.ProofEvaluation
     detail_shape = serializers.ProofEvaluationDetail
     list_query = serializers.EvaluationQuery

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Count, Min, Q
+from django.db.models import Aggregate, Count, Min, Q
 
 from evaluations.models import Evaluation
 from foundation.datasets.models import Occasion
@@ -19,37 +19,38 @@ class Attempts:
 def count_attempts(evaluations: Sequence[Evaluation]) -> dict[str, Attempts]:
     """For each, the model evaluations that have graded some of the same outcomes."""
     links = Evaluation.target_files.through.objects
-    own = links.filter(evaluation__in=evaluations)
+    own = links.filter(evaluation__in=[each.id for each in evaluations])
     occasions: dict[str, frozenset[str]] = defaultdict(frozenset)
-    for report_id, occasion in own.values_list("evaluation_id", "targetfile__occasions__key"):
+    declared = {}
+    columns = ("evaluation_id", "targetfile__occasions__key", "evaluation__protocol__created_at")
+    for report_id, occasion, protocol_time in own.values_list(*columns):
         occasions[report_id] |= {occasion}
+        declared[report_id] = protocol_time
 
     def on(keys: frozenset[str]) -> Q:
         return Q(targetfile__in=Occasion.objects.filter(key__in=keys).values("target_file"))
 
     # The database counts, since thousands of evaluations may share one set of outcomes.
     numbers = {keys: number for number, keys in enumerate(set(occasions.values()))}
+    wanted: dict[str, Aggregate] = {}
+    for keys, number in numbers.items():
+        only = on(keys) if len(numbers) > 1 else None
+        wanted[f"count{number}"] = Count("evaluation", filter=only, distinct=True)
+        wanted[f"first{number}"] = Min("evaluation__updated_at", filter=only)
     tallies = links.filter(
         on(frozenset().union(*numbers)),
         evaluation__basis=Evaluation.Basis.MODEL,
         evaluation__status=Evaluation.Status.SUCCEEDED,
-    ).aggregate(
-        **{
-            f"count{n}": Count("evaluation", filter=on(keys), distinct=True)
-            for keys, n in numbers.items()
-        },
-        **{
-            f"first{n}": Min("evaluation__updated_at", filter=on(keys))
-            for keys, n in numbers.items()
-        },
-    )
+    ).aggregate(**wanted)
 
     def attempts(evaluation: Evaluation) -> Attempts:
         number = numbers.get(occasions[evaluation.id])
-        first, protocol = tallies.get(f"first{number}"), evaluation.protocol
+        first = tallies.get(f"first{number}")
         return Attempts(
             model_evaluations=tallies.get(f"count{number}", 0),
-            before_protocol=bool(first and protocol and first < protocol.created_at),
+            before_protocol=bool(
+                first and declared.get(evaluation.id) and first < declared[evaluation.id]
+            ),
         )
 
     return {evaluation.id: attempts(evaluation) for evaluation in evaluations}

@@ -33,14 +33,14 @@ class ErasedRecord(Shape):
     status = serializers.ChoiceField(Progress.values)
     outcome = serializers.ChoiceField(Part.Outcome.values, required=False)
     rows_removed = serializers.IntegerField()
+    needs_review = serializers.BooleanField()
+    reason = Text(source="review_reason", required=False)
     message = serializers.CharField(source="failure.message", required=False)
 
 
 class ErasedFile(ErasedRecord):
     id = None  # type: ignore[assignment]
     upload_id = Text(source="subject_id")
-    needs_review = serializers.BooleanField()
-    reason = Text(source="review_reason", required=False)
     other_rows_naming_entity = serializers.IntegerField()
 
 

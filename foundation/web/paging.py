@@ -8,14 +8,16 @@ from foundation.projects.access import Scoped
 from foundation.web.fields import Text
 from foundation.web.serializers import Shape
 
+PAGE_SIZE = 50
+
 
 class PageQuery(Shape):
-    page_size = serializers.IntegerField(min_value=1, max_value=200, default=50)
+    page_size = serializers.IntegerField(min_value=1, max_value=200, default=PAGE_SIZE)
     page_token = Text(required=False, allow_blank=True, help_text="From the page before.")
 
 
 def page_of(
-    records: QuerySet[Scoped], *, page_size: int, page_token: str = "", **filters: Any
+    records: QuerySet[Scoped], *, page_size: int = PAGE_SIZE, page_token: str = "", **filters: Any
 ) -> tuple[list[Scoped], str | None]:
     """One page, newest first, and the next page's token. New records never shift a page."""
     if page_token:

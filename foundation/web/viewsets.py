@@ -61,7 +61,8 @@ class Collection(ViewSet):
         """A place to fetch, for a whole page at once, what the shape needs beyond the row."""
 
     def list(self, request: Request) -> Response:
-        query = validated(self.list_query, request.query_params.dict())
+        asked = request.query_params.dict()
+        query = validated(self.list_query, asked) if asked else {}
         page, token = page_of(self.actor.visible(self.records()), **query)
         return Response({"items": self._present(page, self.shape), "next_page_token": token})
 

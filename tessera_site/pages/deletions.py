@@ -27,7 +27,16 @@ WHY = {
     "unreadable_file": "The file cannot be read as a table, and its bytes hold the id.",
     "unsearchable_file": "The file cannot be searched, so it may hold the id.",
 }
-_KINDS = {"ds": "A dataset", "dlv": "A delivery", "artifacts": "Fitted reference checks"}
+_IN_A_REPORT = "A slice or a class has the id as its name. A report is never rewritten."
+_KINDS = {
+    "ds": "A dataset",
+    "dlv": "A delivery",
+    "run": "A case run",
+    "rpt": "A report",
+    "bkt": "A backtest",
+    "reports": "Reports",
+    "artifacts": "Fitted reference checks",
+}
 _TO_REVIEW = Part.objects.filter(~Q(review_reason="") | Q(status=Progress.FAILED))
 _NEEDS_REVIEW = Exists(_TO_REVIEW.filter(deletion=OuterRef("pk"))) | ~Q(warning="")
 
@@ -65,7 +74,8 @@ class DeletionPage(RecordPage):
         rows = [
             {
                 "part": part,
-                "why": (part.failure or {}).get("message") or WHY.get(part.review_reason),
+                "why": (part.failure or {}).get("message")
+                or (WHY.get(part.review_reason) if upload else _IN_A_REPORT),
                 "name": upload.file_name
                 if upload
                 else _KINDS.get(part.subject_id.partition("_")[0]),
