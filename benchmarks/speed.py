@@ -20,10 +20,10 @@ import numpy as np
 
 from metrics_core import grade
 from metrics_core.arrays import Flags, Floats
-from metrics_core.registry import METRICS, Task, find_metric, standard_metrics
+from metrics_core.registry import Task, find_metric, standard_metrics
 
 RESAMPLES = 1024
-AUC_AND_LISTS = ("auc", *(name for name, metric in METRICS.items() if metric.is_decision))
+AUC_AND_LISTS = ("auc", *(n for n in standard_metrics("binary") if find_metric(n).is_decision))
 GIB = 2**30
 
 Run = Callable[[], object]
