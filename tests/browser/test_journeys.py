@@ -6,7 +6,8 @@ import re
 import polars as pl
 
 SECTIONS = (
-    *("Bake-offs", "Evaluations", "Protocols", "Models", "Comparators"),
+    *("Bake-offs", "Evaluations", "Backtests", "Protocols", "Models", "Comparators"),
+    *("Comparisons", "Case runs"),
     *("Sources", "Labels", "Datasets", "Deletions", "Members", "API keys", "Audit log"),
 )
 
@@ -120,6 +121,28 @@ def add_scores(visitor, kind, file):
     visitor.press("Register")
 
 
+def compare_two_runs(visitor, folder):
+    for name, wrong, outcome in [("twice", 0, "Failed"), ("old", 20, "Ready"), ("new", 3, "Ready")]:
+        ids = [1, 1] if name == "twice" else range(200)
+        pl.DataFrame({"case_id": ids, "ok": [n >= wrong for n in ids]}).write_csv(
+            folder / f"{name}.csv"
+        )
+        visitor.go("Case runs")
+        visitor.press("Add a case run")
+        visitor.fill({"CSV, JSON Lines or Parquet file": folder / f"{name}.csv"})
+        visitor.press("Add")
+        visitor.sees(outcome)
+        visitor.look(f"case-run-{name}")
+    visitor.go("Comparisons")
+    visitor.page.locator("main .button.primary").click()
+    visitor.fill({"Candidate": "new", "Baseline": "old", "Metric of rule 1": "ok"})
+    visitor.fill({"Claim of rule 1": "Better"})
+    visitor.look("comparison-new")
+    visitor.press("Compare")
+    visitor.sees("+8.5")
+    visitor.look("comparison")
+
+
 def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
     visitor.sign_in()
     look_at_every_list(visitor, "empty")
@@ -227,6 +250,16 @@ def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
     visitor.look("model")
     visitor.page.goto(protocol_url)
     visitor.look("protocol")
+    visitor.press("Backtest")
+    visitor.fill({"Model": "gbdt", "Comparator for": "recency"})
+    visitor.look("backtest-new")
+    with site.paused():
+        visitor.page.locator("main button.primary").click()
+        visitor.sees("This page updates itself")
+        visitor.look("backtest-running")
+    visitor.sees("Mean of 3 periods")
+    visitor.look("backtest")
+    compare_two_runs(visitor, tmp_path)
 
     visitor.go("API keys")
     visitor.press("Create a key")

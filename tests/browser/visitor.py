@@ -11,7 +11,7 @@ import psutil
 
 PASSWORD = "correct horse battery"
 WIDTHS = {"phone": 390, "desktop": 1280}
-PATIENCE_MS = int(os.environ.get("P", 180_000))
+PATIENCE_MS = 180_000
 
 
 @dataclass
