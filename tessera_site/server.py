@@ -18,11 +18,12 @@ from waitress import wasyncore
 from waitress.proxy_headers import proxy_headers_middleware
 from waitress.server import create_server
 
+from foundation.entities.reapplying import catch_up
 from foundation.errors import FailedPrecondition
 from tessera_site.connections import Connection, largest_body
 from tessera_site.lifetime import Stop
 from tessera_site.operations import tallies
-from tessera_site.operations.setup import check_server
+from tessera_site.operations.setup import check_server, refused_in_an_outage
 from tessera_site.supervisor import child, embedded_worker
 
 THREADS = 8
@@ -32,6 +33,8 @@ MOST_CONNECTIONS = 500
 def serve(*, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serves until interrupted. `announce` gets the address once it accepts connections."""
     check_server()
+    with refused_in_an_outage():
+        catch_up()  # Or a restored database would serve the deleted until a worker had started.
     stop = Stop()
     with ExitStack() as children:
         if settings.TESSERA_EMBEDDED:

@@ -20,6 +20,7 @@ def complete(deletion: Deletion, attempt: Attempt) -> None:
         attempt.report_progress(done / (len(parts) + 1))
         finish(part)
     _purge_unreferenced_files(deletion, attempt)
+    ledger.record(deletion)  # The request wrote it too, and may have failed and taken it away.
     attempt.report_progress(0.99, encrypted_ids="")
     _empty_the_write_ahead_log()
     if failed := [part for part in parts if part.failure]:

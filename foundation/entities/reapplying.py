@@ -27,6 +27,9 @@ def reapply_deletions(*, even_if_tried: bool = False) -> list[Deletion]:
 
     A deletion that failed is owed too. Unless `even_if_tried`, each is applied again only once.
     """
+    # A full disk or an outage can fail one before it has reached the ledger.
+    for deletion in Deletion.objects.filter(status=Progress.FAILED).exclude(encrypted_ids=""):
+        ledger.record(deletion)
     recorded: dict[str, set[str]] = defaultdict(set)
     for environment_id, deletion_id in ledger.listed():
         recorded[environment_id].add(deletion_id)

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Q
 
-from foundation.entities import secrecy
+from foundation.entities import ledger, secrecy
 from foundation.entities.models import Deletion, Part, Progress
 from foundation.jobs import queue
 from foundation.jobs.failures import JobFailure
@@ -80,6 +80,7 @@ def await_deletions(environment_id: str, *, before: int) -> None:
     ):
         finish(deletion)
         if deletion.encrypted_ids:  # Its own job died too often, and its parts may live on.
+            ledger.record(deletion)
             for part in deletion.parts.all():
                 finish(part)
             earlier.filter(id=deletion.id).update(encrypted_ids="")

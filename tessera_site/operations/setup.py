@@ -1,6 +1,8 @@
 """Tries the settings before a server or a worker starts, and names the remedy for a bad one."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 
 from django.conf import settings
@@ -50,13 +52,19 @@ def _check_any_process() -> None:
         logger.warning("%s is not a setting, and is ignored. Did you mean %s?", given, meant)
     if environment.text("TESSERA_STORAGE_URL"):
         _check_bucket()
-    if not settings.TESSERA_EMBEDDED:
-        try:
+    if any(map(environment.text, ("CELERY_BROKER_URL", "DATABASE_URL", "TESSERA_STORAGE_URL"))):
+        with refused_in_an_outage():
             _check_files_are_shared()
-        except Exception as error:
-            if outage := outage_behind(error):
-                raise _bad_setting(outage.message) from None
-            raise
+
+
+@contextmanager
+def refused_in_an_outage() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if outage := outage_behind(error):
+            raise _bad_setting(outage.message) from None
+        raise
 
 
 def _check_bucket() -> None:

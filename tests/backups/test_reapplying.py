@@ -1,5 +1,6 @@
 """Deletions that the ledger has and the database lacks, and files that came after a deletion."""
 
+import errno
 import gzip
 from datetime import timedelta
 
@@ -10,12 +11,13 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.utils import timezone
 
-from foundation.entities import ledger, reapplying, recovering
+from foundation.entities import completion, ledger, reapplying, recovering
 from foundation.entities.models import Deletion
 from foundation.entities.reapplying import reapply_deletions
 from foundation.jobs import relay
 from foundation.jobs.models import Job
 from foundation.uploads import storage
+from tessera_site import server
 from tessera_site.backups import restoring
 from tests.client import SCORE_MAPPING
 from tests.erasure.test_cases import again, scores, stored
@@ -96,6 +98,37 @@ def test_a_failure_is_tried_once_by_itself_and_again_on_request(api, monkeypatch
     assert stored(comparator) == scores("b")
 
 
+@pytest.mark.parametrize("another_job_comes_first", [False, True])
+def test_a_deletion_that_failed_short_of_the_ledger_is_repeated(
+    api, monkeypatch, another_job_comes_first
+):
+    def no_room(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    comparator = api.register("comparator", scores(PLANTED, "b"))
+    with monkeypatch.context() as patch:
+        patch.setattr(default_storage, "save", no_room)
+        failed = delete(api)
+    assert failed["reason"] == "disk_full"
+    if another_job_comes_first:
+        api.register("comparator", scores("c"))
+    assert [each["reapplies"] for each in reapplied(api)] == [[failed["deletion_id"]]]
+    assert stored(comparator) == scores("b")
+
+
+def test_a_server_begins_what_is_owed_before_it_listens(api, monkeypatch, settings):
+    def listen(host, port):
+        raise InterruptedError(list(Deletion.objects.values_list("reapplies", flat=True)))
+
+    forgotten = forgotten_deletion(api, PLANTED)
+    settings.TESSERA_EMBEDDED = False
+    monkeypatch.setattr(reapplying, "_next_check", 0.0)
+    monkeypatch.setattr(server, "Stop", object)
+    monkeypatch.setattr(server, "_listen", listen)
+    with pytest.raises(InterruptedError, match=forgotten):
+        server.serve(host="127.0.0.1", port=0, announce=print)
+
+
 def test_a_deletion_under_way_in_an_old_backup_does_not_time_out(api):
     comparator = api.register("comparator", scores(PLANTED, "b"))
     api.create("entities/customer:batchDelete", {"entity_ids": [PLANTED]})
@@ -117,6 +150,15 @@ def test_a_deletion_is_in_the_ledger_before_any_worker_runs_and_its_job_mends_th
     default_storage.save(ledger.key_of(*place), ContentFile(b'{"del'))
     settled(api, answer)
     assert (ledger.read(*place), len(entry.digests)) == (entry, 2)
+
+
+def test_an_entry_that_a_racing_writer_took_away_is_back_before_the_ids_go(api, monkeypatch):
+    def take_away(deletion, attempt):
+        storage.discard(ledger.key_of(deletion.environment_id, deletion.id))
+
+    monkeypatch.setattr(completion, "_purge_unreferenced_files", take_away)
+    deletion_id = delete(api)["deletion_id"]
+    assert len(ledger.read(Deletion.objects.get().environment_id, deletion_id).digests) == 1
 
 
 def test_a_type_that_nothing_has_gets_a_warning(api):
