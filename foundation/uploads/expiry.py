@@ -1,5 +1,6 @@
 """Throws away the bytes of uploads that nobody used in time."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -12,15 +13,30 @@ from foundation.jobs.runner import Attempt
 from foundation.uploads import storage
 from foundation.uploads.models import Upload
 
+RETRY_AFTER = timedelta(minutes=10)
+_PURGE = "foundation.uploads.expiry.purge"
+
 
 @receiver(upkeep)
 def queue_purges(**_: Any) -> None:
     expired = Upload.objects.filter(status__in=Upload.OPEN, expires_at__lte=timezone.now())
+    _forget_failed_purges()
     waiting = expired.filter(job=None)
     for upload_id in waiting.values_list("id", flat=True):
         with transaction.atomic():
             if upload := waiting.select_for_update().filter(id=upload_id).first():
-                enqueue(upload, "foundation.uploads.expiry.purge")
+                enqueue(upload, _PURGE)
+
+
+def _forget_failed_purges() -> None:
+    """No deletion reads an unused upload, so its bytes would otherwise stay for ever."""
+    failed = Upload.objects.filter(
+        status=Upload.Status.FAILED,
+        job__handler=_PURGE,
+        updated_at__lte=timezone.now() - RETRY_AFTER,
+    )
+    if failed.exists():
+        failed.update(status=Upload.Status.UPLOADED, job=None, failure=None)
 
 
 def purge(upload: Upload, attempt: Attempt) -> None:
