@@ -89,9 +89,12 @@ def _fill(draft: Path) -> Manifest:
         )
     for key in copied - needed:
         (draft / FILES / key).unlink()
+    # A command that was once run without the variables has left keys that nothing uses.
+    in_use = settings.TESSERA_PSEUDONYM_KEY, settings.SECRET_KEY
     for name in KEYS:
-        if (settings.TESSERA_DATA_DIR / name).exists():
-            shutil.copyfile(settings.TESSERA_DATA_DIR / name, draft / name)
+        path = settings.TESSERA_DATA_DIR / name
+        if path.exists() and path.read_text().strip() in in_use:
+            shutil.copyfile(path, draft / name)
     files = sorted(path for path in draft.rglob("*") if path.is_file())
     return Manifest(
         backup_id=new_id("bak"),

@@ -1,5 +1,6 @@
 """Commands that back an installation up, restore it, and apply later deletions to it."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +29,7 @@ def backup(destination: Path) -> None:
     """
     from tessera_site.backups.taking import take_backup
 
-    with _explained():
+    with _explained(), _tidying_up_on_sigterm():
         manifest = take_backup(destination, by=OPERATOR)
     click.echo(f"Backed up the database and {len(manifest.stored_keys):,} files to {destination}.")
     if not any(name.startswith("pseudonym") for name in manifest.checksums):
@@ -57,7 +58,7 @@ def restore(source: Path, deletions: str | None, without_deletions: bool) -> Non
     manifest = read_manifest(source)
     if bool(deletions) == without_deletions:
         raise BadInput(_NAME_THE_LEDGER)
-    with _explained():
+    with _explained(), _tidying_up_on_sigterm():
         require_intact(source, manifest)
         restore_keys(source)
         set_up_django()
@@ -108,12 +109,22 @@ def _explained() -> Iterator[None]:
     """A full disk, a refusing bucket or a bad setting is the operator's to mend, and no bug."""
     from botocore.exceptions import BotoCoreError, ClientError
     from django.core.exceptions import ImproperlyConfigured
-    from django.db import OperationalError
+    from django.db import DatabaseError
 
     try:
         yield
-    except (OSError, BotoCoreError, ClientError, ImproperlyConfigured, OperationalError) as error:
+    except (OSError, BotoCoreError, ClientError, ImproperlyConfigured, DatabaseError) as error:
         raise BadInput(str(error)) from None
+
+
+@contextmanager
+def _tidying_up_on_sigterm() -> Iterator[None]:
+    """As on Ctrl-C. Otherwise a timeout leaves copies of people's rows that nobody knows of."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 COMMANDS: list[click.Command] = [backup, restore, reapply_deletions]

@@ -1,10 +1,12 @@
 """A backup is of one moment, and a restore refuses what would lose or bring back anything."""
 
+import signal
 import sqlite3
 from contextlib import closing
 
 import msgspec
 import pytest
+from click.testing import CliRunner
 from django.core.files.storage import default_storage
 from django.db import connection
 
@@ -13,6 +15,8 @@ from foundation.uploads.models import Upload
 from tessera_site.backups import restoring, taking
 from tessera_site.backups.keys import restore_keys
 from tessera_site.backups.manifest import read_manifest, require_intact
+from tessera_site.cli import backups as commands
+from tessera_site.cli import local
 from tests.erasure.test_cases import scores
 from tests.erasure.world import PLANTED, delete, files_holding
 
@@ -66,6 +70,23 @@ def test_a_backup_that_fails_leaves_nothing(api, backup, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         taking.take_backup(backup, by="tests")
     assert list(backup.parent.iterdir()) == []
+
+
+def test_a_backup_that_is_terminated_leaves_nothing(api, backup, monkeypatch):
+    def terminate(path):
+        signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
+
+    monkeypatch.setattr(local, "start_locally", lambda: None)
+    monkeypatch.setattr(taking, "checksum", terminate)
+    assert CliRunner().invoke(commands.backup, [str(backup)]).exit_code == 130
+    assert list(backup.parent.iterdir()) == []
+
+
+def test_a_key_that_is_not_in_use_does_not_pass_for_the_real_one(api, backup, settings):
+    settings.TESSERA_PSEUDONYM_KEY = "from the variable"
+    assert (settings.TESSERA_DATA_DIR / "pseudonym.key").exists()
+    taking.take_backup(backup, by="tests")
+    assert [path.name for path in backup.glob("*.key")] == ["secret.key"]
 
 
 def test_a_backup_that_would_be_worthless_is_refused(connect, backup, settings):
