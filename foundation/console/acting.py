@@ -108,7 +108,7 @@ class ActingAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         try:
             chosen = self.get_queryset(request).filter(**{f"{self.address_field}__in": addresses})
             records = list(chosen) if "\0" not in "".join(addresses) else []
-        except (ValueError, ValidationError):
+        except (ValueError, OverflowError, ValidationError):
             records = []
         if not records:
             raise Http404

@@ -140,6 +140,7 @@ def test_a_hidden_field_cannot_be_filtered_on(console, url):
     "url",
     [
         *("auth/user/x/change/", "auth/user/99/change/", "projects/project/%00/change/"),
+        f"auth/user/{10**30}/change/",
         *("auth/user/add/", "auth/user/1/delete/", "auth/user/do/nothing/", "password_change/"),
     ],
 )
