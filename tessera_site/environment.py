@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
+from django.http.request import split_domain_port
 
 _SQLITE = "django.db.backends.sqlite3"
 _known = {"TESSERA_URL", "TESSERA_API_KEY", "TESSERA_PASSWORD"}
@@ -24,6 +25,16 @@ def text(name: str, default: str = "") -> str:
 
 def items(name: str) -> list[str]:
     return [item.strip() for item in text(name).split(",") if item.strip()]
+
+
+def host_names(name: str) -> list[str]:
+    for item in items(name):
+        host, port = split_domain_port(item)
+        if item != "*" and (port or not host):
+            raise ImproperlyConfigured(
+                f"{name} must be host names with no scheme or port, such as tessera.example.com."
+            )
+    return items(name)
 
 
 def count(name: str, default: int, *, least: int = 1) -> int:
@@ -58,7 +69,9 @@ def url(name: str, schemes: tuple[str, ...], *, example: str) -> SplitResult | N
         parts = urlsplit(text(name))
         # The port is parsed only when it is asked for. Several hosts each have their own.
         has_port = "," in parts.netloc or ";" in parts.netloc or parts.port != 0
-        if parts.scheme in schemes and has_port:
+        # A slash in a password ends the host early, and the driver would quote the rest.
+        is_cut_short = ":" in parts.netloc and "@" in parts.path and "@" not in parts.netloc
+        if parts.scheme in schemes and has_port and not is_cut_short:
             return parts
     raise ImproperlyConfigured(
         f"{name} must look like {example}. Percent-encode any punctuation in a password."
@@ -77,9 +90,15 @@ def public_url(name: str) -> SplitResult | None:
 
 def database(name: str, *, default_file: Path) -> dict[str, Any]:
     schemes = ("postgres", "postgresql", "psql", "pgsql", "sqlite")
+    example = "postgres://USER:PASSWORD@HOST:5432/NAME"
     found: dict[str, Any] = {"ENGINE": _SQLITE, "NAME": default_file}
-    if url(name, schemes, example="postgres://USER:PASSWORD@HOST:5432/NAME"):
+    if url(name, schemes, example=example):
         found = environ.Env.db_url_config(text(name))
+        if found["NAME"] in ("", ":memory:") and "service" not in found.get("OPTIONS", {}):
+            raise ImproperlyConfigured(f"{name} must end in a database's name, as in {example}.")
+    else:
+        with suppress(OSError):  # SQLite would let anyone read it, in a folder that does.
+            default_file.touch(mode=0o600, exist_ok=False)
     if found["ENGINE"] == _SQLITE:
         found["OPTIONS"] = {
             # A transaction that reads and then writes fails under load unless it locks at once.

@@ -65,7 +65,7 @@ if not os.access(_PACKAGE, os.W_OK):
     os.environ.setdefault("NUMBA_CACHE_DIR", str(TESSERA_DATA_DIR / "compiled"))
 
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.items("TESSERA_ALLOWED_HOSTS")]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.host_names("TESSERA_ALLOWED_HOSTS")]
 TESSERA_TRUSTED_PROXIES = env.networks("TESSERA_TRUSTED_PROXIES")
 TESSERA_PROXY_COUNT = env.count("TESSERA_PROXY_COUNT", 1)
 if _public := env.public_url("TESSERA_PUBLIC_URL"):
@@ -177,6 +177,11 @@ CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float] = (
     if TESSERA_EMBEDDED
     else {"socket_timeout": 10, "socket_connect_timeout": 5, "write_timeout": 10}
 )
+# Left to itself, Celery accepts any certificate.
+CELERY_BROKER_USE_SSL = {
+    "rediss": {"ssl_cert_reqs": "required", "ssl_check_hostname": True},
+    "amqps": {"context": {"check_hostname": True}, "server_hostname": None},
+}.get(CELERY_BROKER_URL.partition(":")[0].lower(), False)
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = CELERY_BROKER_CHANNEL_ERROR_RETRY = True
 CELERY_TASK_DEFAULT_QUEUE = "tessera"  # Another application may be using the broker's default.

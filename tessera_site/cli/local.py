@@ -78,7 +78,7 @@ def start_locally() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from django.core.exceptions import ImproperlyConfigured
-    from django.db import OperationalError
+    from django.db import DatabaseError
 
     from tessera_site.startup import migrate, set_up_django
 
@@ -90,5 +90,5 @@ def start_locally() -> None:
         check_key()
     except ImproperlyConfigured as error:
         raise BadInput(str(error)) from None
-    except OperationalError as error:
+    except DatabaseError as error:
         raise BadInput(f"Cannot use the database. Check DATABASE_URL. {error}") from None

@@ -1,6 +1,8 @@
 import os
 import re
 import runpy
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,12 @@ def load(monkeypatch, tmp_path):
         ("TESSERA_PUBLIC_URL", "tessera.example.com"),
         ("TESSERA_PUBLIC_URL", "https://example.com/tessera"),
         ("TESSERA_TRUSTED_PROXIES", "nginx"),
+        ("TESSERA_ALLOWED_HOSTS", "https://tessera.example.com"),
+        ("TESSERA_ALLOWED_HOSTS", "a.example.com,b.example.com:8000"),
+        ("DATABASE_URL", "postgres://user:hunter2@127.0.0.1"),
+        ("DATABASE_URL", "postgres://user:hunter2,x/y@127.0.0.1/name"),
+        ("DATABASE_URL", "postgres://user:1/hunter2@127.0.0.1/name"),
+        ("DATABASE_URL", "sqlite://"),
         ("TESSERA_LOG_FORMAT", "xml"),
         ("TESSERA_WEB_PROCESSES", "0"),
         ("TESSERA_READS_PER_MINUTE", "-1"),
@@ -50,6 +58,25 @@ def test_a_bad_value_is_named_and_a_password_is_not(load, name, value):
     with pytest.raises(ImproperlyConfigured, match=f"{name} must") as raised:
         load(**{name: value})
     assert "hunter2" not in str(raised.value)
+
+
+def test_host_names_may_be_patterns_or_addresses(load):
+    names = ["*", ".example.com", "Tessera.example.com", "10.0.0.1", "[fd00::1]"]
+    assert load(TESSERA_ALLOWED_HOSTS=", ".join(names))["ALLOWED_HOSTS"][3:] == names
+
+
+def test_the_database_is_private_in_a_folder_that_is_not(load, tmp_path):
+    (tmp_path / "data/lost+found").mkdir(parents=True)
+    with closing(sqlite3.connect(load()["DATABASES"]["default"]["NAME"])) as database:
+        database.executescript("PRAGMA journal_mode=WAL; CREATE TABLE sessions (key)")
+        assert [path.stat().st_mode & 0o77 for path in tmp_path.glob("data/*sqlite3*")] == [0] * 3
+
+
+def test_a_database_that_cannot_be_used_is_named(installation):
+    installation.folder.mkdir()
+    (installation.folder / "tessera.sqlite3").write_text("Not a database. " * 20)
+    result = installation.run("projects")
+    assert (result.returncode, "Check DATABASE_URL" in result.stderr) == (2, True)
 
 
 def test_the_manual_lists_every_setting(load):
@@ -85,8 +112,9 @@ def test_https_needs_a_proxy_and_a_strong_key(settings):
         check_server()
 
 
-def test_a_process_with_other_files_than_the_rest_does_not_start(api, shop, settings):
-    settings.TESSERA_EMBEDDED = False
+@pytest.mark.parametrize("name", ["CELERY_BROKER_URL", "DATABASE_URL"])
+def test_a_process_with_other_files_than_the_rest_does_not_start(api, shop, monkeypatch, name):
+    monkeypatch.setenv(name, "set")
     upload_id = api.register("comparator", csv(shop.scores(1)))["upload_id"]
     check_server()
     for key in storage.keys_under(""):

@@ -175,3 +175,12 @@ def test_a_bad_setting_stops_the_start_and_is_named(cluster_on, redis, store, co
     assert variable in result.stderr
     assert "hunter2" not in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("change", [("postgres@", "guest@"), ("/postgres", "/postgres?sslmod=a")])
+def test_a_database_that_answers_but_cannot_be_used_is_named(installation, postgres, change):
+    postgres.query("postgres", "drop role if exists guest; create role guest login")
+    postgres.query("postgres", "revoke create on schema public from public")
+    url = change[1].join(postgres.url("postgres").rsplit(change[0], 1))
+    result = installation.run("serve", "--port", "0", DATABASE_URL=url)
+    assert (result.returncode, "Check DATABASE_URL" in result.stderr) == (2, True)
