@@ -1,6 +1,7 @@
 """From the flags of `tessera bakeoff` to the client's request."""
 
 import json
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -47,7 +48,7 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
     for flag, given in flags.items():
         # An unset variable in a script must not turn a gate into a mere bar.
         if given == "" or (isinstance(given, tuple) and "" in given):
-            raise BadInput(f"--{flag.replace('_', '-')} was given an empty value.")
+            raise BadInput(f"{flag_name(flag)} was given an empty value.")
     zone = _zone(flags["timezone"])
     request = _files(flags, zone)
     request |= _protocol(flags, request) if flags["protocol"] else _terms(flags)
@@ -59,6 +60,10 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
         request["test_from"] = _instant(flags["test_from"], zone)
     request |= _window(flags, zone)
     return request | {"ignore_times": flags["ignore_times"], "seed": flags["seed"]}
+
+
+def flag_name(parameter: str) -> str:
+    return f"--{parameter.replace('_', '-')}"
 
 
 def instants(texts: Sequence[str], timezone: str | None) -> list[str]:
@@ -124,6 +129,9 @@ def _apply(setting: str, files: dict[str, Any], zone: ZoneInfo) -> None:
 
 def _terms(flags: dict[str, Any]) -> dict[str, Any]:
     value_model = {key: flags[key] for key in _VALUE_MODEL if flags[key] is not None}
+    for key, amount in value_model.items():
+        if not math.isfinite(amount):
+            raise BadInput(f"{flag_name(key)} takes a finite number.")
     if len(value_model) == 1:
         raise BadInput("Give both --value-per-positive and --cost-per-contact.")
     terms = {
@@ -144,7 +152,7 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
     for flag in _PROTOCOL_FLAGS:
         if flags[flag] not in (None, ()):
             raise BadInput(
-                f"--{flag.replace('_', '-')} would restate the --protocol. Give one or the other."
+                f"{flag_name(flag)} would restate the --protocol. Give one or the other."
             )
     try:
         declared = yaml.safe_load(Path(flags["protocol"]).read_bytes())
@@ -205,7 +213,9 @@ def _margins(flag: str, texts: Sequence[str]) -> dict[str, float]:
         try:
             margins[metric] = float(number)
         except ValueError:
-            raise BadInput(f"{flag} takes METRIC=NUMBER, such as auc=0.01.") from None
+            margins[metric] = math.nan
+        if not math.isfinite(margins[metric]):
+            raise BadInput(f"{flag} takes METRIC=NUMBER, such as auc=0.01.")
     return margins
 
 
