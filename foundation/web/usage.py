@@ -15,7 +15,7 @@ class UsageSerializer(Resource):
 
 
 class Usage(Collection):
-    """What was metered: one `build_cpu_seconds` record for each evaluation that succeeded."""
+    """One `build_cpu_seconds` record for each evaluation or backtest that succeeded."""
 
     queryset = UsageRecord.objects.all()
     shape = UsageSerializer
