@@ -1,7 +1,7 @@
 from django.contrib import admin
 
 from comparators.models import Comparator, ScoreFile
-from comparators.revalidation import request_revalidation
+from comparators.services import request_revalidation
 from foundation.console import RecordAdmin, action, admin_of, has_failed
 
 

@@ -2,8 +2,7 @@ from django.contrib import admin
 
 from comparators.admin import RevalidatingAdmin, ScoreFileAdmin
 from evaluations.models import Artifact, Delivery, Evaluation, FreshScores, Model, Verification
-from evaluations.relaunching import relaunch_evaluation
-from evaluations.services import request_verification
+from evaluations.services import relaunch_evaluation, request_verification
 from foundation.console import RecordAdmin, action, admin_of, has_failed
 from foundation.pages.routes import record_url
 

@@ -18,11 +18,10 @@ from foundation.datasets.target_sets import TARGET_COLUMNS
 from foundation.entities.secrecy import pseudonym
 from foundation.jobs.failures import JobFailure
 from foundation.tables.violations import MAX_LISTED_VIOLATIONS
+from metrics_core.arrays import Floats
 from metrics_core.registry import Task
 from protocols.models import Protocol
 from protocols.rules import Slice
-
-Floats = NDArray[np.float64]
 
 
 class UnfitScores(JobFailure):

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import receiver
 
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.models import Artifact, Delivery, Run
 from foundation.datasets.models import Label
 from foundation.entities.models import Change, Deletion, Part, Progress
@@ -16,6 +16,7 @@ from foundation.entities.turns import in_its_turn
 from foundation.jobs.failures import JobFailure
 from foundation.jobs.runner import Attempt
 from foundation.uploads import storage
+from protocols.criteria import MODEL_ARM
 
 
 @receiver(entities_deleted)

@@ -10,11 +10,10 @@ from foundation.canonical import fingerprint
 from foundation.datasets.models import Dataset, Label, TargetFile
 from foundation.projects.ids import derived_id
 from metrics_core import ENGINE_VERSION
-from protocols.criteria import CHECKS, GATE_REFERENCE, Check, criterion_applies
+from protocols.criteria import CHECKS, GATE_REFERENCE, MODEL_ARM, Check, criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Claim, Requirement, Rule, claim_of, default_rule
 
-MODEL_ARM = "model"
 RESAMPLES = 2000
 
 

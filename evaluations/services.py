@@ -54,6 +54,23 @@ def request_evaluation(actor: Actor, **request: Any) -> Evaluation:
     return evaluation
 
 
+def relaunch_evaluation(actor: Actor, report_id: str) -> Evaluation:
+    """The same evaluation, or a new one if an erasure or an upgrade has changed its inputs."""
+    failed = actor.get(Evaluation.objects.defer("report_json"), report_id)
+    return request_evaluation(actor, **request_of_failed(failed))
+
+
+def request_of_failed(run: Run) -> dict[str, Any]:
+    """What `gather_inputs` takes to run it again."""
+    if run.status != Run.Status.FAILED:
+        raise FailedPrecondition(
+            "not_failed",
+            f"It is {run.status}, and only a failed {run._meta.verbose_name} runs again.",
+        )
+    names = ("protocol_id", "dataset_id", "model_id", "comparator_ids", "slots", "seed")
+    return {name: getattr(run, name) for name in names}
+
+
 def gather_inputs(
     actor: Actor,
     *,

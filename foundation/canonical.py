@@ -16,6 +16,11 @@ def rfc3339(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def short_rfc3339(moment: datetime) -> str:
+    """As reports spell a time: a whole second has no fraction."""
+    return rfc3339(moment).replace(".000000Z", "Z")
+
+
 def _without_absent_fields(value: Any) -> Any:
     if isinstance(value, dict):
         return {

@@ -11,9 +11,9 @@ import numpy as np
 
 from metrics_core.arrays import Floats
 from metrics_core.evidence import Evidence
-from metrics_core.intervals import TAIL, Spread, finite_estimate
+from metrics_core.intervals import Spread, finite_estimate
 from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
-from metrics_core.noise import Z_95, Noise, Reach
+from metrics_core.noise import TAIL, Z_95, Noise, Reach
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from metrics_core.arrays import Floats
+from metrics_core.noise import TAIL
 from metrics_core.results import Estimate
-
-TAIL = 0.025
 
 
 @dataclass(frozen=True)

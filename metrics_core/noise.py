@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+TAIL = 0.025  # the chance that one bound of a 95% interval is wrong
 Z_95 = 1.96
 
 

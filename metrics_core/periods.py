@@ -16,8 +16,9 @@ import numpy as np
 
 from metrics_core.arrays import Floats, Integers
 from metrics_core.grading import Grading
-from metrics_core.intervals import TAIL, Spread, finite_estimate
+from metrics_core.intervals import Spread, finite_estimate
 from metrics_core.measures.measure import Measure, with_ties_shared
+from metrics_core.noise import TAIL
 from metrics_core.registry import find_metric
 from metrics_core.resampling import Block, Resampler, Tally
 from metrics_core.results import ClassName, Difference, Estimate

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from statistics import NormalDist
 
 from metrics_core.decisions import Decision, Kind, decide, undecided
-from metrics_core.noise import Z_95, Noise
+from metrics_core.noise import TAIL, Z_95, Noise
 
 ClassName = str | int
 
@@ -59,7 +59,7 @@ class Difference(Estimate):
         The 2.5% is shared among them (Bonferroni). Resamples are too few to show so thin a tail,
         so the guarded interval is stretched as a bell curve's would be.
         """
-        stretch = -NormalDist().inv_cdf(0.025 / max(allowing_for, 1)) / Z_95
+        stretch = -NormalDist().inv_cdf(TAIL / max(allowing_for, 1)) / Z_95
 
         def loses(estimate: Estimate) -> bool:
             value, lower, upper = estimate.value, estimate.lower, estimate.upper

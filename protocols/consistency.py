@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from foundation.datasets.models import Label
 from foundation.errors import InvalidArgument
-from protocols.criteria import CHECKS, comparators_apply, criterion_applies
+from metrics_core.registry import NET_VALUE
+from protocols.criteria import CHECKS, MODEL_ARM, comparators_apply, criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Requirement, Rule, Slice
 
 MOST_COMPARATORS = 4
-NET_VALUE = "net_value@list"
 
 # Metrics from 0 to 1, where a margin of 1 was surely meant as a point, and would pass anything.
 _SHARES = {
@@ -26,7 +26,7 @@ def check_terms(protocol: Protocol, labels: Sequence[Label]) -> None:
             f"A protocol names at most {MOST_COMPARATORS} comparators, its slots included.",
         )
     for slot in protocol.comparator_slots:
-        if slot in ("model", "dataset", *CHECKS) or slot.startswith("cmp_"):
+        if slot in (MODEL_ARM, "dataset", *CHECKS) or slot.startswith("cmp_"):
             raise InvalidArgument(
                 "slot_name_reserved", f"{slot!r} could be taken for another arm. Rename the slot."
             )

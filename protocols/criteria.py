@@ -1,9 +1,10 @@
-"""The references that a protocol can name, and which criteria apply to them."""
+"""The arms that every protocol knows by name, and which criteria apply to a reference."""
 
 from typing import Literal, get_args
 
 from metrics_core.registry import find_metric
 
+MODEL_ARM = "model"
 Check = Literal["recency", "linear", "gbdt"]
 CHECKS: tuple[Check, ...] = get_args(Check)
 GATE_REFERENCE: Check = "gbdt"

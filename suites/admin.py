@@ -1,7 +1,7 @@
 from django.contrib import admin
-from django.urls import reverse
 
 from foundation.console import RecordAdmin, action, admin_of, has_failed
+from foundation.pages.routes import record_url
 from suites.models import CaseRun, Comparison
 from suites.services import request_comparison
 
@@ -11,7 +11,7 @@ class CaseRunAdmin(RecordAdmin):
     columns = ("case_count", "error_count")
 
     def site_url_of(self, record: CaseRun) -> str:
-        return reverse(record.id_prefix, args=[record.id])
+        return record_url(record.id)
 
 
 @admin.register(Comparison)
@@ -19,7 +19,7 @@ class ComparisonAdmin(RecordAdmin):
     columns = ("overall", "candidate", "baseline")
 
     def site_url_of(self, record: Comparison) -> str:
-        return reverse(record.id_prefix, args=[record.id])
+        return record_url(record.id)
 
     @action("Relaunch", "The runs are compared again, as they are now.", when=has_failed)
     def relaunch(self, by: str, comparison: Comparison) -> Comparison:

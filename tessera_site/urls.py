@@ -5,7 +5,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from comparators.api import Comparators
 from evaluations.api import Evaluations, Models, Verifications, report_schema
-from evaluations.backtests import urls as backtests
+from evaluations.backtests.api import Backtests
 from evaluations.bakeoffs.api import Bakeoffs
 from evaluations.deliveries.api import Deliveries
 from foundation.datasets.api import Datasets, Labels, Sources, Uploads
@@ -14,21 +14,21 @@ from foundation.uploads.api import UploadContent
 from foundation.web.usage import Usage
 from foundation.web.viewsets import Router
 from protocols.api import Protocols
-from suites import urls as suites
+from suites.api import CaseRuns, Comparisons
 from tessera_site import views
 from tessera_site.operations import urls as operations
 
 router = Router()
 for collection in (
     *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
-    *(Models, Evaluations, Verifications, Bakeoffs, Deliveries, Deletions, Usage),
+    *(Models, Evaluations, Verifications, Bakeoffs, Backtests, Deliveries),
+    *(Comparisons, Deletions, Usage),
 ):
     router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
+router.register("case-runs", CaseRuns, basename="case_runs")
 
 api = [
     *router.urls,
-    *suites.api,
-    *backtests.api,
     *deleting_routes(),
     re_path(
         r"^uploads/(?P<id>[0-9a-z_]+)/content$", UploadContent.as_view(), name="upload-content"
@@ -44,8 +44,6 @@ swagger_ui = csp_update(
 
 urlpatterns = [
     path("", include("tessera_site.pages.urls")),
-    *suites.pages,
-    *backtests.pages,
     *operations.routes,
     path("admin", RedirectView.as_view(url="/admin/")),
     path("admin/", include("tessera_site.console.urls")),

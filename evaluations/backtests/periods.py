@@ -7,18 +7,19 @@ import polars as pl
 
 from evaluations.arms import Arm, HoldOut
 from evaluations.backtests.schema import PeriodReport
-from evaluations.backtests.timeline import KnownAtOrigin, Span, Timeline, spelled
+from evaluations.backtests.timeline import KnownAtOrigin, Span, Timeline
 from evaluations.checks import Trainer
 from evaluations.grading import GradedLabel, grade_label
-from evaluations.inputs import MODEL_ARM
 from evaluations.learners import Skip
 from evaluations.report.criteria import measure_requirements
 from evaluations.report.measurements import label_basis
 from evaluations.report.schema import Criterion, LabelBasis, Warning
 from evaluations.report.verdict import criteria_of, overall_of
 from evaluations.report.warnings import label_warnings
+from foundation.canonical import short_rfc3339
 from metrics_core import Grading
 from metrics_core.periods import Contribution, Question, contributions
+from protocols.criteria import MODEL_ARM
 from protocols.rules import Slice
 
 NO_TARGETS = "no_targets_in_period"
@@ -40,8 +41,8 @@ class PeriodResult(msgspec.Struct):
     def report(self, timeline: Timeline, span: Span) -> PeriodReport:
         criteria = [entry.criterion for entry in self.entries]
         return PeriodReport(
-            origin=spelled(span.origin),
-            until=spelled(span.until) if span.until else None,
+            origin=short_rfc3339(span.origin),
+            until=short_rfc3339(span.until) if span.until else None,
             overall=overall_of(timeline.inputs, criteria),
             labels=self.labels,
             criteria=criteria,

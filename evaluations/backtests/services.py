@@ -8,9 +8,9 @@ from django.db import transaction
 from evaluations.backtests.models import Backtest
 from evaluations.inputs import Inputs
 from evaluations.runtime import Workload
-from evaluations.services import gather_inputs, launch
+from evaluations.services import gather_inputs, launch, request_of_failed
 from foundation.canonical import fingerprint, rfc3339
-from foundation.errors import FailedPrecondition, InvalidArgument
+from foundation.errors import InvalidArgument
 from foundation.projects.access import Actor
 from foundation.projects.ids import derived_id
 
@@ -50,9 +50,4 @@ def backtest_id(inputs: Inputs, origins: Sequence[str]) -> str:
 def relaunch_backtest(actor: Actor, backtest_id: str) -> Backtest:
     """The same backtest, or a new one if an erasure or an upgrade has changed its inputs."""
     failed = actor.get(Backtest.objects.defer("report_json"), backtest_id)
-    if failed.status != Backtest.Status.FAILED:
-        raise FailedPrecondition(
-            "not_failed", f"It is {failed.status}, and only a failed backtest runs again."
-        )
-    names = ("protocol_id", "dataset_id", "model_id", "comparator_ids", "slots", "seed", "origins")
-    return request_backtest(actor, **{name: getattr(failed, name) for name in names})
+    return request_backtest(actor, origins=failed.origins, **request_of_failed(failed))

@@ -12,7 +12,7 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.backtests.services import MOST_PERIODS
 from evaluations.inputs import Inputs
 from evaluations.report.basis import align_all
-from foundation.canonical import rfc3339
+from foundation.canonical import short_rfc3339
 from foundation.datasets.models import Dataset, TargetFile
 from foundation.datasets.snapshots import Snapshot
 from foundation.datasets.target_sets import fingerprint_columns
@@ -86,10 +86,6 @@ class KnownAtOrigin(Snapshot):
         return self._whole.event_features(keys)
 
 
-def spelled(moment: datetime) -> str:
-    return rfc3339(moment).replace(".000000Z", "Z")
-
-
 def _spans(origins: list[datetime], times: pl.Series) -> list[Span]:
     if not origins and len(times) > MOST_PERIODS:
         raise JobFailure(
@@ -101,12 +97,12 @@ def _spans(origins: list[datetime], times: pl.Series) -> list[Span]:
     spans = [Span(*ends) for ends in zip_longest(origins, origins[1:])]
     for span in spans:
         if times.to_frame().filter(span.holds).is_empty():
+            origin, first, last = map(short_rfc3339, (span.origin, times[0], times[-1]))
             raise JobFailure(
                 "period_without_targets",
-                f"The period from {spelled(span.origin)} has no test target. The test split runs "
-                f"from {spelled(times[0])} to {spelled(times[-1])}. Leave that origin out, or "
-                "build a dataset that tests on those times.",
-                details={"origin": spelled(span.origin)},
+                f"The period from {origin} has no test target. The test split runs from {first} to "
+                f"{last}. Leave that origin out, or build a dataset that tests on those times.",
+                details={"origin": origin},
             )
     return spans
 

@@ -71,7 +71,7 @@ class LabelChecks:
             yield self._finding("point_in_time_not_checked", True, words)
         if self._protocol.reference_checks and not (has_features and counts["n_targets"]["train"]):
             words = "The reference checks need features and a train split, and would be skipped."
-            yield replace(self._finding("reference_checks", True, words), severity="error")
+            yield self._error("reference_checks", words)
         if missing := counts.get("n_listed_without_target"):
             words = f"{missing:,} of the test ids have no target."
             yield self._finding("test_ids", True, words, n_listed_without_target=missing)
@@ -94,15 +94,7 @@ class LabelChecks:
                 if file.part == "model":
                     require_full_coverage(score_file, arm, self._hold_out)
             except UnfitScores as unfit:
-                found = fault(unfit)
-                yield Finding(
-                    found.check,
-                    "error",
-                    found.message,
-                    file.name,
-                    self._hold_out.label.name,
-                    found.facts,
-                )
+                yield replace(fault(unfit), file=file.name, label=self._hold_out.label.name)
                 continue
             yield self._coverage(file, arm)
             if self._hold_out.task == "binary" and self._policy.min_scores:
@@ -123,8 +115,8 @@ class LabelChecks:
             "n_targets": targets.height,
             "n_entities": entities,
             "n_in_smallest_class": fewest,
+            "task": self._hold_out.task,
         }
-        facts |= {"task": self._hold_out.task}
         problems = [f" A verdict needs {MIN_ENTITIES}."] if fewest < MIN_ENTITIES else []
         for metric in map(find_metric, self._protocol.metrics):
             everyone = {"n_covered": entities, "n_entities": entities}
@@ -151,8 +143,9 @@ class LabelChecks:
                 words = f"A rule is about the {count:,} entities {slice_in_words(part)}."
                 if count < MIN_ENTITIES:
                     words += f" It needs {MIN_ENTITIES}. Check that the file spells it so."
-                found = self._finding("slice_support", False, words, n_entities=count)
-                yield replace(found, severity="error" if count < MIN_ENTITIES else "ok")
+                    yield self._error("slice_support", words, n_entities=count)
+                else:
+                    yield self._finding("slice_support", False, words, n_entities=count)
 
     def _probabilities(self, file: File, arm: Arm) -> Iterator[Finding]:
         needing = [name for name in ("brier", "log_loss") if name in self._protocol.metrics]
@@ -160,9 +153,7 @@ class LabelChecks:
             scores = np.asarray(arm.scores)[arm.covered]
             if ((scores < 0) | (scores > 1)).any():
                 words = f"Its scores are not all from 0 to 1, as {listed(needing)} needs."
-                yield replace(
-                    self._finding("scores_not_probabilities", True, words, file), severity="error"
-                )
+                yield self._error("scores_not_probabilities", words, file)
 
     def _overlap(self, file: File, ids: pl.Series, known: pl.Series) -> Finding:
         shared = int(ids.is_in(known.implode()).sum())
@@ -220,6 +211,9 @@ class LabelChecks:
             words = f"Its scores are typically {duration(age)} old."
             words += " Another file's are much fresher." if stale else ""
             yield self._finding("stale_scores", stale, words, file, median_score_age_seconds=age)
+
+    def _error(self, check: str, message: str, file: File | None = None, **facts: Any) -> Finding:
+        return replace(self._finding(check, True, message, file, **facts), severity="error")
 
     def _finding(
         self, check: str, warns: bool, message: str, file: File | None = None, **facts: Any

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from importlib import import_module
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -14,8 +14,7 @@ from evaluations.learners.outcomes import Coding, Scores, learn_coding
 from evaluations.learners.samples import Problem
 from foundation.datasets.feature_view import recency_and_frequency
 from metrics_core.arrays import Floats
-
-CheckName = Literal["recency", "linear", "gbdt"]
+from protocols.criteria import Check
 
 _CELLS_SCORED_AT_ONCE = 4_000_000
 
@@ -29,7 +28,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class FittedCheck:
-    name: CheckName
+    name: Check
     task: str
     columns: list[Column]
     coding: Coding
@@ -57,7 +56,7 @@ class FittedCheck:
 
 
 def fit_check(
-    name: CheckName, *, task: str, train: Examples, validation: Examples, seed: int
+    name: Check, *, task: str, train: Examples, validation: Examples, seed: int
 ) -> FittedCheck:
     """Fit on `train` and tune on `validation`, on one thread. Raises `Skip`."""
     coding = learn_coding(task, train.outcomes)

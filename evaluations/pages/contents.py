@@ -3,7 +3,6 @@
 from typing import Any
 
 from evaluations.attempts import count_attempts
-from evaluations.inputs import MODEL_ARM
 from evaluations.models import Evaluation
 from evaluations.pages import worth
 from evaluations.pages.answer import answer
@@ -18,8 +17,7 @@ MOST_LEADING_MAPS = 4
 def names_in(report: Report) -> tuple[dict[str, str], dict[str, str]]:
     """Of its labels and of its arms, by id."""
     labels = {label.label: label.name for label in report.evaluation_basis.labels}
-    model = {MODEL_ARM: report.model.name} if isinstance(report, ModelReport) else {}
-    return labels, wording.arm_names(report.comparators) | model
+    return labels, wording.all_arm_names(report)
 
 
 def summary_of(evaluation: Evaluation) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from evaluations.models import Run
 from evaluations.report.schema import Criterion, Estimate
 from foundation.errors import FailedPrecondition
 
-_STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "worth.css")
+_STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "styles/worth.css")
 
 Row = dict[str, Any]
 

@@ -32,7 +32,7 @@ def panels(
 
 
 def subject_of(criterion: Criterion, labels: Mapping[str, str]) -> str:
-    named = ": ".join(filter(None, [labels[criterion.label], criterion.of_class]))
+    named = wording.with_class(labels[criterion.label], criterion.of_class)
     return f"{named} {wording.slice_in_words(criterion.slice)}" if criterion.slice else named
 
 

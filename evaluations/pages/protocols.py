@@ -16,6 +16,7 @@ from foundation.datasets.models import Label
 from foundation.pages.base import RecordPage
 from foundation.pages.lists import sheet_of
 from foundation.pages.routes import of_record, record_url
+from protocols.criteria import NOT_APPLICABLE
 from protocols.models import Protocol
 from protocols.rules import Rule
 
@@ -78,7 +79,7 @@ def _history(oldest_first: Sequence[Evaluation], names: Mapping[str, str]) -> li
         title = f"{evaluation.created_at:%Y-%m-%d} · {evaluation.model and evaluation.model.name}"
         for each in msgspec.json.decode(texts[evaluation.id], type=_Judged).verdict.criteria:
             about = f"{subject_of(each, names)}, against {each.slot or names[each.arm]}"
-            if each.reason != "not_applicable":
+            if each.reason != NOT_APPLICABLE:
                 row = (title, each, record_url(evaluation.id))
                 groups[each.metric, about, each.slot or each.arm].append(row)
     return [panel(metric, about, rows) for (metric, about, _), rows in groups.items()]

@@ -9,8 +9,7 @@ from rest_framework import serializers
 from evaluations.models import Evaluation, Verification
 from evaluations.pages.contents import contents_of, summary_of
 from evaluations.pages.exports import EXPORTS
-from evaluations.relaunching import relaunch_evaluation
-from evaluations.services import request_verification
+from evaluations.services import relaunch_evaluation, request_verification
 from foundation.pages.base import Action, Download, Page, RecordPage
 from foundation.pages.routes import of_record
 from foundation.web.serializers import Shape

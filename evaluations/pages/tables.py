@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from evaluations.inputs import MODEL_ARM
 from evaluations.report.schema import BandMatrix, Estimate, ModelReport, Report
-from evaluations.report.wording import explain, figures
+from evaluations.report.wording import explain, figures, with_class
 from metrics_core.registry import Metric, find_metric
+from protocols.criteria import MODEL_ARM
 
 HEAT_LEVELS = 5
 
@@ -58,7 +58,7 @@ def metric_tables(
             for name in names
         ]
         if rows:
-            about = _about(labels[label], of_class)
+            about = with_class(labels[label], of_class)
             tables.append(MetricTable(about, [arms[arm] for arm in measured], rows))
     return tables
 
@@ -71,7 +71,7 @@ def _cell(result: Estimate | str | None) -> tuple[tuple[str, str, str] | None, s
 
 def heat_maps(report: Report, labels: Mapping[str, str], arms: Mapping[str, str]) -> list[HeatMap]:
     return [
-        _heat_map(matrix, _about(labels[ranked.label], ranked.of_class), arms)
+        _heat_map(matrix, with_class(labels[ranked.label], ranked.of_class), arms)
         for ranked in (report.decision_metrics.labels if report.decision_metrics else ())
         for matrix in ranked.band_matrices or ()
     ]
@@ -96,7 +96,3 @@ def _heat_map(matrix: BandMatrix, about: str, arms: Mapping[str, str]) -> HeatMa
     ]
     rows, columns = arms[matrix.rows], arms[matrix.columns]
     return HeatMap(about, rows, columns, matrix.bands[:size], cells, matrix.rows == MODEL_ARM)
-
-
-def _about(label: str, of_class: str | None) -> str:
-    return f"{label}: {of_class}" if of_class else label

@@ -5,7 +5,7 @@ from typing import Any
 
 from evaluations.arms import HoldOut
 from evaluations.checks import Keep, Trainer
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.report import schema
 from evaluations.report.basis import align_all, basis_of, comparator_block
 from evaluations.report.gate import g1
@@ -14,7 +14,7 @@ from evaluations.report.verdict import verdict
 from evaluations.report.worth_schema import Money
 from foundation.datasets.snapshots import Snapshot
 from foundation.jobs.parallel import in_parallel
-from protocols.criteria import NOT_APPLICABLE
+from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
 
 
 def build_report(

@@ -4,14 +4,14 @@ from typing import Any, cast
 
 from comparators.models import Comparator
 from evaluations.arms import Arm, HoldOut, UnfitScores, align, require_full_coverage
-from evaluations.inputs import MODEL_ARM, RESAMPLES, Inputs
+from evaluations.inputs import RESAMPLES, Inputs
 from evaluations.report import measurements, schema
 from evaluations.report.containment import INTERNAL_ERROR, contained
 from evaluations.report.wording import explain
 from foundation.jobs.failures import JobFailure
 from foundation.tables.violations import UnusableFile
 from metrics_core import ENGINE_VERSION
-from protocols.criteria import comparators_apply
+from protocols.criteria import MODEL_ARM, comparators_apply
 
 NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
 POINT_IN_TIME = (

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Criterion, PassCondition
 from evaluations.report.worth_schema import Power
@@ -13,6 +13,7 @@ from metrics_core.decisions import Kind
 from metrics_core.power import power_of
 from metrics_core.registry import find_metric
 from metrics_core.results import Difference, Estimate
+from protocols.criteria import MODEL_ARM
 from protocols.rules import Requirement
 
 # A requirement has a criterion for each class where its metric is measured by class.

@@ -7,12 +7,11 @@ band can move it.
 from msgspec.structs import replace
 
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Gate, GateLabel, GateStatus
 from metrics_core.registry import Task, primary_metric
 from metrics_core.results import Difference
-from protocols.criteria import GATE_REFERENCE
+from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 
 MIN_DELTA = -0.01
 MIN_LOWER_BOUND = -0.03

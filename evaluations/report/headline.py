@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from evaluations.inputs import Inputs
 from evaluations.report.schema import ComparatorBlock, Criterion
-from evaluations.report.wording import arm_names, listed, outcome_of, share, slice_in_words
+from evaluations.report.wording import (
+    arm_names,
+    listed,
+    outcome_of,
+    share,
+    slice_in_words,
+    with_class,
+)
 
 _PHRASES = {
     "Better": "beats {reference} on {criteria}",
@@ -59,7 +66,7 @@ def _findings(
 
 def _title(criterion: Criterion, labels: dict[str, str]) -> str:
     label = labels[criterion.label] if len(labels) > 1 else None
-    about = ": ".join(filter(None, [label, criterion.of_class]))
+    about = with_class(label, criterion.of_class)
     words = [
         criterion.metric,
         about and f"({about})",

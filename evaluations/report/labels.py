@@ -6,7 +6,7 @@ from typing import Any
 from evaluations.arms import Arm, HoldOut
 from evaluations.checks import Trainer
 from evaluations.grading import grade_label
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.learners import Skip
 from evaluations.report import gate, measurements, schema
 from evaluations.report.containment import INTERNAL_ERROR, contained
@@ -15,7 +15,7 @@ from evaluations.report.slices import label_slices
 from evaluations.report.warnings import label_warnings, slice_warnings
 from evaluations.report.worth import worth_blocks
 from evaluations.report.worth_schema import LabelSlices, Worth
-from protocols.criteria import GATE_REFERENCE
+from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 
 
 @dataclass

@@ -9,13 +9,13 @@ import numpy as np
 
 from evaluations.arms import HoldOut
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM
 from evaluations.report import schema
-from foundation.canonical import rfc3339
+from foundation.canonical import short_rfc3339
 from foundation.datasets.models import Label
 from foundation.datasets.target_sets import fingerprint_columns
 from metrics_core.registry import Metric, primary_metric
 from metrics_core.results import Cut, Estimate
+from protocols.criteria import MODEL_ARM
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -151,7 +151,7 @@ def _cut(cut: Cut) -> schema.Cut:
 
 def _auc_by_time(graded: GradedLabel, key: str) -> dict[str, float]:
     return {
-        rfc3339(_EPOCH + timedelta(microseconds=time)).replace(".000000Z", "Z"): auc
+        short_rfc3339(_EPOCH + timedelta(microseconds=time)): auc
         for time, auc in graded.grading.auc_by_time(key).items()
         if auc is not None
     }

@@ -1,10 +1,11 @@
 """The protocol's metrics against its references, in each slice of one label."""
 
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.report import worth_schema as schema
 from evaluations.report.measurements import estimate_of
 from metrics_core.slices import SlicedColumn, SliceDifference
+from protocols.criteria import MODEL_ARM
 
 _LONGEST_VALUE = 200
 

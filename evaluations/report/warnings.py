@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Warning
 from evaluations.report.wording import duration, listed, with_interval
@@ -11,7 +11,7 @@ from evaluations.report.worth_schema import LabelSlices, SliceDifference
 from evaluations.report.worth_wording import slice_name
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
-from protocols.criteria import GATE_REFERENCE
+from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 from protocols.rules import Rule
 
 NEAR_PERFECT = 0.99

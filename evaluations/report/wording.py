@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localc
 
 from evaluations.report.schema import ComparatorBlock, Criterion, ModelReport, Report
 from metrics_core.decisions import Kind
-from protocols.criteria import CHECKS
+from protocols.criteria import CHECKS, MODEL_ARM, NOT_APPLICABLE
 from protocols.rules import Slice
 
 OVERALL = {
@@ -135,7 +135,7 @@ def outcome_of(criterion: Criterion) -> str:
     if criterion.decision:
         return passed if criterion.decision == "PASS" else failed
     if criterion.reason:
-        return "Not applicable" if criterion.reason == "not_applicable" else "Not judged"
+        return "Not applicable" if criterion.reason == NOT_APPLICABLE else "Not judged"
     return awaited
 
 
@@ -146,6 +146,16 @@ def check_name(check: str) -> str:
 def arm_names(comparators: Sequence[ComparatorBlock] | None) -> dict[str, str]:
     checks: dict[str, str] = {check: check_name(check) for check in CHECKS}
     return checks | {block.arm: block.name for block in comparators or ()}
+
+
+def all_arm_names(report: Report) -> dict[str, str]:
+    """Those of the references, and of the model if there is one."""
+    model = {MODEL_ARM: report.model.name} if isinstance(report, ModelReport) else {}
+    return arm_names(report.comparators) | model
+
+
+def with_class(label: str | None, of_class: str | None) -> str:
+    return ": ".join(filter(None, [label, of_class]))
 
 
 def gate_sentence(report: Report) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from evaluations.grading import GradedLabel
-from evaluations.inputs import MODEL_ARM, Inputs
+from evaluations.inputs import Inputs
 from evaluations.report import worth_schema as schema
 from evaluations.report.measurements import estimate_of, measure_arm
 from metrics_core.figures import results
 from metrics_core.registry import find_metric
 from metrics_core.results import Difference, Estimate
+from protocols.criteria import MODEL_ARM
 
 
 def worth_blocks(inputs: Inputs, graded: GradedLabel) -> list[schema.Worth]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evaluations.report import wording
 from evaluations.report.blocks import Estimate
-from evaluations.report.schema import Criterion, ModelReport, Report
+from evaluations.report.schema import Criterion, Report
 from evaluations.report.worth_schema import Calibration, Curves, Group, Point, SliceColumn, Worth
 from evaluations.report.worth_wording import (
     amount,
@@ -16,8 +16,8 @@ from evaluations.report.worth_wording import (
     slice_name,
     swap_sentence,
 )
+from protocols.criteria import MODEL_ARM
 
-MODEL = "model"
 _NOT_JUDGED = "Not judged"
 
 
@@ -45,8 +45,7 @@ class Names:
     """What a reader calls a report's arms and labels."""
 
     def __init__(self, report: Report) -> None:
-        model = {MODEL: report.model.name} if isinstance(report, ModelReport) else {}
-        self._arms = wording.arm_names(report.comparators) | model
+        self._arms = wording.all_arm_names(report)
         self._labels = {each.label: each for each in report.evaluation_basis.labels}
         self._partial = {
             (block.arm, entry.label)
@@ -64,7 +63,7 @@ class Names:
         return self._arms.get(key, key)
 
     def subject(self, label: str, of_class: str | None = None) -> str:
-        return ": ".join(filter(None, [self._labels[label].name, of_class]))
+        return wording.with_class(self._labels[label].name, of_class)
 
     def about(self, words: str, label: str, of_class: str | None = None) -> str:
         """With the label and the class, where the report has several."""
@@ -153,7 +152,7 @@ def curve_table(curves: Curves, key: str, names: Names, *, in_shares: bool) -> T
         ]
         for point in curves.arms[key]
     ]
-    lead = [f"{names.arm(MODEL)} adds"] if gains else []
+    lead = [f"{names.arm(MODEL_ARM)} adds"] if gains else []
     return Table(["List", "Of all", "Found" if in_shares else "Net value", *lead], rows)
 
 
@@ -179,7 +178,7 @@ def money_sentence(report: Report, worth: Worth, names: Names) -> str:
     """What the model's list is worth or, in a baseline, the best reference's."""
     assert worth.profit
     listed = {key: list_point(points) for key, points in worth.profit.arms.items()}
-    key = MODEL if MODEL in listed else max(listed, key=lambda each: listed[each].value)
+    key = MODEL_ARM if MODEL_ARM in listed else max(listed, key=lambda each: listed[each].value)
     by = names.scores(key, worth.label)
     sentence = f"A list of {listed[key].n_top:,} by {by} nets {number(listed[key])}"
     if (rival := closest_rival(report, worth)) and rival in worth.profit.differences:

@@ -7,9 +7,9 @@ import polars as pl
 from django.db import transaction
 
 from foundation.canonical import fingerprint
-from foundation.datasets.models import Dataset, Label, Occasion, TargetFile
+from foundation.datasets.models import SPLITS, Dataset, Label, Occasion, TargetFile
 from foundation.datasets.snapshots import Snapshot, in_split
-from foundation.datasets.splits import SPLITS, count_by_split
+from foundation.datasets.splits import count_by_split
 from foundation.datasets.target_sets import TARGET_COLUMNS, fingerprint_columns
 from foundation.entities.models import Change, Part, Progress
 from foundation.entities.tombstones import with_overdue

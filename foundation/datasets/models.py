@@ -7,6 +7,7 @@ from foundation.tables.columns import column_key
 from foundation.uploads.models import Upload
 from foundation.uploads.references import StorageKey
 
+SPLITS = ("train", "val", "test")
 # The time of outcomes and scores that came with none.
 NO_TIME = "1970-01-01T00:00:00.000000Z"
 

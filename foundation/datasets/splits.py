@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from foundation.datasets.entity_hash import unit_hash
-from foundation.datasets.models import Dataset, Label
+from foundation.datasets.models import SPLITS, Dataset, Label
 from foundation.entities.rewriting import drop_deleted
 from foundation.entities.tombstones import living_ids
 from foundation.jobs.failures import JobFailure
@@ -14,7 +14,6 @@ from foundation.jobs.runner import Attempt
 from foundation.tables.violations import UnusableFile
 from foundation.uploads.reading import read_upload
 
-SPLITS = ("train", "val", "test")
 _TIME = pl.col("time")
 
 

@@ -1,7 +1,7 @@
 """Form fields whose values are the JSON that the API takes. Each is optional unless it says so."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
@@ -143,3 +143,18 @@ def named_words(given: list[str]) -> dict[str, str]:
 def named_numbers(given: list[str]) -> dict[str, float]:
     """Reads lines such as `High = 0.9`."""
     return {name: forms.FloatField().clean(word) for name, word in named_words(given).items()}
+
+
+def moments(given: list[str]) -> list[str]:
+    """Reads a date or a time from each line. One with no offset is in UTC."""
+
+    def read(line: str) -> str:
+        try:
+            found = datetime.fromisoformat(line)
+            return rfc3339(found if found.tzinfo else found.replace(tzinfo=UTC))
+        except (ValueError, OverflowError):
+            raise ValueError(
+                f"Write “{line}” as a date, such as 2026-03-01, or as 2026-03-01T09:00:00+01:00."
+            ) from None
+
+    return list(map(read, given))

@@ -123,7 +123,7 @@ class ParquetFile:
         if "DELTA_BYTE_ARRAY" in chunk.encodings:
             # Nothing records the longest value here, and tiny batches would slow honest files.
             return min(stored_bytes, _BATCH_BYTES // _FEWEST_DELTA_ROWS)
-        if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
+        if not is_dictionary_encoded(chunk):
             return 0
         first_row = next(leaf_batches(self.open(read_dictionary=[leaf]), group, leaf, 1), None)
         if not isinstance(first_row, pa.DictionaryArray):
@@ -137,6 +137,16 @@ def column_chunk(
     # On damaged chunk metadata a read raises, whereas `column` aborts the process.
     next(leaf_batches(file, group, leaf, rows=0, along=along), None)
     return file.metadata.row_group(group).column(leaf)
+
+
+def is_dictionary_encoded(chunk: pq.ColumnChunkMetaData) -> bool:
+    return any("DICTIONARY" in encoding for encoding in chunk.encodings)
+
+
+def is_number_type(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
 
 
 def rows_per_batch(row_bytes: int) -> int:

@@ -16,7 +16,7 @@ from foundation.tables.csv_header import DELIMITERS, SEARCHED_BYTES, Row, first_
 from foundation.tables.csv_text import Utf8Text, detect_encoding, require_text
 from foundation.tables.decimal_marks import is_number
 from foundation.tables.layout import Limits
-from foundation.tables.parquet_file import ParquetFile
+from foundation.tables.parquet_file import ParquetFile, is_number_type
 from foundation.tables.signatures import check_signature
 from foundation.tables.time_patterns import LOOKS_LIKE_A_TIME
 from foundation.tables.violations import UnusableFile, storable
@@ -115,7 +115,4 @@ def _kind_of_cells(cells: pl.Series) -> Kind:
 def _kind_of_type(kind: pa.DataType) -> Kind:
     if pa.types.is_temporal(kind):
         return "time"
-    is_numeric = (
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
-    return "number" if is_numeric else "text"
+    return "number" if is_number_type(kind) else "text"

@@ -15,7 +15,6 @@ ORDER_STATISTIC = "order_statistic_paired_difference@1"
 BOOTSTRAP = "paired_bootstrap@1"
 RATE_METHODS = (BOUNDED, CONDITIONAL_EXACT, EXACT_UNCONDITIONAL)
 
-TAIL = 0.025  # the chance that one bound of a 95% interval is wrong
 LARGEST_ADVISED_SIZE = 100_000
 
 Obstacle = Literal["missing_pairs", "wrong_side", "too_many_cases", "no_interval"]

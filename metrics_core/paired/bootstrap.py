@@ -7,7 +7,8 @@ import numpy as np
 
 from metrics_core.arrays import Floats, Integers
 from metrics_core.grading import grade
-from metrics_core.paired import TAIL, Interval, Widened
+from metrics_core.noise import TAIL
+from metrics_core.paired import Interval, Widened
 from metrics_core.paired.quantiles import at_rank, bounding_ranks
 from metrics_core.results import Difference
 

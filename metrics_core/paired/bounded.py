@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, Integers
-from metrics_core.paired import TAIL, Bar
+from metrics_core.noise import TAIL
+from metrics_core.paired import Bar
 
 _BETS = np.arange(1, 21) / 21
 _WINNING_LOG_WEALTH = math.log(len(_BETS) / TAIL)

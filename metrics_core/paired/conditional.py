@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import betaincinv
 
 from metrics_core.arrays import Flags, Floats, Integers
-from metrics_core.paired import TAIL, Bar
+from metrics_core.noise import TAIL
+from metrics_core.paired import Bar
 
 
 def rate_lower_bound(gains: int, losses: int, size: int) -> float:

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, Integers
-from metrics_core.paired import TAIL
+from metrics_core.noise import TAIL
 
 _ALLOWED = TAIL * (1 - 1e-9)  # so that rounding never admits a rank
 

@@ -12,7 +12,8 @@ from fractions import Fraction
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, Integers
-from metrics_core.paired import TAIL, Bar
+from metrics_core.noise import TAIL
+from metrics_core.paired import Bar
 from metrics_core.paired.trinomial import chances_of, least_gains, likelihood_limits
 
 _STEPS = 10_000  # a bound is a multiple of 1 / this

@@ -2,17 +2,18 @@
 
 import click
 
-from tessera_site.cli import backtesting, backups, comparing
+from tessera_site.cli import backups
 from tessera_site.cli.accounts import audit, keys, projects, users
+from tessera_site.cli.backtesting import backtest
+from tessera_site.cli.comparing import compare, plan
 from tessera_site.cli.grading import bakeoff, verify
 from tessera_site.cli.running import demo, serve, worker
 
 
 @click.group(
     commands=[
-        *(bakeoff, verify, demo, serve, worker, keys, users, projects, audit),
-        *comparing.COMMANDS,
-        *backtesting.COMMANDS,
+        *(bakeoff, backtest, verify, compare, plan),
+        *(demo, serve, worker, keys, users, projects, audit),
         *backups.COMMANDS,
     ]
 )

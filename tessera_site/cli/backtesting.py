@@ -68,13 +68,12 @@ def backtest(
 
 
 def _refuse_bakeoff_flags(flags: dict[str, Any]) -> None:
+    from tessera_site.cli.bakeoff_request import flag_name
+
     source_of = click.get_current_context().get_parameter_source
     for flag in flags:
         if flag != "timezone" and source_of(flag) != ParameterSource.DEFAULT:
             raise BadInput(
-                f"The report has its own files and protocol, so --{flag.replace('_', '-')} would "
+                f"The report has its own files and protocol, so {flag_name(flag)} would "
                 "do nothing. Give one or the other."
             )
-
-
-COMMANDS: list[click.Command] = [backtest]

@@ -117,6 +117,3 @@ def _explained(failure: "JobFailed") -> str:
     further = [each for each in failure.violations[1:_VIOLATIONS_SHOWN] if each.get("row")]
     rows = [f"  Row {each['row']:,}: {each['message']}" for each in further]
     return "\n".join([f"Error: {file}{failure}", *rows])
-
-
-COMMANDS: list[click.Command] = [compare, plan]

@@ -14,6 +14,7 @@ from rich.console import Console
 from evaluations.report import wording
 from evaluations.report.schema import Criterion, ModelReport, Report
 from evaluations.report.worth_tables import Names
+from protocols.criteria import NOT_APPLICABLE
 from tessera_site.cli import worth_lines
 from tessera_site.cli.terminal import paragraph, print_table, say
 from tessera_site.client.base import Choice, Preflight
@@ -58,7 +59,7 @@ def print_choices(choices: Sequence[Choice]) -> None:
 def print_verdict(report: Report, *, details: bool = False) -> None:
     """`details` adds the tables of what the verdict is worth."""
     assert report.verdict
-    criteria = [each for each in report.verdict.criteria if each.reason != "not_applicable"]
+    criteria = [each for each in report.verdict.criteria if each.reason != NOT_APPLICABLE]
     names, is_model = Names(report), isinstance(report, ModelReport)
 
     def row(criterion: Criterion) -> list[str]:

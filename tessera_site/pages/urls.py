@@ -2,16 +2,18 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
 from comparators.pages import views as comparators
+from evaluations.backtests.pages import views as backtests
 from evaluations.bakeoffs.pages import views as bakeoffs
 from evaluations.pages import deliveries, evaluations, models, protocols, reports
 from foundation.datasets.pages import builds, labels, sources
 from foundation.web.sign_in import ChangePassword, sign_in_by_link
 from protocols.pages import views as declaring
+from suites.pages import comparisons, runs
 from tessera_site.pages import access, deletions, home
 
 _MODULES = (
     *(home, bakeoffs, evaluations, reports, declaring, protocols, models, deliveries),
-    *(comparators, sources, labels, builds, deletions, access),
+    *(backtests, comparators, sources, labels, builds, runs, comparisons, deletions, access),
 )
 
 urlpatterns = [

@@ -11,13 +11,12 @@ from django.apps import apps
 from django.utils import timezone
 
 from foundation.projects.models import ApiKey, AuditEntry
-from suites.urls import router as suites
 from tessera_site.urls import router
 from tests.client import EVERYONE, SCORE_MAPPING, invalid, label_body, protocol_body, refusal
 from tests.shop import MARCH, csv
 from tests.suites.support import NOT_WORSE, compared, register, request, suite
 
-COLLECTIONS = [prefix for prefix, _, _ in [*router.registry, *suites.registry]] + ["backtests"]
+COLLECTIONS = [prefix for prefix, _, _ in router.registry]
 UPLOAD = {"file_name": "a.csv", "format": "csv"}
 
 

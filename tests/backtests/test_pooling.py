@@ -8,7 +8,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from metrics_core import grade
 from metrics_core.periods import Question, contributions, pooled_difference, pooled_reference
-from metrics_core.weights import LANES, draw_block, empty_block
+from tests.metrics_core.slow_twin import weights_of
 
 RESAMPLES = 200
 ENTITIES = 150
@@ -46,17 +46,13 @@ def contribution(period, metric, seed=0, candidate="new"):
     return made, grading.difference("new", "old", metric)
 
 
-def weights_of(seed):
-    blocks = [empty_block(ENTITIES) for _ in range(RESAMPLES // LANES + 1)]
-    for number, block in enumerate(blocks):
-        draw_block(block, seed, number)
-    return np.hstack(blocks)[:, : RESAMPLES + 1].T
-
-
 def slow_draws(period, arm, metric, seed):
     entities, y, arms = period
     share = math.ceil(len(y) / 10) / len(y)
-    resamples = (np.repeat(np.arange(len(y)), each[entities]) for each in weights_of(seed))
+    resamples = (
+        np.repeat(np.arange(len(y)), each[entities])
+        for each in weights_of(ENTITIES, RESAMPLES, seed)
+    )
     return np.array([SLOW[metric](y[rows], arms[arm][rows], share) for rows in resamples])
 
 

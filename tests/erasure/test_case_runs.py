@@ -8,7 +8,8 @@ from foundation.jobs.failures import JobFailure
 from foundation.jobs.models import Job
 from tests.client import precondition, refusal
 from tests.erasure.world import PLANTED, delete, files_holding
-from tests.suites.support import BETTER, compared, csv, register, request, suite
+from tests.shop import csv
+from tests.suites.support import BETTER, compared, register, request, suite
 
 
 def planted(wrong=0, **columns):

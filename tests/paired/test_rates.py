@@ -9,7 +9,8 @@ import pytest
 from scipy.special import gammaln, xlogy
 from scipy.stats import binom
 
-from metrics_core.paired import BOUNDED, EXACT_UNCONDITIONAL, RATE_METHODS, TAIL, bars_of
+from metrics_core.noise import TAIL
+from metrics_core.paired import BOUNDED, EXACT_UNCONDITIONAL, RATE_METHODS, bars_of
 from metrics_core.paired.rules import Rule
 from metrics_core.paired.samples import Rates
 from metrics_core.paired.trinomial import chances_of, least_gains

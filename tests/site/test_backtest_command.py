@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from foundation.uploads.models import Upload
+from tests.manual import example, unpack_demo_files
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop
-from tests.site.test_manual import example, unpack_demo_files
 
 FILES = "--labels labels.csv --model new.csv --against old.csv"
 

@@ -9,8 +9,8 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from tessera_site.demo.outcomes import outcomes
+from tests.manual import unpack_demo_files
 from tests.reference_data import reference_file
-from tests.site.test_manual import unpack_demo_files
 
 
 def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(installation):

@@ -1,24 +1,12 @@
-import lzma
 import re
 import shutil
 import subprocess
 import sys
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-
-
-def unpack_demo_files(folder):
-    for packed in (files("tessera_site.demo") / "cdnow").glob("*.xz"):
-        (folder / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
-
-
-def example(page):
-    text = (ROOT / "docs" / page).read_text()
-    return re.search(r"```sh\n(.*?)```\s+```text\n(.*?)```", text, re.DOTALL).groups()
+from tests.manual import PAGES, blocks, example, unpack_demo_files
 
 
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
@@ -40,9 +28,7 @@ def test_the_python_example_runs(served, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TESSERA_URL", str(served.http.base_url))
     monkeypatch.setenv("TESSERA_API_KEY", served.key)
-    exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/bakeoff.md").read_text(), re.DOTALL)[1], {}
-    )
+    exec(blocks("bakeoff.md", "python")[0], {})
     assert capsys.readouterr().out.startswith("pass new beats today on auc")
 
 
@@ -52,13 +38,12 @@ def test_the_python_comparison_runs(served, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TESSERA_API_KEY", served.key)
     making_files = example("comparisons.md")[0].partition("tessera compare")[0]
     subprocess.run(["sh", "-ec", making_files], check=True)
-    page = (ROOT / "docs/comparisons.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    exec(blocks("comparisons.md", "python")[0], {})
     assert capsys.readouterr().out.startswith("inconclusive -0.07")
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = list(PAGES.values())
     links = [
         page.parent / target
         for page in pages

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import click
 import polars as pl
@@ -10,17 +9,9 @@ import pytest
 
 from suites.policy import read_policy
 from tessera_site.cli import main
+from tests.manual import PAGES, blocks
 from tests.orders import orders
 from tests.shop import Shop
-
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = {
-    each.name: each.read_text() for each in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-}
-
-
-def blocks(page, language):
-    return re.findall(rf"```(?:{language})\n(.*?)```", PAGES[page], re.DOTALL)
 
 
 @pytest.fixture
@@ -65,9 +56,9 @@ def test_the_example_policy_is_valid():
 def test_every_command_and_option_that_the_manual_names_exists():
     named = [
         mention.split()
-        for text in PAGES.values()
+        for page in PAGES.values()
         for mention in re.findall(
-            r"(?:^|`|\$\()tessera ([a-z][^`|&)\n#]*)", text.replace("\\\n", ""), re.M
+            r"(?:^|`|\$\()tessera ([a-z][^`|&)\n#]*)", page.read_text().replace("\\\n", ""), re.M
         )
     ]
     assert len(named) > 50

@@ -7,6 +7,7 @@ from suites.metrics import Catalogue
 from suites.pairing import Pairs
 from suites.policy import read_policy
 from suites.questions import agenda_of
+from tests.shop import csv
 
 LIMITS = Limits(max_rows=100_000, max_columns=50, max_decoded_bytes=1 << 26)
 NOT_WORSE = {"id": "not-worse", "kind": "non_inferiority", "metric": "ok", "margin": 0.05}
@@ -21,10 +22,6 @@ def suite(size, wrong=0, **columns):
     """The first `wrong` cases fail."""
     ids = [f"c{number:03}" for number in range(size)]
     return pl.DataFrame({"case_id": ids, "ok": [n >= wrong for n in range(size)], **columns})
-
-
-def csv(frame):
-    return frame.write_csv().encode()
 
 
 def cases(data, file_format="csv"):

@@ -3,7 +3,8 @@ from django.core.files.storage import default_storage
 from foundation.jobs.models import Job
 from foundation.projects.models import ApiKey
 from tests.client import SCORE_MAPPING, invalid, precondition, refusal
-from tests.suites.support import BETTER, NOT_WORSE, compared, csv, register, request, suite
+from tests.shop import csv
+from tests.suites.support import BETTER, NOT_WORSE, compared, register, request, suite
 
 
 def stored_files(api):

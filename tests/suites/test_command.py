@@ -15,7 +15,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from metrics_core.paired import CONDITIONAL_EXACT
-from tests.site.test_manual import example
+from tests.manual import example
 from tests.suites.support import BETTER, NOT_WORSE, policy, suite
 
 FOUR_RULES = """

@@ -8,7 +8,8 @@ from django.urls import reverse
 
 from foundation.projects.models import Environment, Membership
 from tests.erasure.world import delete
-from tests.suites.support import BETTER, NOT_WORSE, compared, csv, register, request, suite
+from tests.shop import csv
+from tests.suites.support import BETTER, NOT_WORSE, compared, register, request, suite
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from io import BytesIO
 from typing import IO, Any
 
@@ -10,7 +9,6 @@ from evaluations.backtests.serializers import NewBacktest
 from evaluations.backtests.services import relaunch_backtest, request_backtest
 from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
 from evaluations.pages.reports import ExportQuery
-from foundation.canonical import rfc3339
 from foundation.pages import fields
 from foundation.pages.base import Action, Download, RecordPage
 from foundation.pages.forms import Section
@@ -44,24 +42,13 @@ class StartBacktest(Evaluate):
             "Origins (UTC)",
             "One date or time on each line, such as 2026-01-01. Leave it empty for a period at "
             "every prediction time.",
-            read=_moments,
+            read=fields.moments,
         )
         about = "A period holds the test targets from its origin up to the next."
         return [*super().sections(), Section("Periods", {"origins": origins}, about)]
 
     def submit(self, **body: Any) -> Backtest:  # type: ignore[override]
         return request_backtest(self.actor, **body)
-
-
-def _moments(lines: list[str]) -> list[str]:
-    def moment(line: str) -> str:
-        try:
-            read = datetime.fromisoformat(line)
-            return rfc3339(read if read.tzinfo else read.replace(tzinfo=UTC))
-        except (ValueError, OverflowError):
-            raise ValueError(f"Write “{line}” as a date, such as 2026-01-31.") from None
-
-    return list(map(moment, lines))
 
 
 class BacktestPage(RecordPage):

@@ -10,8 +10,9 @@ from evaluations.report import worth_tables as tables
 from evaluations.report import worth_wording as words
 from evaluations.report.schema import Report
 from evaluations.report.worth_schema import BY_ID_ORDER, Calibration, Curves, Point, Worth
-from evaluations.report.worth_tables import MODEL, Names
+from evaluations.report.worth_tables import Names
 from foundation.pages.charts import Series, line_chart, plain
+from protocols.criteria import MODEL_ARM
 
 _ACROSS = "Share of the entities on the list, highest scores first"
 _LEAST_SHOWN = 0.2  # of the entities, on a profit curve
@@ -83,7 +84,7 @@ class _Charts:
 
     def calibration(self) -> Chart:
         lines = {
-            key: _observed(self._names.arm(key), found, with_band=key == MODEL)
+            key: _observed(self._names.arm(key), found, with_band=key == MODEL_ARM)
             for key, found in self._worth.calibration.items()
         }
         top = max(value for line in lines.values() for value in (*line.x, *line.y))
@@ -127,7 +128,7 @@ class _Charts:
     def _lead(
         self, key: str, points: list[Point], unit: str, tick: Callable[[float], str]
     ) -> Chart:
-        model, reference = self._names.arm(MODEL), self._names.scores(key, self._worth.label)
+        model, reference = self._names.arm(MODEL_ARM), self._names.scores(key, self._worth.label)
         title = f"{model} minus {reference}, {unit}"
         if not (judged := [point for point in points if not point.withheld]):
             return Chart(title, None, f"Not judged. {wording.explain(str(points[0].withheld))}")

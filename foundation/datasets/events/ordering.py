@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from metrics_core.arrays import Integers
 from metrics_core.jit import kernel
-
-Integers = NDArray[np.int64]
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,6 @@ from foundation.datasets.events import amounts
 from foundation.datasets.events.archive import DAY
 from foundation.datasets.events.log import EventLog
 from foundation.datasets.events.ordering import (
-    Integers,
     first_at_or_after,
     repeats_moment,
     starts_of,
@@ -19,6 +18,7 @@ from foundation.datasets.models import Label
 from foundation.datasets.target_sets import TIME, cutoff_offset
 from foundation.jobs.failures import JobFailure
 from foundation.tables.columns import column_key
+from metrics_core.arrays import Integers
 
 
 class Windows:

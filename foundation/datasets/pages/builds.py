@@ -3,7 +3,7 @@ from typing import IO, Any
 
 from django.db.models import Q
 
-from foundation.datasets.models import Dataset, Label, Source
+from foundation.datasets.models import SPLITS, Dataset, Label, Source
 from foundation.datasets.serializers.builds import ExportQuery, NewDataset
 from foundation.datasets.services import export_targets, start_build
 from foundation.errors import InvalidArgument
@@ -14,7 +14,6 @@ from foundation.pages.lists import Filter, ListPage
 from foundation.pages.routes import of_record, scoped
 from foundation.uploads.pages import Files, store_file
 
-SPLITS = ("train", "val", "test")
 REPEATS = {"once": "Count once", "each": "Count each time"}
 
 

@@ -1,10 +1,8 @@
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
 
-from foundation.canonical import rfc3339
 from foundation.datasets.definitions import window_task
 from foundation.datasets.models import Label, Source
 from foundation.datasets.pages.mapping import SAMPLE_TEMPLATE, sample_of
@@ -51,7 +49,7 @@ def window_section(prefix: str, amounts: Sequence[str]) -> Section:
                 "Counted from",
                 "The moments that are predicted for, a line each, such as 2026-03-01. UTC unless "
                 "they say otherwise.",
-                read=_instants,
+                read=fields.moments,
             ),
         },
         folded={
@@ -75,14 +73,6 @@ def finish_window(window: dict[str, Any]) -> None:
         anchors.pop("on_event", None)
     if "classes" in window:
         window["classes"] = [{"class": name, "min": n} for name, n in window["classes"].items()]
-
-
-def _instants(lines: list[str]) -> list[str]:
-    try:
-        moments = [datetime.fromisoformat(line) for line in lines]
-        return [rfc3339(each if each.tzinfo else each.replace(tzinfo=UTC)) for each in moments]
-    except (ValueError, OverflowError):
-        raise ValueError("Write each as 2026-03-01, or as 2026-03-01T09:00:00+01:00.") from None
 
 
 class LabelList(ListPage):

@@ -3,7 +3,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from foundation.datasets.models import Dataset
+from foundation.datasets.models import SPLITS, Dataset
 from foundation.web.fields import Distinct, EntityType, Instant, Number, Only, Seed, Text, Whole
 from foundation.web.serializers import (
     BackgroundResource,
@@ -102,4 +102,4 @@ class DatasetSerializer(BackgroundResource, NewDataset):
 
 
 class ExportQuery(DownloadQuery):
-    split = serializers.ChoiceField(["train", "val", "test"], default="train")
+    split = serializers.ChoiceField(SPLITS, default="train")

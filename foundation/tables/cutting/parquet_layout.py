@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foundation.tables.cutting.parquet_source import ParquetSource, is_dictionary_encoded
+from foundation.tables.cutting.parquet_source import ParquetSource
+from foundation.tables.parquet_file import is_dictionary_encoded
 
 _VALUE_ENCODINGS = (
     "DELTA_BINARY_PACKED",

@@ -13,6 +13,7 @@ from foundation.tables.parquet_file import (
     ParquetFile,
     column_chunk,
     damaged,
+    is_dictionary_encoded,
     leaf_batches,
     rows_per_batch,
 )
@@ -102,7 +103,3 @@ class ParquetSource:
     def _check_size(self, chunk: pq.ColumnChunkMetaData, group: int) -> None:
         parts = max(1, self.metadata.row_group(group).num_rows // ROWS_PER_PART)
         self.limits.check_decoded_bytes(chunk.total_uncompressed_size // parts)
-
-
-def is_dictionary_encoded(chunk: pq.ColumnChunkMetaData) -> bool:
-    return any("DICTIONARY" in encoding for encoding in chunk.encodings)

@@ -7,13 +7,13 @@ import pyarrow as pa
 from foundation.tables.cells import decoded
 from foundation.tables.cutting.mentions import Mentions
 from foundation.tables.cutting.spans import joined, pieces
-from foundation.tables.parquet_file import uuid_text
+from foundation.tables.parquet_file import is_number_type, uuid_text
 
 
 def could_name(kind: pa.DataType, mentions: Mentions) -> bool:
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
-    if _is_number(kind):
+    if is_number_type(kind):
         return bool(mentions.numbers.ids)
     return not (pa.types.is_temporal(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind))
 
@@ -28,18 +28,12 @@ def searchable_text(values: pa.Array, mentions: Mentions) -> pl.Series | None:
         return searchable_text(values.storage, mentions)
     if pa.types.is_decimal(values.type):
         return pl.Series(values.cast(pa.large_string()))
-    if _is_number(values.type):
+    if is_number_type(values.type):
         numbers = pl.Series(values)
         return numbers.cast(pl.String) if mentions.could_be_among(numbers) else None
     stored = values.cast(pa.large_binary())
     text = decoded(pl.Series(stored))
     return text if text.null_count() == stored.null_count else text.fill_null(_as_latin1(stored))
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
 
 
 def _as_latin1(stored: pa.Array) -> pl.Series:
