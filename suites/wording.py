@@ -84,7 +84,7 @@ def headline(result: Result) -> str:
     blocking = [f"{verb}: {', '.join(ids)}." for verb, ids in by_outcome.items() if ids]
     total = len(result.decisions)
     if not blocking:
-        return "Every rule passed." if total > 1 else f"The rule {result.decisions[0].id} passed."
+        return "Every rule passed." if total > 1 else f"The rule “{result.decisions[0].id}” passed."
     passed = total - sum(map(len, by_outcome.values()))
     return " ".join([f"{passed} of {counted(total, 'rule')} passed.", *blocking])
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.browser.visitor import PASSWORD, Site, Visitor
 from tests.installation import Installation
-from tests.site.test_manual import unpack_demo_files
+from tests.manual import unpack_demo_files
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 

@@ -79,7 +79,7 @@ class DropFiles(Step):
         )
         kept = {
             f"kept_{part}": fields.some_of(
-                f"Keep of {TITLES[part].lower()}",
+                f"Keep: {TITLES[part].lower()}",
                 {each.id: each.file_name for each in uploads},
                 initial=[each.id for each in uploads],
             )
