@@ -93,7 +93,7 @@ def test_servers_that_share_no_folder_sign_alike(load):
     assert load("b", **scaled_out | {"TESSERA_PSEUDONYM_KEY": "two"})["SECRET_KEY"] != key
 
 
-def test_a_misspelt_variable_gets_the_right_name(monkeypatch, caplog):
+def test_a_misspelt_variable_gets_the_right_name(db, monkeypatch, caplog):
     monkeypatch.setenv("TESSERA_WORKER_THREAD", "2")
     monkeypatch.setenv("TESSERA_SOMETHING_ELSE", "2")
     check_server()
@@ -101,7 +101,7 @@ def test_a_misspelt_variable_gets_the_right_name(monkeypatch, caplog):
     assert warning.endswith("Did you mean TESSERA_WORKER_THREADS?")
 
 
-def test_https_needs_a_proxy_and_a_strong_key(settings):
+def test_https_needs_a_proxy_and_a_strong_key(db, settings):
     settings.SECURE_SSL_REDIRECT = True
     with pytest.raises(FailedPrecondition, match="Set TESSERA_TRUSTED_PROXIES"):
         check_server()
