@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.http.request import split_domain_port
 
 from tessera_site import data_folder
@@ -31,6 +32,11 @@ TESSERA_PSEUDONYM_KEY = env.text("TESSERA_PSEUDONYM_KEY") or data_folder.secret(
 def _secret_key() -> str:
     if TESSERA_EMBEDDED or not env.text("TESSERA_PSEUDONYM_KEY"):
         return data_folder.secret(TESSERA_DATA_DIR / "secret.key")
+    if len(TESSERA_PSEUDONYM_KEY) < 32:
+        raise ImproperlyConfigured(
+            "TESSERA_PSEUDONYM_KEY is too short to derive a secret key from. Set "
+            "TESSERA_SECRET_KEY, such as to the output of `openssl rand -hex 32`."
+        )
     # These servers may share no folder, and each must accept what another has signed.
     return hmac.new(TESSERA_PSEUDONYM_KEY.encode(), b"secret key", "sha256").hexdigest()
 
@@ -134,7 +140,7 @@ _database = env.database("DATABASE_URL", default_file=TESSERA_DATA_DIR / "tesser
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
 
 
-def _file_storage(url: str) -> dict[str, Any]:
+def file_storage(url: str) -> dict[str, Any]:
     if not url:
         private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}
         return {
@@ -164,7 +170,7 @@ FILE_UPLOAD_HANDLERS = [
     "foundation.web.form_files.NamelessFiles",
 ]
 STORAGES = {
-    "default": _file_storage(env.text("TESSERA_STORAGE_URL")),
+    "default": file_storage(env.text("TESSERA_STORAGE_URL")),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 STATIC_URL = "/static/"

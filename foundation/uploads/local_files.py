@@ -14,8 +14,8 @@ class LocalFiles(FileSystemStorage):
         try:
             key: str = super()._save(name, content)  # type: ignore[misc]
             # A rewrite deletes the only other copy next, so this one must survive a power cut.
-            _flush(Path(self.path(key)))
-            _flush(Path(self.path(key)).parent)
+            flush(Path(self.path(key)))
+            flush(Path(self.path(key)).parent)
         except BaseException:
             # Django leaves the part that it had written, which keeps a full disk full.
             self.delete(name)
@@ -23,7 +23,7 @@ class LocalFiles(FileSystemStorage):
         return key
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -25,7 +25,7 @@ from foundation.uploads import storage
 from foundation.uploads.local_files import LocalFiles
 from tessera_site.backups import databases
 from tessera_site.backups.manifest import DATABASE, FILES, Manifest
-from tessera_site.settings import _file_storage
+from tessera_site.settings import file_storage
 from tessera_site.startup import migrate
 
 
@@ -115,7 +115,7 @@ def _read_ledger(place: str, manifest: Manifest) -> dict[str, bytes]:
 def _ledger_in(place: str) -> tuple[Any, str]:
     """A store, and the start of the ledger's keys in it."""
     if "://" in place:
-        return storages.create_storage(_file_storage(place)), ledger.FOLDER
+        return storages.create_storage(file_storage(place)), ledger.FOLDER
     folder = Path(place).expanduser().resolve()
     inside = (folder / FILES / ledger.FOLDER, folder / ledger.FOLDER)
     return LocalFiles(next((path for path in inside if path.is_dir()), folder)), ""

@@ -1,6 +1,5 @@
 """Taking a backup while the server runs."""
 
-import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +20,7 @@ from foundation.projects.accounts import audit_server
 from foundation.projects.ids import new_id
 from foundation.projects.models import Project
 from foundation.uploads import storage
+from foundation.uploads.local_files import flush
 from foundation.uploads.references import StorageKey
 from tessera_site.backups import databases
 from tessera_site.backups.manifest import DATABASE, FILES, KEYS, NAME, Manifest, checksum
@@ -42,7 +42,7 @@ def take_backup(destination: Path, *, by: str) -> Manifest:
             _settle(path)
         default_storage.save(manifest.receipt_key, ContentFile(manifest.taken_at.isoformat()))
         draft.rename(destination)
-    _flush(destination.parent)
+    flush(destination.parent)
     audit_server(by, "backup.taken", manifest.backup_id)
     return manifest
 
@@ -134,12 +134,4 @@ def _fetch(key: str, path: Path) -> bool:
 def _settle(path: Path) -> None:
     """Private wherever it is copied to, and safe from a power cut."""
     path.chmod(0o700 if path.is_dir() else 0o600)
-    _flush(path)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    flush(path)

@@ -2,9 +2,9 @@
 
 import click
 
-from tessera_site.cli import backups
 from tessera_site.cli.accounts import audit, keys, projects, users
 from tessera_site.cli.backtesting import backtest
+from tessera_site.cli.backups import backup, reapply_deletions, restore
 from tessera_site.cli.comparing import compare, plan
 from tessera_site.cli.grading import bakeoff, verify
 from tessera_site.cli.running import demo, serve, worker
@@ -14,7 +14,7 @@ from tessera_site.cli.running import demo, serve, worker
     commands=[
         *(bakeoff, backtest, verify, compare, plan),
         *(demo, serve, worker, keys, users, projects, audit),
-        *backups.COMMANDS,
+        *(backup, restore, reapply_deletions),
     ]
 )
 @click.version_option(package_name="tessera-proof")

@@ -125,6 +125,3 @@ def _tidying_up_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-COMMANDS: list[click.Command] = [backup, restore, reapply_deletions]

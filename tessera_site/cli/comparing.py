@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tessera_site.cli.local import (
-    EXIT_INTERNAL_ERROR,
-    OUR_FAULTS,
     BadInput,
+    exit_code_of_failure,
     exit_codes,
     start_locally,
 )
@@ -108,8 +107,7 @@ def _client() -> Iterator["SuiteClient"]:
         raise BadInput(str(error)) from None
     except JobFailed as failure:
         click.echo(_explained(failure), err=True)
-        is_ours = failure.reason in OUR_FAULTS
-        sys.exit(EXIT_INTERNAL_ERROR if is_ours else BadInput.exit_code)
+        sys.exit(exit_code_of_failure(failure.reason))
 
 
 def _explained(failure: "JobFailed") -> str:

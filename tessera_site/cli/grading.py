@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tessera_site.cli.local import (
-    EXIT_INTERNAL_ERROR,
-    OUR_FAULTS,
     BadInput,
+    exit_code_of_failure,
     exit_codes,
     start_locally,
 )
@@ -161,7 +160,7 @@ def exit_code_of(
     if failed := [block for block in comparators if block.status == "failed"]:
         for block in failed:
             printing.print_failure(msgspec.to_builtins(block) | {"details": {"file": block.name}})
-        return EXIT_INTERNAL_ERROR if failed[0].reason in OUR_FAULTS else BadInput.exit_code
+        return exit_code_of_failure(failed[0].reason)
     is_measured = any(each.arm_value is not None for each in criteria)
     return EXIT_CODES[overall if is_measured else "inconclusive"]
 
@@ -203,4 +202,4 @@ def connected(doing: str) -> Iterator["BaseClient"]:
     except JobFailed as failure:
         printing.print_choices(printing.choices_of(failure.record))
         printing.print_failure(failure.record)
-        sys.exit(EXIT_INTERNAL_ERROR if failure.reason in OUR_FAULTS else BadInput.exit_code)
+        sys.exit(exit_code_of_failure(failure.reason))

@@ -22,11 +22,16 @@ EXIT_INTERNAL_ERROR = 5
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 # Failures of a job that are not the input's fault.
-OUR_FAULTS = ("internal_error", "worker_lost", "timeout")
+_OUR_FAULTS = {"internal_error", "worker_lost", "timeout"}
+_OUR_FAULTS |= {"disk_full", "database_unavailable", "storage_unavailable"}
 
 
 class BadInput(click.ClickException):
     exit_code = 2
+
+
+def exit_code_of_failure(reason: str | None) -> int:
+    return EXIT_INTERNAL_ERROR if reason in _OUR_FAULTS else BadInput.exit_code
 
 
 def exit_codes(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,7 +11,7 @@ from moto.server import ThreadedMotoServer
 
 from foundation.uploads.references import StorageKey
 from foundation.web.logs import WithoutEntityIds
-from tessera_site.settings import _file_storage
+from tessera_site.settings import file_storage
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, holds, plant, settled
 
@@ -103,7 +103,7 @@ def bucket(settings, monkeypatch):
     )
     bucket.Versioning().enable()
     url = f"s3://proof/tessera?endpoint_url={endpoint}&region_name=us-east-1"
-    settings.STORAGES = settings.STORAGES | {"default": _file_storage(url)}
+    settings.STORAGES = settings.STORAGES | {"default": file_storage(url)}
     yield bucket
     server.stop()
 

@@ -87,10 +87,12 @@ def test_the_manual_lists_every_setting(load):
 
 
 def test_servers_that_share_no_folder_sign_alike(load):
-    scaled_out = {"CELERY_BROKER_URL": "redis://127.0.0.1:1", "TESSERA_PSEUDONYM_KEY": "one"}
+    scaled_out = {"CELERY_BROKER_URL": "redis://127.0.0.1:1", "TESSERA_PSEUDONYM_KEY": "1" * 32}
     key = load("a", **scaled_out)["SECRET_KEY"]
     assert load("b", **scaled_out)["SECRET_KEY"] == key
-    assert load("b", **scaled_out | {"TESSERA_PSEUDONYM_KEY": "two"})["SECRET_KEY"] != key
+    assert load("b", **scaled_out | {"TESSERA_PSEUDONYM_KEY": "2" * 32})["SECRET_KEY"] != key
+    with pytest.raises(ImproperlyConfigured, match="too short"):
+        load(**scaled_out | {"TESSERA_PSEUDONYM_KEY": "RANDOM"})
 
 
 def test_a_misspelt_variable_gets_the_right_name(db, monkeypatch, caplog):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import blocks
+
 ROOT = Path(__file__).resolve().parents[2]
-MAKE_SECRETS = re.search(r"```sh\n(.*?)```", (ROOT / "docs/docker.md").read_text(), re.DOTALL)[1]
+MAKE_SECRETS = blocks("docker.md", "sh")[0]
 
 
 @pytest.fixture

@@ -14,15 +14,12 @@ import pytest
 from tests.client import Api, refusal
 from tests.cluster import METRICS_TOKEN, probe
 from tests.installation import eventually
+from tests.manual import blocks
 from tests.services import LOOPBACK, Nginx, free_port, is_alive, kill_with_descendants
 from tests.shop import csv
 
 ROOT = Path(__file__).parents[2]
 PASSWORD = "a long phrase to sign in"
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def variables_in(block):
@@ -166,7 +163,7 @@ def test_a_bad_setting_stops_the_start_and_is_named(cluster_on, redis, store, co
         "DATABASE_URL": f"postgres://{nowhere}/name",
         "CELERY_BROKER_URL": f"amqp://{nowhere}//",
         "TESSERA_STORAGE_URL": store.url("files", bucket="no-such-bucket"),
-        "TESSERA_PSEUDONYM_KEY": "hunter2",
+        "TESSERA_PSEUDONYM_KEY": "hunter2" * 5,
     }
     cluster = cluster_on(redis)
     cluster.key("shop")

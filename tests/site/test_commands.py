@@ -6,6 +6,7 @@ from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
 
 from foundation.projects.models import ApiKey, Project
+from tessera_site.cli.local import exit_code_of_failure
 
 PASSWORD = "correct horse battery"
 
@@ -86,3 +87,8 @@ def test_commands_and_the_web_process_start_without_heavy_libraries(code, unwant
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert not unwanted & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize(("reason", "code"), [("disk_full", 5), ("invalid_rows", 2)])
+def test_an_outage_is_not_blamed_on_the_input(reason, code):
+    assert exit_code_of_failure(reason) == code
