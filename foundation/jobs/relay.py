@@ -41,11 +41,12 @@ class Relay:
         self._in_touch_since: float | None = None
 
     def start(self) -> None:
-        # Apart, so that a broker that hangs holds up neither the deadlines nor the recoveries.
+        # Apart, so that a hung broker or store holds up neither deadlines nor recoveries.
         for step, pause in (
             (lambda: dispatch(self._publish, room=self._crew.free), POLL_SECONDS),
             (self._report_for_duty, UPKEEP_SECONDS),
             (self.keep_up, UPKEEP_SECONDS),
+            (lambda: upkeep.send(Worker), UPKEEP_SECONDS),
         ):
             threading.Thread(target=self._repeat, args=(step, pause), daemon=True).start()
 
@@ -63,7 +64,6 @@ class Relay:
             queue.recover_abandoned()
         queue.expire_overdue()
         self._in_touch_since = since
-        upkeep.send(Worker)
 
     def _report_for_duty(self) -> None:
         can_work = self._broker_answers()
@@ -75,7 +75,7 @@ class Relay:
             else:
                 Worker.objects.filter(name=self._name).delete()
 
-    def _repeat(self, step: Callable[[], None], pause: float) -> None:
+    def _repeat(self, step: Callable[[], object], pause: float) -> None:
         while not self._stopped.is_set():
             try:
                 step()
