@@ -105,6 +105,8 @@ def bucket(settings, monkeypatch):
     url = f"s3://proof/tessera?endpoint_url={endpoint}&region_name=us-east-1"
     settings.STORAGES = settings.STORAGES | {"default": file_storage(url)}
     yield bucket
+    # moto keeps its buckets in the process, where the next test's server would find them.
+    bucket.object_versions.delete()
     server.stop()
 
 
