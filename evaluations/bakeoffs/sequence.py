@@ -8,7 +8,7 @@ from evaluations.bakeoffs.choosing import Chooser
 from evaluations.bakeoffs.files import File, files_of
 from evaluations.bakeoffs.label_task import infer_task
 from evaluations.bakeoffs.records import Records, settled
-from evaluations.bakeoffs.terms import Terms
+from evaluations.bakeoffs.terms import Terms, can_learn
 from evaluations.report.wording import masked_in_words
 from foundation.datasets.definitions import window_task
 from foundation.datasets.models import Dataset, Label, Source
@@ -106,9 +106,8 @@ class Sequence:
 
     def _checks(self) -> list[str]:
         """All of them, once there is something to learn from."""
-        outcomes = self.files.labels
-        has_features = self._event_source_ids or (outcomes and outcomes.mapping.get("features"))
-        return list(self._request.get("reference_checks", CHECKS if has_features else ()))
+        by_default = CHECKS if can_learn(self._request) else ()
+        return list(self._request.get("reference_checks", by_default))
 
     def _split(self) -> dict[str, Any]:
         if listed := self.files.test_ids:

@@ -86,6 +86,12 @@ class Terms:
             raise InvalidArgument("margin_without_criterion", f"{metric} has a margin, but {why}.")
 
 
+def can_learn(request: dict[str, Any]) -> bool:
+    """Whether reference checks would have anything to go on."""
+    features = request.get("labels", {}).get("column_mapping", {}).get("features")
+    return bool(features or request.get("events") or request.get("event_source_ids"))
+
+
 def _find(name: str, ids: Mapping[str, str], reason: str, subject: str, noun: str) -> str:
     if name not in ids:
         known = ", ".join(map(repr, ids)) or "none"

@@ -87,11 +87,12 @@ class ExportQuery(Shape):
 
 class ExportReport(Download):
     section = "evaluations"
-    queryset = WHOLE
+    queryset: QuerySet[Any] = WHOLE
     query = ExportQuery
+    exports = EXPORTS
 
     def file(self, **query: Any) -> IO[bytes]:
-        return BytesIO(EXPORTS[query["format"]].of(self.record))
+        return BytesIO(self.exports[query["format"]].of(self.record))
 
 
 class Relaunch(Action):

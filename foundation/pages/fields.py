@@ -69,7 +69,8 @@ def newest(records: QuerySet[Any], *, including: str = "") -> dict[str, str]:
 
 
 def latest(records: QuerySet[Any], *, including: str = "") -> list[Any]:
-    return [*records.filter(id=including), *records.order_by("-created_at")[:MOST_RECORDS]]
+    asked_for = records.filter(id=including) if including else ()
+    return [*asked_for, *records.order_by("-created_at")[:MOST_RECORDS]]
 
 
 def as_choices(records: Iterable[Any]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
-from io import BytesIO
-from typing import IO, Any
+from typing import Any
 
 from evaluations.backtests.exports import EXPORTS
 from evaluations.backtests.models import Backtest
@@ -8,9 +7,9 @@ from evaluations.backtests.pages.contents import contents_of
 from evaluations.backtests.serializers import NewBacktest
 from evaluations.backtests.services import relaunch_backtest, request_backtest
 from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
-from evaluations.pages.reports import ExportQuery
+from evaluations.pages.reports import ExportReport
 from foundation.pages import fields
-from foundation.pages.base import Action, Download, RecordPage
+from foundation.pages.base import Action, RecordPage
 from foundation.pages.forms import Section
 from foundation.pages.routes import below, of_record, scoped
 
@@ -68,13 +67,10 @@ class BacktestPage(RecordPage):
         return contents_of(self.record) if self.record.report_json else {}
 
 
-class ExportBacktest(Download):
+class ExportBacktest(ExportReport):
     section = "backtests"
     queryset = WHOLE
-    query = ExportQuery
-
-    def file(self, **query: Any) -> IO[bytes]:
-        return BytesIO(EXPORTS[query["format"]].of(self.record))
+    exports = EXPORTS
 
 
 class Relaunch(Action):

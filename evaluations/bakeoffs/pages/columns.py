@@ -11,7 +11,8 @@ from evaluations.bakeoffs.models import Bakeoff
 from evaluations.bakeoffs.pages.files import OF_SOURCES, TITLES, Step, files_in
 from evaluations.bakeoffs.serializers import NewBakeoff
 from evaluations.bakeoffs.services import start_bakeoff
-from foundation.datasets.pages.builds import REPEATS
+from evaluations.bakeoffs.terms import can_learn
+from foundation.datasets.pages.builds import repeats_field
 from foundation.datasets.pages.labels import TASKS, finish_window, outcome_options, window_section
 from foundation.datasets.pages.mapping import Sample, entity_type_field, time_options
 from foundation.datasets.pages.sources import (
@@ -133,8 +134,10 @@ class Columns(Step):
             values = {name: each for name, each in values.items() if not name.endswith(_TIMES)}
         for each in self.files:
             ids = [upload.id for upload in each.file.uploads]
-            is_events = each.file.part == "events"
-            values[f"{each.path}.upload_id{'s' * is_events}"] = ids if is_events else ids[0]
+            if each.file.part == "events":
+                values["events.upload_ids"] = ids
+            else:
+                values[f"{each.path}.upload_id"] = ids[0]
         body = super().body(values)
         if events := body.get("events"):
             type_conditions(events.get("options", {}))
@@ -149,12 +152,6 @@ class Columns(Step):
 
     def submit(self, **body: Any) -> Bakeoff:
         return start_bakeoff(self.actor, is_check=True, **body)
-
-
-def can_learn(request: dict[str, Any]) -> bool:
-    """Whether reference checks would have anything to go on."""
-    features = request.get("labels", {}).get("column_mapping", {}).get("features")
-    return bool(features or request.get("events") or request.get("event_source_ids"))
 
 
 def faults_of(bakeoff: Bakeoff) -> list[dict[str, Any]]:
@@ -181,10 +178,9 @@ def _fields_of(part: str, sample: Sample, prefix: str) -> tuple[Fields, Fields]:
     if part == "labels":
         return entity | _outcome_columns(sample, prefix), _outcome_options(sample, prefix)
     if part == "events":
-        repeats = fields.one_of("Rows that are in several files", REPEATS, blank="Are a fault")
         return (
             entity | event_columns(sample, prefix, required=True),
-            time_options(prefix) | {f"{prefix}options.repeated_events": repeats},
+            time_options(prefix) | {f"{prefix}options.repeated_events": repeats_field()},
         )
     options = score_options(prefix)
     if part == "model":

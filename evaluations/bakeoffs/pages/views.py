@@ -7,10 +7,11 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
 from evaluations.bakeoffs.models import Bakeoff
-from evaluations.bakeoffs.pages.columns import Columns, can_learn, faults_of
+from evaluations.bakeoffs.pages.columns import Columns, faults_of
 from evaluations.bakeoffs.pages.files import DropFiles
 from evaluations.bakeoffs.serializers import NewBakeoff
 from evaluations.bakeoffs.services import start_bakeoff
+from evaluations.bakeoffs.terms import can_learn
 from foundation.pages import fields
 from foundation.pages.base import RecordPage
 from foundation.pages.forms import FormPage, Section

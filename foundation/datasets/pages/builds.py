@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import IO, Any
 
+from django import forms
 from django.db.models import Q
 
 from foundation.datasets.models import SPLITS, Dataset, Label, Source
@@ -14,7 +15,10 @@ from foundation.pages.lists import Filter, ListPage
 from foundation.pages.routes import of_record, scoped
 from foundation.uploads.pages import Files, store_file
 
-REPEATS = {"once": "Count once", "each": "Count each time"}
+
+def repeats_field() -> forms.Field:
+    ways = {"once": "Count once", "each": "Count each time"}
+    return fields.one_of("Rows that are in several files", ways, blank="Are a fault")
 
 
 def name_datasets(datasets: Sequence[Dataset]) -> None:
@@ -96,9 +100,7 @@ class BuildDataset(FormPage):
                     "event_source_ids": fields.some_of(
                         "Events for features", events, "With none chosen, all of the entity type's."
                     ),
-                    "repeated_events": fields.one_of(
-                        "Rows that are in several files", REPEATS, blank="Are a fault"
-                    ),
+                    "repeated_events": repeats_field(),
                     "window.time_range.start": fields.moment("Targets from"),
                     "window.time_range.end": fields.moment("Targets until"),
                     "window.max_events_per_entity": fields.whole("Most events for an entity"),
