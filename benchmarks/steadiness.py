@@ -14,11 +14,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks.checks import CHECKS, SEEDS, TIMES, cdnow, declare
-from evaluations.learners import Examples, fit_check
-from evaluations.learners.outcomes import Scores
-from foundation.datasets.feature_view import compute_features, feature_names
 from metrics_core import grade
 from metrics_core.registry import primary_metric
+from tessera_core.datasets.feature_view import compute_features, feature_names
+from tessera_core.learners.checks import fit_check
+from tessera_core.learners.examples import Examples
+from tessera_core.learners.outcomes import Scores
 from tests.client import Api
 from tests.installation import Installation
 

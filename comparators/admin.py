@@ -2,7 +2,7 @@ from django.contrib import admin
 
 from comparators.models import Comparator, ScoreFile
 from comparators.services import request_revalidation
-from foundation.console import RecordAdmin, action, admin_of, has_failed
+from tessera_core.console import RecordAdmin, action, admin_of, has_failed
 
 
 @admin.register(ScoreFile)

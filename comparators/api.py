@@ -3,8 +3,8 @@ from typing import Any
 from comparators.models import Comparator
 from comparators.serializers import ComparatorSerializer, NewComparator
 from comparators.services import register_comparator
-from foundation.web.archiving import ArchivableCollection
-from foundation.web.viewsets import writes
+from tessera_core.web.archiving import ArchivableCollection
+from tessera_core.web.viewsets import writes
 
 
 class Comparators(ArchivableCollection):

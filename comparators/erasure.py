@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from comparators.models import ScoreFile
-from foundation.entities.holders import Inputs, Reader, find_readers, inputs_of, upload_erased
-from foundation.jobs.runner import Attempt
-from foundation.uploads.models import Upload
+from tessera_core.entities.holders import Inputs, Reader, find_readers, inputs_of, upload_erased
+from tessera_core.jobs.runner import Attempt
+from tessera_core.uploads.models import Upload
 
 
 @receiver(find_readers)

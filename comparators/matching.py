@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from comparators.models import LAST_TARGET
 from comparators.scores import Scores
-from foundation.tables.violations import MAX_LISTED_VIOLATIONS
+from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS
 
 
 class Leak(Exception):

@@ -1,9 +1,9 @@
 from django.db import models
 
-from foundation.entities.services import Reading
-from foundation.jobs.models import JobSubject
-from foundation.projects.archivable import Archivable
-from foundation.uploads.models import Upload
+from tessera_core.entities.services import Reading
+from tessera_core.jobs.models import JobSubject
+from tessera_core.projects.archivable import Archivable
+from tessera_core.uploads.models import Upload
 
 # As `as_of_until`, it stands for the time of each entity's own last test target.
 LAST_TARGET = "last_target"

@@ -9,19 +9,19 @@ from django.db import transaction
 from django.utils import timezone
 
 from comparators.models import ScoreFile
-from foundation.entities.models import Change
-from foundation.entities.rewriting import drop_deleted
-from foundation.entities.tombstones import living_ids
-from foundation.entities.turns import after_erasures
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.runner import Attempt
-from foundation.tables.columns import offering_near_names
-from foundation.tables.layout import Layout
-from foundation.tables.options import TIME_OPTIONS
-from foundation.tables.reader import Table
-from foundation.tables.violations import UnusableFile, column_fault
-from foundation.uploads.models import Upload
-from foundation.uploads.reading import read_upload
+from tessera_core.entities.models import Change
+from tessera_core.entities.rewriting import drop_deleted
+from tessera_core.entities.tombstones import living_ids
+from tessera_core.entities.turns import after_erasures
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.runner import Attempt
+from tessera_core.tables.columns import offering_near_names
+from tessera_core.tables.layout import Layout
+from tessera_core.tables.options import TIME_OPTIONS
+from tessera_core.tables.reader import Table
+from tessera_core.tables.violations import UnusableFile, column_fault
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import read_upload
 
 _ROUNDING = 1e-9
 

@@ -5,9 +5,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from comparators.models import LAST_TARGET, ScoreFile
-from foundation.datasets.serializers.sources import CellValue
-from foundation.web.fields import EntityType, Instant, Keyed, Number, Only, Text, Whole
-from foundation.web.serializers import BackgroundResource, Shape, TimeOptions
+from tessera_core.datasets.serializers.sources import CellValue
+from tessera_core.web.fields import EntityType, Instant, Keyed, Number, Only, Text, Whole
+from tessera_core.web.serializers import BackgroundResource, Shape, TimeOptions
 
 MOST_GRACE_HOURS = 240
 

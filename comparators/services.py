@@ -4,15 +4,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from comparators.models import LAST_TARGET, Comparator, ScoreFile
-from foundation.datasets.definitions import require_distinct_columns
-from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.jobs.queue import enqueue
-from foundation.projects.access import Actor
-from foundation.projects.archiving import require_unpurged
-from foundation.projects.models import Role
-from foundation.tables.columns import column_key
-from foundation.uploads.models import Upload
-from foundation.uploads.services import claim
+from tessera_core.datasets.definitions import require_distinct_columns
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.jobs.queue import enqueue
+from tessera_core.projects.access import Actor
+from tessera_core.projects.archiving import require_unpurged
+from tessera_core.projects.models import Role
+from tessera_core.tables.columns import column_key
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.services import claim
 
 Kind = TypeVar("Kind", bound=ScoreFile)
 

@@ -3,8 +3,8 @@ from django.contrib import admin
 from comparators.admin import RevalidatingAdmin, ScoreFileAdmin
 from evaluations.models import Artifact, Delivery, Evaluation, FreshScores, Model, Verification
 from evaluations.services import relaunch_evaluation, request_verification
-from foundation.console import RecordAdmin, action, admin_of, has_failed
-from foundation.pages.routes import record_url
+from tessera_core.console import RecordAdmin, action, admin_of, has_failed
+from tessera_core.pages.routes import record_url
 
 admin.site.register(Model, RevalidatingAdmin)
 admin.site.register(FreshScores, ScoreFileAdmin)

@@ -13,17 +13,17 @@ from comparators.models import LAST_TARGET, ScoreFile
 from comparators.scores import Scores, read_scores
 from evaluations.arms import Arm, HoldOut
 from evaluations.handicaps import doubts_about, grace_remedy, late_remedies, late_rows
-from foundation.canonical import short_rfc3339
-from foundation.entities.secrecy import pseudonym
-from foundation.entities.tombstones import hashing_to
-from foundation.entities.versions import history
-from foundation.jobs.failures import JobFailure
-from foundation.remedies import Remedy
-from foundation.tables import column_names
-from foundation.tables.columns import column_key
-from foundation.tables.violations import MAX_LISTED_VIOLATIONS, quoted
-from foundation.uploads.reading import preview_upload
 from metrics_core.handicaps import HOUR
+from tessera_core.canonical import short_rfc3339
+from tessera_core.entities.secrecy import pseudonym
+from tessera_core.entities.tombstones import hashing_to
+from tessera_core.entities.versions import history
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.remedies import Remedy
+from tessera_core.tables import column_names
+from tessera_core.tables.columns import column_key
+from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS, quoted
+from tessera_core.uploads.reading import preview_upload
 
 # With nothing to show that rows were made for their targets, a longer grace is not suggested.
 _LIKELY_GRACE = timedelta(days=3)

@@ -13,9 +13,9 @@ from evaluations.pages.exports import EXPORTS
 from evaluations.promotion import promote_model
 from evaluations.report.schema import json_schema
 from evaluations.services import register_model, request_evaluation, request_verification
-from foundation.projects.models import Role
-from foundation.web.archiving import ArchivableCollection
-from foundation.web.viewsets import writes
+from tessera_core.projects.models import Role
+from tessera_core.web.archiving import ArchivableCollection
+from tessera_core.web.viewsets import writes
 
 
 class Verifications(ArchivableCollection):

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foundation.datasets.models import Label, TargetFile
-from foundation.datasets.snapshots import slice_values
-from foundation.datasets.target_sets import TARGET_COLUMNS
-from foundation.remedies import Remedy
 from metrics_core.arrays import Floats
 from metrics_core.handicaps import yes_of_a_list
 from metrics_core.registry import Task
 from protocols.models import Protocol
 from protocols.rules import Slice
+from tessera_core.datasets.models import Label, TargetFile
+from tessera_core.datasets.snapshots import slice_values
+from tessera_core.datasets.target_sets import TARGET_COLUMNS
+from tessera_core.remedies import Remedy
 
 
 @dataclass(frozen=True)

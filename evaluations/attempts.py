@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Aggregate, Count, Min, Q
 
 from evaluations.models import Evaluation
-from foundation.datasets.models import Occasion
+from tessera_core.datasets.models import Occasion
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import polars as pl
 
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import Fits
-from evaluations.learners import Examples, FittedCheck, Skip, fit_check, load_check
-from evaluations.learners.examples import SkipReason
 from evaluations.report.wording import check_name
-from foundation.datasets.snapshots import Snapshot, in_split
-from protocols.criteria import Check
+from tessera_core.datasets.snapshots import Snapshot, in_split
+from tessera_core.learners import Check
+from tessera_core.learners.checks import FittedCheck, fit_check, load_check
+from tessera_core.learners.examples import Examples, Skip, SkipReason
 
 Keep = Callable[[str, bytes], object]
 

@@ -9,15 +9,15 @@ from django.dispatch import receiver
 
 from evaluations.inputs import Inputs
 from evaluations.models import Artifact, Delivery, Model, Run, Verification
-from foundation.datasets.erasure import id_kind
-from foundation.datasets.models import Dataset, Label
-from foundation.entities import holders, services
-from foundation.entities.holders import Erased, Holder, Order, find_holders, inputs_of
-from foundation.entities.models import Change, Part
-from foundation.entities.scope import IdKind, Reach, Scope
-from foundation.jobs.failures import JobFailure
-from foundation.uploads import storage
 from protocols.criteria import MODEL_ARM
+from tessera_core.datasets.erasure import id_kind
+from tessera_core.datasets.models import Dataset, Label
+from tessera_core.entities import holders, services
+from tessera_core.entities.holders import Erased, Holder, Order, find_holders, inputs_of
+from tessera_core.entities.models import Change, Part
+from tessera_core.entities.scope import IdKind, Reach, Scope
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.uploads import storage
 
 
 @receiver(find_holders)
@@ -57,8 +57,8 @@ class _Artifacts(Holder):
         return Erased(Part.Outcome.REWRITTEN, len(holding)) if holding else Erased()
 
     def _holding(self, ids: list[str], scope: Scope) -> list[int]:
-        from foundation.entities.matching import Wanted  # These load polars.
-        from foundation.entities.spelling import as_series, canonical
+        from tessera_core.entities.matching import Wanted  # These load polars.
+        from tessera_core.entities.spelling import as_series, canonical
 
         holding, wanted = [], Wanted(scope, ids)
         for dataset in Dataset.objects.filter(id__in=self.stored.values("evaluation__dataset")):

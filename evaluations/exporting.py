@@ -11,9 +11,9 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from foundation.web.openapi import REFUSED
-from foundation.web.serializers import Shape
-from foundation.web.viewsets import Collection, validated
+from tessera_core.web.openapi import REFUSED
+from tessera_core.web.serializers import Shape
+from tessera_core.web.viewsets import Collection, validated
 
 
 def export_route(exports: Mapping[str, Any]) -> Callable[..., FileResponse]:

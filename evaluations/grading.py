@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
-from foundation.datasets.target_sets import fingerprint_columns
 from metrics_core import Grading, grade
 from metrics_core.money import ValueModel
 from metrics_core.registry import (
@@ -22,6 +21,7 @@ from metrics_core.registry import (
 from protocols.banding import banding_policy
 from protocols.models import Protocol
 from protocols.rules import Slice
+from tessera_core.datasets.target_sets import fingerprint_columns
 
 
 @dataclass(frozen=True)

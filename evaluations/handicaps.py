@@ -19,13 +19,6 @@ from comparators.scores import unfolds
 from comparators.serializers import MOST_GRACE_HOURS
 from evaluations.arms import Arm, Doubt, HoldOut
 from evaluations.report.wording import duration, plural
-from foundation.remedies import Remedy
-from foundation.tables.column_names import named
-from foundation.tables.column_names import words as name_in_words
-from foundation.tables.columns import column_key
-from foundation.tables.outcomes import comparable, comparable_words, read_binary_outcomes
-from foundation.tables.violations import UnusableFile, quoted
-from foundation.uploads.reading import bytes_of, limits_of, preview_upload, read_upload
 from metrics_core.arrays import Floats
 from metrics_core.handicaps import (
     HOUR,
@@ -36,6 +29,13 @@ from metrics_core.handicaps import (
     stops_at_a_half,
     turns_between,
 )
+from tessera_core.remedies import Remedy
+from tessera_core.tables.column_names import named
+from tessera_core.tables.column_names import words as name_in_words
+from tessera_core.tables.columns import column_key
+from tessera_core.tables.outcomes import comparable, comparable_words, read_binary_outcomes
+from tessera_core.tables.violations import UnusableFile, quoted
+from tessera_core.uploads.reading import bytes_of, limits_of, preview_upload, read_upload
 
 _A_CONFIDENCE = re.compile(r"(?i)confidence|certainty")
 _A_PREDICTED_CLASS = re.compile(r".*(label|class|pred|decision).*|y ?hat|i .*")
@@ -183,7 +183,7 @@ def _confidence_doubt(
 
 def _classes_beside(score_file: ScoreFile) -> Iterator[tuple[str, pl.Series]]:
     """The file's other columns that have at most two values, and their cells."""
-    from foundation.tables.profiles import profile_columns  # Loads the Parquet library.
+    from tessera_core.tables.profiles import profile_columns  # Loads the Parquet library.
 
     upload, taken = score_file.upload, set(map(column_key, score_file.reading.mapped))
     free = [each for each in preview_upload(upload) if each.key not in taken]

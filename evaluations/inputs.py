@@ -7,14 +7,15 @@ from typing import Self
 
 from comparators.models import Comparator, ScoreFile
 from evaluations.models import Evaluation, Model, Run
-from foundation.canonical import fingerprint
-from foundation.datasets.models import Dataset, Label, TargetFile
-from foundation.projects.ids import derived_id
 from metrics_core import ENGINE_VERSION
-from protocols.criteria import CHECKS, GATE_REFERENCE, MODEL_ARM, Check, criterion_applies
+from protocols.criteria import GATE_REFERENCE, MODEL_ARM, criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Claim, Requirement, Rule, claim_of, default_rule
 from protocols.safeguards import safeguard_requirements
+from tessera_core.canonical import fingerprint
+from tessera_core.datasets.models import Dataset, Label, TargetFile
+from tessera_core.learners import CHECKS, Check
+from tessera_core.projects.ids import derived_id
 
 RESAMPLES = 2000
 

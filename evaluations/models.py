@@ -5,11 +5,11 @@ from django.db import models
 
 from comparators.models import ScoreFile
 from evaluations.report.wording import GATE, title
-from foundation.datasets.models import Dataset, Label, TargetFile
-from foundation.jobs.models import JobSubject
-from foundation.projects.archivable import Archivable, Link, Standing, links_by
-from foundation.uploads.references import StorageKey
 from protocols.models import Protocol
+from tessera_core.datasets.models import Dataset, Label, TargetFile
+from tessera_core.jobs.models import JobSubject
+from tessera_core.projects.archivable import Archivable, Link, Standing, links_by
+from tessera_core.uploads.references import StorageKey
 
 _NEWEST_FIRST = ("-created_at", "-id")
 

@@ -6,10 +6,10 @@ from evaluations.models import Evaluation, Model
 from evaluations.report.schema import decode_report
 from evaluations.report.wording import gate_sentence
 from evaluations.services import request_evaluation
-from foundation.errors import FailedPrecondition
-from foundation.projects.access import Actor
-from foundation.projects.archiving import require_unpurged
-from foundation.projects.models import Role
+from tessera_core.errors import FailedPrecondition
+from tessera_core.projects.access import Actor
+from tessera_core.projects.archiving import require_unpurged
+from tessera_core.projects.models import Role
 
 _MODEL_FAULTS = ["model_coverage_gap", "model_lacks_class", "point_in_time_violation"]
 

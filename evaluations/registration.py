@@ -7,10 +7,10 @@ from django.db import transaction
 from comparators.scores import first_findings
 from evaluations.models import Model
 from evaluations.services import request_evaluation
-from foundation.entities.turns import after_erasures
-from foundation.errors import Refusal
-from foundation.jobs.runner import Attempt, finish
-from foundation.projects.access import Actor
+from tessera_core.entities.turns import after_erasures
+from tessera_core.errors import Refusal
+from tessera_core.jobs.runner import Attempt, finish
+from tessera_core.projects.access import Actor
 
 
 @after_erasures

@@ -14,10 +14,10 @@ from evaluations.report.assembly import build_report
 from evaluations.report.cells import flag_if_it_names_the_deleted
 from evaluations.report.schema import ModelReport
 from evaluations.runtime import meter
-from foundation.canonical import fingerprint
-from foundation.entities.turns import after_erasures
-from foundation.jobs.runner import Attempt
-from foundation.uploads import storage
+from tessera_core.canonical import fingerprint
+from tessera_core.entities.turns import after_erasures
+from tessera_core.jobs.runner import Attempt
+from tessera_core.uploads import storage
 
 
 @after_erasures

@@ -8,10 +8,10 @@ from django.conf import settings
 
 from evaluations.inputs import Inputs
 from evaluations.models import Run
-from foundation.errors import FailedPrecondition
-from foundation.jobs.queue import DEADLINE
-from foundation.projects.models import UsageRecord
-from protocols.criteria import CHECKS
+from tessera_core.errors import FailedPrecondition
+from tessera_core.jobs.queue import DEADLINE
+from tessera_core.learners import CHECKS
+from tessera_core.projects.models import UsageRecord
 
 logger = logging.getLogger(__name__)
 

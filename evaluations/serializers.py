@@ -9,9 +9,9 @@ from evaluations.backtests.schema import BacktestReport
 from evaluations.models import Evaluation, Verification
 from evaluations.report.schema import REPORT_TYPES
 from evaluations.report.wording import OVERALL
-from foundation.web.fields import Distinct, Keyed, Seed, Text
-from foundation.web.paging import PageQuery
-from foundation.web.serializers import BackgroundResource, Shape
+from tessera_core.web.fields import Distinct, Keyed, Seed, Text
+from tessera_core.web.paging import PageQuery
+from tessera_core.web.serializers import BackgroundResource, Shape
 
 _REPORT_COMPONENT = "#/components/schemas/report.{name}"
 (*_REPORTS, _), _REPORT_PARTS = msgspec.json.schema_components(

@@ -12,16 +12,16 @@ from evaluations.erasure import require_no_rewrite
 from evaluations.inputs import Inputs, has_scores_for
 from evaluations.models import Evaluation, Model, Run, Verification
 from evaluations.runtime import Workload, require_within_budget
-from foundation.canonical import rfc3339
-from foundation.datasets.models import Dataset, Label
-from foundation.datasets.services import require_entity_type
-from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.jobs.failures import require_ready
-from foundation.jobs.queue import enqueue, expire_overdue
-from foundation.projects.access import Actor
-from foundation.projects.archiving import bring_back, require_unpurged
-from foundation.projects.models import Role
 from protocols.models import Protocol
+from tessera_core.canonical import rfc3339
+from tessera_core.datasets.models import Dataset, Label
+from tessera_core.datasets.services import require_entity_type
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.jobs.failures import require_ready
+from tessera_core.jobs.queue import enqueue, expire_overdue
+from tessera_core.projects.access import Actor
+from tessera_core.projects.archiving import bring_back, require_unpurged
+from tessera_core.projects.models import Role
 
 Launched = TypeVar("Launched", bound=Run)
 

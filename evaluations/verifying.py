@@ -11,20 +11,20 @@ from evaluations.checks import Keep
 from evaluations.differences import TOLERANCE, differences, refit_differences
 from evaluations.erasure import erased_input
 from evaluations.inputs import Fits, Inputs
-from evaluations.learners import load_check
 from evaluations.models import Evaluation, Verification
 from evaluations.report.assembly import build_report
 from evaluations.report.headline import headline
 from evaluations.report.verdict import counted
 from evaluations.report.wording import listed
-from foundation.canonical import fingerprint
-from foundation.entities.turns import after_erasures
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.runner import Attempt
-from foundation.projects.archivable import Archivable
-from foundation.tables.violations import UnusableFile
-from foundation.uploads import storage
 from metrics_core import ENGINE_VERSION
+from tessera_core.canonical import fingerprint
+from tessera_core.entities.turns import after_erasures
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.runner import Attempt
+from tessera_core.learners.checks import load_check
+from tessera_core.projects.archivable import Archivable
+from tessera_core.tables.violations import UnusableFile
+from tessera_core.uploads import storage
 
 Json = dict[str, Any]
 Outcome = Verification.Outcome

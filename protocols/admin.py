@@ -1,7 +1,7 @@
 from django.contrib import admin
 
-from foundation.console import RecordAdmin
 from protocols.models import Protocol
+from tessera_core.console import RecordAdmin
 
 
 @admin.register(Protocol)

@@ -1,10 +1,10 @@
 from typing import Any
 
-from foundation.web.archiving import ArchivableCollection
-from foundation.web.viewsets import writes
 from protocols.models import Protocol
 from protocols.serializers import NewProtocol, ProtocolSerializer
 from protocols.services import declare_protocol
+from tessera_core.web.archiving import ArchivableCollection
+from tessera_core.web.viewsets import writes
 
 
 class Protocols(ArchivableCollection):

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from foundation.datasets.models import Label
-from foundation.errors import InvalidArgument
 from metrics_core.registry import NET_VALUE
-from protocols.criteria import CHECKS, MODEL_ARM, comparators_apply, criterion_applies
+from protocols.criteria import MODEL_ARM, comparators_apply, criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Requirement, Rule, Slice
+from tessera_core.datasets.models import Label
+from tessera_core.errors import InvalidArgument
+from tessera_core.learners import CHECKS
 
 MOST_COMPARATORS = 4
 

@@ -1,12 +1,9 @@
 """The arms that every protocol knows by name, and which criteria apply to a reference."""
 
-from typing import Literal, get_args
-
 from metrics_core.registry import find_metric
+from tessera_core.learners import CHECKS, Check
 
 MODEL_ARM = "model"
-Check = Literal["recency", "linear", "gbdt"]
-CHECKS: tuple[Check, ...] = get_args(Check)
 GATE_REFERENCE: Check = "gbdt"
 NOT_APPLICABLE = "not_applicable"
 

@@ -4,9 +4,9 @@ from typing import Any
 import msgspec
 from django.db import models
 
-from foundation.canonical import fingerprint
-from foundation.projects.archivable import Archivable
 from protocols.rules import Requirement, Rule, default_rule, requirements_of
+from tessera_core.canonical import fingerprint
+from tessera_core.projects.archivable import Archivable
 
 
 class Protocol(Archivable):

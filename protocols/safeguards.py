@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from metrics_core.registry import NET_VALUE, THEIR_LIST, find_metric
-from protocols.criteria import CHECKS, criterion_applies
+from protocols.criteria import criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Requirement, Rule, Safeguard
+from tessera_core.learners import CHECKS
 
 
 def safeguard_requirements(

@@ -2,17 +2,17 @@ from typing import Any
 
 from rest_framework import serializers
 
-from foundation.datasets.serializers.builds import MOST_LABELS
-from foundation.datasets.serializers.labels import MOST_SLICE_COLUMNS
-from foundation.web.fields import Distinct, Keyed, Number, Text, Whole, checked
-from foundation.web.serializers import Resource, Shape
 from metrics_core.decisions import KINDS
 from metrics_core.registry import declared_metric
 from protocols.consistency import MOST_COMPARATORS
-from protocols.criteria import CHECKS
 from protocols.models import Protocol
 from protocols.rules import SAFEGUARDS
 from protocols.services import DEFAULT_MIN_COVERAGE
+from tessera_core.datasets.serializers.builds import MOST_LABELS
+from tessera_core.datasets.serializers.labels import MOST_SLICE_COLUMNS
+from tessera_core.learners import CHECKS
+from tessera_core.web.fields import Distinct, Keyed, Number, Text, Whole, checked
+from tessera_core.web.serializers import Resource, Shape
 
 MOST_METRICS = 50
 MOST_BANDS = 20

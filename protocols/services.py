@@ -4,17 +4,17 @@ from typing import Any
 from django.db import transaction
 
 from comparators.models import Comparator
-from foundation.datasets.models import Label
-from foundation.datasets.services import require_entity_type
-from foundation.errors import InvalidArgument
-from foundation.projects.access import Actor
-from foundation.projects.archiving import require_unpurged
-from foundation.projects.models import Role
-from foundation.tables.columns import column_key
 from protocols import banding
 from protocols.consistency import check_terms
-from protocols.criteria import CHECKS
 from protocols.models import Protocol
+from tessera_core.datasets.models import Label
+from tessera_core.datasets.services import require_entity_type
+from tessera_core.errors import InvalidArgument
+from tessera_core.learners import CHECKS
+from tessera_core.projects.access import Actor
+from tessera_core.projects.archiving import require_unpurged
+from tessera_core.projects.models import Role
+from tessera_core.tables.columns import column_key
 
 DEFAULT_MIN_COVERAGE = 0.5
 

@@ -45,7 +45,7 @@ def main(role: str, *arguments: str) -> None:
         answer_to(host)
         answer_requests(socket.socket(fileno=int(descriptor)), stop)
     else:
-        from foundation.jobs.relay import start_afresh
+        from tessera_core.jobs.relay import start_afresh
         from tessera_site.worker import run_worker
 
         start_afresh()

@@ -12,9 +12,9 @@ from waitress.parser import HTTPRequestParser
 from waitress.task import ErrorTask
 from waitress.utilities import Error
 
-from foundation.errors import InvalidArgument, Refusal, ResourceExhausted, Unavailable
-from foundation.jobs.outages import outage_behind
-from foundation.web.envelope import envelope_of
+from tessera_core.errors import InvalidArgument, Refusal, ResourceExhausted, Unavailable
+from tessera_core.jobs.outages import outage_behind
+from tessera_core.web.envelope import envelope_of
 
 # A connection that has just opened, or just been answered, may have a request on the wire.
 QUIET_SECONDS = 0.25

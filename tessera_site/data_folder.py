@@ -6,7 +6,7 @@ from pathlib import Path
 from django.core.exceptions import ImproperlyConfigured
 from filelock import FileLock
 
-from foundation import disk
+from tessera_core import disk
 
 
 def prepare(folder: Path) -> Path:

@@ -18,8 +18,8 @@ from waitress import wasyncore
 from waitress.proxy_headers import proxy_headers_middleware
 from waitress.server import create_server
 
-from foundation.entities import reapplying
-from foundation.errors import FailedPrecondition
+from tessera_core.entities import reapplying
+from tessera_core.errors import FailedPrecondition
 from tessera_site.backups import access
 from tessera_site.connections import Connection, largest_body, make_room, most_connections
 from tessera_site.lifetime import Stop

@@ -108,20 +108,20 @@ INSTALLED_APPS = [
     "rest_framework_api_key",
     "drf_spectacular",
     "drf_spectacular_sidecar",
-    "foundation.projects",
-    "foundation.jobs",
-    "foundation.web",
-    "foundation.pages",
-    "foundation.uploads",
-    "foundation.entities",
-    "foundation.purges",
-    "foundation.datasets",
+    "tessera_core.projects",
+    "tessera_core.jobs",
+    "tessera_core.web",
+    "tessera_core.pages",
+    "tessera_core.uploads",
+    "tessera_core.entities",
+    "tessera_core.purges",
+    "tessera_core.datasets",
     "comparators",
     "protocols",
-    "suites",
     "evaluations",
     "evaluations.backtests",
-    "evaluations.bakeoffs",
+    "tessera_flows.bakeoffs",
+    "tessera_flows.suites",
     "tessera_site.operations",
 ]
 
@@ -151,14 +151,14 @@ def file_storage(url: str) -> dict[str, Any]:
     if not url:
         private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}
         return {
-            "BACKEND": "foundation.uploads.local_files.LocalFiles",
+            "BACKEND": "tessera_core.uploads.local_files.LocalFiles",
             "OPTIONS": {"location": TESSERA_DATA_DIR / "files", **private},
         }
     options = env.bucket("TESSERA_STORAGE_URL", url)
     from botocore.config import Config  # Slow to load, and of no use without a bucket.
 
     return {
-        "BACKEND": "foundation.uploads.bucket_files.BucketFiles",
+        "BACKEND": "tessera_core.uploads.bucket_files.BucketFiles",
         "OPTIONS": {
             "client_config": Config(
                 signature_version="s3v4",
@@ -177,7 +177,7 @@ def file_storage(url: str) -> dict[str, Any]:
 FILE_UPLOAD_TEMP_DIR = TESSERA_DATA_DIR  # Where a large file from a bucket is spooled.
 FILE_UPLOAD_HANDLERS = [
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
-    "foundation.web.form_files.NamelessFiles",
+    "tessera_core.web.form_files.NamelessFiles",
 ]
 STORAGES = {
     "default": file_storage(env.text("TESSERA_STORAGE_URL")),
@@ -204,7 +204,7 @@ CELERY_TASK_DEFAULT_QUEUE = "tessera"  # Another application may be using the br
 CELERY_TASK_PUBLISH_RETRY = False  # The relay tries again, from the row.
 # The in-memory transport waits seconds before it notices that a prefetched message was taken.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0 if TESSERA_EMBEDDED else 1
-CELERY_WORKER_POOL = "solo"  # A task only hands its job to a thread: see foundation.jobs.crew.
+CELERY_WORKER_POOL = "solo"  # A task only hands its job to a thread: see tessera_core.jobs.crew.
 CELERY_WORKER_CONCURRENCY = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
@@ -252,14 +252,14 @@ AXES_LOCKOUT_TEMPLATE = "locked_out.html"
 AXES_RESET_ON_SUCCESS = True
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["foundation.web.authentication.BearerKey"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["tessera_core.web.authentication.BearerKey"],
     "DEFAULT_PERMISSION_CLASSES": [],
     "DEFAULT_THROTTLE_CLASSES": ["tessera_site.operations.limits.KeyLimit"],
-    "DEFAULT_PARSER_CLASSES": ["foundation.web.parsers.BoundedJson"],
-    "DEFAULT_RENDERER_CLASSES": ["foundation.web.renderers.FastJson"],
+    "DEFAULT_PARSER_CLASSES": ["tessera_core.web.parsers.BoundedJson"],
+    "DEFAULT_RENDERER_CLASSES": ["tessera_core.web.renderers.FastJson"],
     "DEFAULT_METADATA_CLASS": None,
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "foundation.web.envelope.handle_exception",
+    "EXCEPTION_HANDLER": "tessera_core.web.envelope.handle_exception",
     "URL_FORMAT_OVERRIDE": None,
 }
 SPECTACULAR_SETTINGS = {
@@ -287,13 +287,13 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "text": {"class": "foundation.web.logs.TextLines"},
-        "json": {"class": "foundation.web.logs.JsonLines"},
+        "text": {"class": "tessera_core.web.logs.TextLines"},
+        "json": {"class": "tessera_core.web.logs.JsonLines"},
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "ERROR" if _log_level == "ERROR" else "WARNING"},
     "loggers": {
-        "foundation": {"level": _log_level},
+        "tessera_core": {"level": _log_level},
         "tessera_site": {"level": _log_level},
         # A refusal is the caller's to read, and a busy queue is not a fault.
         "django.request": {

@@ -17,7 +17,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from filelock import FileLock
 
-from foundation.jobs.outages import outage_behind
+from tessera_core.jobs.outages import outage_behind
 
 _MIGRATION_LOCK = int.from_bytes(b"tessera")
 # Their tables may be ahead of the installed library, and hold nothing that we would misread.

@@ -13,8 +13,8 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from filelock import FileLock, Timeout
 
-from foundation.errors import FailedPrecondition
-from foundation.jobs.models import Worker
+from tessera_core.errors import FailedPrecondition
+from tessera_core.jobs.models import Worker
 from tessera_site.lifetime import Stop
 
 logger = logging.getLogger(__name__)

@@ -6,17 +6,17 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from comparators.api import Comparators
 from evaluations.api import Evaluations, Models, Verifications, report_schema
 from evaluations.backtests.api import Backtests
-from evaluations.bakeoffs.api import Bakeoffs
 from evaluations.deliveries.api import Deliveries
-from foundation.datasets.api import Datasets, Labels, Sources, Uploads
-from foundation.entities.api import Deletions, deleting_routes
-from foundation.purges.api import Purges
-from foundation.uploads.api import UploadContent
-from foundation.web.archiving import Records
-from foundation.web.usage import Usage
-from foundation.web.viewsets import Router
 from protocols.api import Protocols
-from suites.api import CaseRuns, Comparisons
+from tessera_core.datasets.api import Datasets, Labels, Sources, Uploads
+from tessera_core.entities.api import Deletions, deleting_routes
+from tessera_core.purges.api import Purges
+from tessera_core.uploads.api import UploadContent
+from tessera_core.web.archiving import Records
+from tessera_core.web.usage import Usage
+from tessera_core.web.viewsets import Router
+from tessera_flows.bakeoffs.api import Bakeoffs
+from tessera_flows.suites.api import CaseRuns, Comparisons
 from tessera_site import views
 from tessera_site.operations import urls as operations
 

@@ -3,8 +3,8 @@
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
-from foundation.errors import Internal, InvalidArgument, NotFound
-from foundation.web.envelope import error_response
+from tessera_core.errors import Internal, InvalidArgument, NotFound
+from tessera_core.web.envelope import error_response
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

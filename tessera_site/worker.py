@@ -12,9 +12,9 @@ from typing import NoReturn
 from django.conf import settings
 from django.db import Error, connection
 
-from foundation.jobs import runner
-from foundation.jobs.crew import Crew
-from foundation.jobs.relay import Relay, deliver
+from tessera_core.jobs import runner
+from tessera_core.jobs.crew import Crew
+from tessera_core.jobs.relay import Relay, deliver
 from tessera_site.celery import app
 from tessera_site.lifetime import Stop
 from tessera_site.operations.probes import broker_fault
@@ -27,7 +27,7 @@ EXIT_CELERY_ENDED = 5
 def run_worker(stop: Stop) -> NoReturn:
     # Loaded before the worker says that it is ready, so that no job has to wait for them.
     import_module("evaluations.running")
-    import_module("foundation.datasets.building")
+    import_module("tessera_core.datasets.building")
     logging.captureWarnings(True)
 
     crew = Crew(settings.TESSERA_WORKER_THREADS)

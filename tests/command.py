@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from click.testing import CliRunner
 
-from tessera_site.cli import main
+from tessera.cli import main
 
 
 @dataclass

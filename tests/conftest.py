@@ -5,11 +5,11 @@ import pytest
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
 
-from foundation.jobs import runner
-from foundation.jobs.models import Job
-from foundation.projects.models import Role
-from foundation.projects.services import create_key, ensure_project
-from tessera_site.cli.local import operator
+from tessera.cli.local import operator
+from tessera_core.jobs import runner
+from tessera_core.jobs.models import Job
+from tessera_core.projects.models import Role
+from tessera_core.projects.services import create_key, ensure_project
 from tests.client import Api
 from tests.installation import Installation
 from tests.shop import Shop

@@ -1,7 +1,7 @@
 """What a build stored, test outcomes included, which no route gives."""
 
-from foundation.datasets.models import TargetFile
-from foundation.datasets.snapshots import Snapshot
+from tessera_core.datasets.models import TargetFile
+from tessera_core.datasets.snapshots import Snapshot
 
 
 def stored_targets(dataset, split="test", label=None):

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from foundation.documents import BadDocument, load_document
+from tessera_core.documents import BadDocument, load_document
 
 
 @pytest.mark.parametrize(

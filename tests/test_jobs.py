@@ -8,13 +8,13 @@ from django.db import OperationalError
 from django.utils import timezone
 from polars.exceptions import PanicException
 
-from foundation.jobs import queue, relay, runner
-from foundation.jobs.crew import Crew
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.models import Job
-from foundation.projects.services import ensure_project
-from foundation.uploads.services import open_upload
-from tessera_site.cli.local import operator
+from tessera.cli.local import operator
+from tessera_core.jobs import queue, relay, runner
+from tessera_core.jobs.crew import Crew
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.models import Job
+from tessera_core.projects.services import ensure_project
+from tessera_core.uploads.services import open_upload
 from tests.installation import eventually
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from comparators.matching import Leak, match
 from comparators.scores import Scores
-from foundation.tables.layout import Layout
+from tessera_core.tables.layout import Layout
 
 DAYS = [datetime(2026, 3, day, tzinfo=UTC) for day in range(1, 7)]
 

@@ -10,7 +10,7 @@ from django import forms
 from comparators.models import ScoreFile
 from comparators.serializers import ComparatorMapping
 from comparators.services import lasting_options
-from foundation.datasets.pages.mapping import (
+from tessera_core.datasets.pages.mapping import (
     SAMPLE_TEMPLATE,
     DropPage,
     MappingPage,
@@ -18,8 +18,8 @@ from foundation.datasets.pages.mapping import (
     entity_type_field,
     time_options,
 )
-from foundation.pages import fields
-from foundation.pages.forms import Section, flattened
+from tessera_core.pages import fields
+from tessera_core.pages.forms import Section, flattened
 
 
 def score_columns(

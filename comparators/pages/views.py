@@ -4,9 +4,9 @@ from comparators.models import Comparator, ScoreFile
 from comparators.pages.registering import DropScores, RegisterScores, remedies_by_need
 from comparators.serializers import NewComparator
 from comparators.services import register_comparator
-from foundation.pages.base import RecordPage
-from foundation.pages.lists import Filter, ListPage
-from foundation.pages.routes import below, of_record, scoped
+from tessera_core.pages.base import RecordPage
+from tessera_core.pages.lists import Filter, ListPage
+from tessera_core.pages.routes import below, of_record, scoped
 
 BY_STATUS = Filter.by("status", ScoreFile.Status.values)
 

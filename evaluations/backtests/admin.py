@@ -2,8 +2,8 @@ from django.contrib import admin
 
 from evaluations.backtests.models import Backtest, Period
 from evaluations.backtests.services import relaunch_backtest
-from foundation.console import RecordAdmin, action, admin_of, has_failed
-from foundation.pages.routes import record_url
+from tessera_core.console import RecordAdmin, action, admin_of, has_failed
+from tessera_core.pages.routes import record_url
 
 
 @admin.register(Backtest)

@@ -6,8 +6,8 @@ from evaluations.backtests.models import Backtest
 from evaluations.backtests.services import request_backtest
 from evaluations.exporting import export_route
 from evaluations.serializers import EvaluationQuery
-from foundation.web.archiving import ArchivableCollection
-from foundation.web.viewsets import writes
+from tessera_core.web.archiving import ArchivableCollection
+from tessera_core.web.viewsets import writes
 
 
 class Backtests(ArchivableCollection):

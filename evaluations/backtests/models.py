@@ -1,7 +1,7 @@
 from django.db import models
 
 from evaluations.models import Run
-from foundation.jobs.models import JobSubject
+from tessera_core.jobs.models import JobSubject
 
 
 class Backtest(Run):

@@ -10,17 +10,17 @@ from evaluations.backtests.schema import PeriodReport
 from evaluations.backtests.timeline import KnownAtOrigin, Span, Timeline
 from evaluations.checks import Trainer
 from evaluations.grading import GradedLabel, grade_label
-from evaluations.learners import Skip
 from evaluations.report.criteria import measure_requirements
 from evaluations.report.measurements import label_basis
 from evaluations.report.schema import Criterion, LabelBasis, Warning
 from evaluations.report.verdict import criteria_of, overall_of, with_safeguards
 from evaluations.report.warnings import label_warnings
-from foundation.canonical import short_rfc3339
 from metrics_core import Grading
 from metrics_core.periods import Contribution, Question, contributions
 from protocols.criteria import MODEL_ARM
 from protocols.rules import Slice
+from tessera_core.canonical import short_rfc3339
+from tessera_core.learners.examples import Skip
 
 NO_TARGETS = "no_targets_in_period"
 

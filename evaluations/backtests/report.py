@@ -20,7 +20,7 @@ from evaluations.report.criteria import blank
 from evaluations.report.headline import headline
 from evaluations.report.verdict import counted, overall_of, with_safeguards
 from evaluations.report.wording import arm_names, listed
-from protocols.criteria import CHECKS
+from tessera_core.learners import CHECKS
 
 
 def backtest_report(

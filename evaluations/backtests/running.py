@@ -15,14 +15,14 @@ from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
 from evaluations.report.cells import flag_if_it_names_the_deleted
 from evaluations.runtime import meter
-from foundation.canonical import fingerprint
-from foundation.entities import holders
-from foundation.entities.holders import inputs_of
-from foundation.entities.turns import after_erasures
-from foundation.jobs import runner
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.queue import enqueue
-from foundation.jobs.runner import Attempt
+from tessera_core.canonical import fingerprint
+from tessera_core.entities import holders
+from tessera_core.entities.holders import inputs_of
+from tessera_core.entities.turns import after_erasures
+from tessera_core.jobs import runner
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.queue import enqueue
+from tessera_core.jobs.runner import Attempt
 
 # Jobs that overlap in one process share the reading of the files. An id stands for their content.
 _timelines: WeakValueDictionary[str, Timeline] = WeakValueDictionary()

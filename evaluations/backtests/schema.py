@@ -14,8 +14,8 @@ from evaluations.report.schema import (
     LabelBasis,
     Warning,
 )
-from foundation.remedies import Remedy
 from protocols.rules import Claim
+from tessera_core.remedies import Remedy
 
 Overall = Literal["pass", "fail", "inconclusive", "bar_only"]
 

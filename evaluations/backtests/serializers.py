@@ -8,8 +8,8 @@ from evaluations.backtests.models import Backtest
 from evaluations.backtests.services import MOST_PERIODS
 from evaluations.report.wording import OVERALL
 from evaluations.serializers import NewEvaluation, report_part
-from foundation.web.fields import Distinct, Instant, Text
-from foundation.web.serializers import BackgroundResource
+from tessera_core.web.fields import Distinct, Instant, Text
+from tessera_core.web.serializers import BackgroundResource
 
 
 class NewBacktest(NewEvaluation):

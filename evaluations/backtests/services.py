@@ -9,10 +9,10 @@ from evaluations.backtests.models import Backtest
 from evaluations.inputs import Inputs
 from evaluations.runtime import Workload
 from evaluations.services import gather_inputs, launch, request_of_failed
-from foundation.canonical import fingerprint, rfc3339
-from foundation.errors import InvalidArgument
-from foundation.projects.access import Actor
-from foundation.projects.ids import derived_id
+from tessera_core.canonical import fingerprint, rfc3339
+from tessera_core.errors import InvalidArgument
+from tessera_core.projects.access import Actor
+from tessera_core.projects.ids import derived_id
 
 MOST_PERIODS = 60
 

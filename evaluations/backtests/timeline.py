@@ -12,11 +12,11 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.backtests.services import MOST_PERIODS
 from evaluations.inputs import Inputs
 from evaluations.report.basis import align_all
-from foundation.canonical import short_rfc3339
-from foundation.datasets.models import Dataset, TargetFile
-from foundation.datasets.snapshots import Snapshot
-from foundation.datasets.target_sets import fingerprint_columns
-from foundation.jobs.failures import JobFailure
+from tessera_core.canonical import short_rfc3339
+from tessera_core.datasets.models import Dataset, TargetFile
+from tessera_core.datasets.snapshots import Snapshot
+from tessera_core.datasets.target_sets import fingerprint_columns
+from tessera_core.jobs.failures import JobFailure
 
 _TIME = pl.col("time")
 

@@ -5,10 +5,10 @@ from rest_framework.decorators import action
 
 from evaluations.deliveries.services import download_delivery, request_delivery
 from evaluations.models import Delivery
-from foundation.web.archiving import ArchivableCollection
-from foundation.web.fields import Instant, Text
-from foundation.web.serializers import BackgroundResource, DownloadQuery, Shape, TimeOptions
-from foundation.web.viewsets import downloads, writes
+from tessera_core.web.archiving import ArchivableCollection
+from tessera_core.web.fields import Instant, Text
+from tessera_core.web.serializers import BackgroundResource, DownloadQuery, Shape, TimeOptions
+from tessera_core.web.viewsets import downloads, writes
 
 
 class NewDelivery(Shape):

@@ -10,18 +10,18 @@ from django.db import transaction
 from comparators.matching import match
 from comparators.scores import read_scores
 from evaluations.models import Delivery
-from foundation.canonical import rfc3339
-from foundation.datasets.events.activity import active_entities
-from foundation.entities.holders import Erased, Holder, Order
-from foundation.entities.models import Part
-from foundation.entities.scope import IdKind
-from foundation.entities.turns import after_erasures
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.runner import Attempt, finish
-from foundation.uploads import storage
-from foundation.uploads.frames import load_frame, store_frame
 from metrics_core.ranking import rank
 from protocols.banding import banding_policy
+from tessera_core.canonical import rfc3339
+from tessera_core.datasets.events.activity import active_entities
+from tessera_core.entities.holders import Erased, Holder, Order
+from tessera_core.entities.models import Part
+from tessera_core.entities.scope import IdKind
+from tessera_core.entities.turns import after_erasures
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.runner import Attempt, finish
+from tessera_core.uploads import storage
+from tessera_core.uploads.frames import load_frame, store_frame
 
 
 @after_erasures

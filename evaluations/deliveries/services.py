@@ -6,15 +6,15 @@ from django.db import transaction
 from comparators.models import ScoreFile
 from comparators.services import lasting_options, register_score_file
 from evaluations.models import Delivery, Evaluation, FreshScores, Model
-from foundation.datasets.models import Label
-from foundation.entities.services import require_erased
-from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.jobs.failures import require_ready
-from foundation.jobs.queue import enqueue
-from foundation.projects.access import Actor
-from foundation.projects.models import Role
-from foundation.uploads.storage import StoredFile
 from protocols.models import Protocol
+from tessera_core.datasets.models import Label
+from tessera_core.entities.services import require_erased
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.jobs.failures import require_ready
+from tessera_core.jobs.queue import enqueue
+from tessera_core.projects.access import Actor
+from tessera_core.projects.models import Role
+from tessera_core.uploads.storage import StoredFile
 
 
 @transaction.atomic
@@ -74,7 +74,7 @@ def download_delivery(actor: Actor, delivery_id: str, *, format: str) -> IO[byte
     delivery = actor.get(Delivery.objects.all(), delivery_id)
     require_ready(delivery)
     require_erased("delivery", delivery)
-    from foundation.uploads.frames import download_of, load_frame  # Loads polars.
+    from tessera_core.uploads.frames import download_of, load_frame  # Loads polars.
 
     stored = StoredFile(delivery.storage_key, delivery.file_fingerprint)
     file = download_of(load_frame(stored, owner_id=delivery.id), file_format=format)

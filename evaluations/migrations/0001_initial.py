@@ -4,7 +4,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import foundation.uploads.references
+import tessera_core.uploads.references
 
 
 class Migration(migrations.Migration):
@@ -144,7 +144,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "storage_key",
-                    foundation.uploads.references.StorageKey(db_index=True, max_length=255),
+                    tessera_core.uploads.references.StorageKey(db_index=True, max_length=255),
                 ),
                 ("fingerprint", models.CharField(max_length=64)),
                 (
@@ -234,7 +234,7 @@ class Migration(migrations.Migration):
                 ("summary", models.JSONField(null=True)),
                 (
                     "storage_key",
-                    foundation.uploads.references.StorageKey(
+                    tessera_core.uploads.references.StorageKey(
                         blank=True, db_index=True, max_length=255
                     ),
                 ),

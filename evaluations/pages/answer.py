@@ -4,7 +4,7 @@ import math
 
 from evaluations.report.schema import Criterion, DecisionLabel, ModelReport, Report
 from evaluations.report.wording import arm_names, figures, outcome_of, title_of
-from foundation.entities.models import UNKNOWN_TYPE
+from tessera_core.entities.models import UNKNOWN_TYPE
 
 _LIST_METRIC = "precision@list"
 _ERROR_METRIC = "mae"

@@ -6,14 +6,14 @@ from django.utils import timezone
 from evaluations.deliveries.api import NewDelivery
 from evaluations.deliveries.services import download_delivery, request_delivery
 from evaluations.models import Delivery, Model
-from foundation.datasets.models import Label
-from foundation.datasets.pages.mapping import time_options
-from foundation.pages import fields
-from foundation.pages.base import Download, RecordPage
-from foundation.pages.forms import FormPage, Section
-from foundation.pages.routes import below, of_record
-from foundation.uploads.pages import Files, store_file
 from protocols.models import Protocol
+from tessera_core.datasets.models import Label
+from tessera_core.datasets.pages.mapping import time_options
+from tessera_core.pages import fields
+from tessera_core.pages.base import Download, RecordPage
+from tessera_core.pages.forms import FormPage, Section
+from tessera_core.pages.routes import below, of_record
+from tessera_core.uploads.pages import Files, store_file
 
 
 class Deliver(FormPage):

@@ -9,15 +9,15 @@ from comparators.models import Comparator
 from evaluations.models import Evaluation, Model
 from evaluations.serializers import NewBaselineEvaluation
 from evaluations.services import request_evaluation, require_applicable
-from foundation.datasets.models import Dataset
-from foundation.datasets.pages.builds import dataset_choices
-from foundation.errors import Refusal
-from foundation.pages import fields
-from foundation.pages.forms import FirstStep, FormPage, Section
-from foundation.pages.lists import Filter, ListPage
-from foundation.pages.routes import below, scoped
-from foundation.web.fields import Text
 from protocols.models import Protocol
+from tessera_core.datasets.models import Dataset
+from tessera_core.datasets.pages.builds import dataset_choices
+from tessera_core.errors import Refusal
+from tessera_core.pages import fields
+from tessera_core.pages.forms import FirstStep, FormPage, Section
+from tessera_core.pages.lists import Filter, ListPage
+from tessera_core.pages.routes import below, scoped
+from tessera_core.web.fields import Text
 
 ROWS = Evaluation.objects.select_related("protocol", "model").defer("report_json")
 

@@ -13,8 +13,8 @@ from django.utils.safestring import mark_safe
 
 from evaluations.models import Run
 from evaluations.report.schema import Criterion, Estimate
-from foundation.canonical import rfc3339
-from foundation.errors import FailedPrecondition
+from tessera_core.canonical import rfc3339
+from tessera_core.errors import FailedPrecondition
 
 _STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "styles/worth.css")
 
@@ -75,7 +75,7 @@ def criterion_row(criterion: Criterion, *, label: str, reference: str) -> Row:
 def _csv(rows: list[Row]) -> bytes:
     import polars as pl  # The one writer, which keeps a name from running as a formula.
 
-    from foundation.tables.writing import write_table
+    from tessera_core.tables.writing import write_table
 
     file = BytesIO()
     if rows:

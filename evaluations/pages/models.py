@@ -12,16 +12,16 @@ from evaluations.pages.evaluations import ROWS
 from evaluations.promotion import promote_model
 from evaluations.serializers import NewAutomaticEvaluation, NewModel
 from evaluations.services import register_model, request_evaluation
-from foundation.datasets.models import Dataset, Label
-from foundation.datasets.pages.builds import dataset_choices
-from foundation.datasets.pages.mapping import Sample
-from foundation.pages import fields
-from foundation.pages.base import Action
-from foundation.pages.forms import FormPage, Section
-from foundation.pages.lists import PAGE_SIZE, ListPage, sheet_of
-from foundation.pages.routes import below, of_record, scoped
-from foundation.projects.access import Actor
-from foundation.projects.models import Role
+from tessera_core.datasets.models import Dataset, Label
+from tessera_core.datasets.pages.builds import dataset_choices
+from tessera_core.datasets.pages.mapping import Sample
+from tessera_core.pages import fields
+from tessera_core.pages.base import Action
+from tessera_core.pages.forms import FormPage, Section
+from tessera_core.pages.lists import PAGE_SIZE, ListPage, sheet_of
+from tessera_core.pages.routes import below, of_record, scoped
+from tessera_core.projects.access import Actor
+from tessera_core.projects.models import Role
 
 MOST_LABELS_OFFERED = 24
 WITH_PROMOTION = Model.objects.select_related("promotion").defer("promotion__report_json")

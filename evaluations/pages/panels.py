@@ -7,8 +7,8 @@ from typing import Any
 
 from evaluations.report import wording
 from evaluations.report.schema import Criterion, Estimate
-from foundation.pages.charts import Interval, interval_plot
 from metrics_core.registry import Metric, find_metric
+from tessera_core.pages.charts import Interval, interval_plot
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from evaluations.pages.evaluations import ROWS
 from evaluations.pages.panels import Panel, panel, subject_of
 from evaluations.report.schema import Verdict
 from evaluations.report.wording import arm_names, rule_in_words, slice_in_words
-from foundation.datasets.models import Label
-from foundation.pages.base import RecordPage
-from foundation.pages.lists import sheet_of
-from foundation.pages.routes import of_record, record_url
 from protocols.criteria import NOT_APPLICABLE
 from protocols.models import Protocol
 from protocols.rules import Rule
+from tessera_core.datasets.models import Label
+from tessera_core.pages.base import RecordPage
+from tessera_core.pages.lists import sheet_of
+from tessera_core.pages.routes import of_record, record_url
 
 PLOTTED_REPORTS = 12
 MOST_PANELS = 8

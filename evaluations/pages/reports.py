@@ -10,9 +10,9 @@ from evaluations.models import Evaluation, Verification
 from evaluations.pages.contents import contents_of, summary_of
 from evaluations.pages.exports import EXPORTS
 from evaluations.services import relaunch_evaluation, request_verification
-from foundation.pages.base import Action, Download, Page, RecordPage
-from foundation.pages.routes import of_record
-from foundation.web.serializers import Shape
+from tessera_core.pages.base import Action, Download, Page, RecordPage
+from tessera_core.pages.routes import of_record
+from tessera_core.web.serializers import Shape
 
 MOST_CHOICES = 50
 WHOLE = Evaluation.objects.select_related("job", "protocol", "model", "dataset")

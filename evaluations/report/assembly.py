@@ -12,9 +12,9 @@ from evaluations.report.gate import g1
 from evaluations.report.labels import LabelBlocks, label_blocks
 from evaluations.report.verdict import verdict
 from evaluations.report.worth_schema import Money
-from foundation.datasets.snapshots import Snapshot
-from foundation.jobs.parallel import in_parallel
 from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
+from tessera_core.datasets.snapshots import Snapshot
+from tessera_core.jobs.parallel import in_parallel
 
 
 def build_report(

@@ -14,11 +14,11 @@ from evaluations.report import measurements, schema
 from evaluations.report.cautions import counts_of
 from evaluations.report.containment import INTERNAL_ERROR, contained
 from evaluations.report.wording import explain
-from foundation.jobs.failures import JobFailure
-from foundation.remedies import Remedy, distinct
-from foundation.tables.violations import UnusableFile
 from metrics_core import ENGINE_VERSION
 from protocols.criteria import MODEL_ARM, comparators_apply
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.remedies import Remedy, distinct
+from tessera_core.tables.violations import UnusableFile
 
 NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
 POINT_IN_TIME = (

@@ -8,9 +8,9 @@ import numpy as np
 
 from evaluations.arms import Arm, HoldOut
 from evaluations.report.wording import duration, listed, plural, share
-from foundation.datasets.doubts import in_words
-from foundation.datasets.models import Dataset
 from protocols.criteria import MODEL_ARM
+from tessera_core.datasets.doubts import in_words
+from tessera_core.datasets.models import Dataset
 
 STALE_FACTOR = 2
 STALE_BY_SECONDS = 86_400

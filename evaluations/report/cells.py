@@ -12,16 +12,16 @@ from functools import cached_property
 from django.db.models import Q
 
 from evaluations.models import Run
-from foundation.entities.holders import Holder, Order
-from foundation.entities.models import Deletion, Part, Progress
-from foundation.entities.scope import IdKind
-from foundation.entities.secrecy import tombstone_digests
-from foundation.entities.sifting import sift
-from foundation.entities.spelling import as_series, canonical
-from foundation.entities.tombstones import deleted_digests, deletions_of, tombstones
-from foundation.projects.access import Actor
-from foundation.tables.cutting.outcome import NAMED_BY_OTHER_ROWS
-from foundation.tables.layout import Limits
+from tessera_core.entities.holders import Holder, Order
+from tessera_core.entities.models import Deletion, Part, Progress
+from tessera_core.entities.scope import IdKind
+from tessera_core.entities.secrecy import tombstone_digests
+from tessera_core.entities.sifting import sift
+from tessera_core.entities.spelling import as_series, canonical
+from tessera_core.entities.tombstones import deleted_digests, deletions_of, tombstones
+from tessera_core.projects.access import Actor
+from tessera_core.tables.cutting.outcome import NAMED_BY_OTHER_ROWS
+from tessera_core.tables.layout import Limits
 
 _CELL = re.compile(r'"(?:value|class)":("(?:[^"\\]|\\.)*")')
 _HAS_CELLS = Q(report_json__contains='"value":"') | Q(report_json__contains='"class":"')

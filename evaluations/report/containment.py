@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from django.db import DatabaseError
 
-from foundation.jobs.failures import JobFailure
+from tessera_core.jobs.failures import JobFailure
 
 logger = logging.getLogger(__name__)
 

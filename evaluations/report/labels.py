@@ -7,7 +7,6 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.checks import Trainer
 from evaluations.grading import grade_label
 from evaluations.inputs import Inputs
-from evaluations.learners import Skip
 from evaluations.report import gate, measurements, schema
 from evaluations.report.containment import INTERNAL_ERROR, contained
 from evaluations.report.criteria import Measured, compare_all, measure_requirements
@@ -16,6 +15,7 @@ from evaluations.report.warnings import label_warnings, slice_warnings
 from evaluations.report.worth import worth_blocks
 from evaluations.report.worth_schema import LabelSlices, Worth
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM
+from tessera_core.learners.examples import Skip
 
 
 @dataclass

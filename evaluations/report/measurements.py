@@ -10,12 +10,12 @@ import numpy as np
 from evaluations.arms import HoldOut
 from evaluations.grading import GradedLabel
 from evaluations.report import schema
-from foundation.canonical import short_rfc3339
-from foundation.datasets.models import Label
-from foundation.datasets.target_sets import fingerprint_columns
 from metrics_core.registry import Metric, primary_metric
 from metrics_core.results import Cut, Estimate
 from protocols.criteria import MODEL_ARM
+from tessera_core.canonical import short_rfc3339
+from tessera_core.datasets.models import Label
+from tessera_core.datasets.target_sets import fingerprint_columns
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

@@ -8,9 +8,9 @@ from msgspec import Meta, field
 from evaluations.report.blocks import Block, Count, Interval
 from evaluations.report.blocks import Estimate as Estimate
 from evaluations.report.worth_schema import LabelSlices, Money, Power, Worth
-from foundation.remedies import Remedy
 from metrics_core.decisions import Kind, Outcome
 from protocols.rules import Claim, Safeguard, Slice
+from tessera_core.remedies import Remedy
 
 Fingerprint = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 Status = Literal["graded", "skipped", "failed"]

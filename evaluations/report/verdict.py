@@ -8,11 +8,11 @@ from evaluations.report import schema
 from evaluations.report.containment import INTERNAL_ERROR
 from evaluations.report.criteria import Measured, blank
 from evaluations.report.headline import headline
-from foundation.datasets.models import Label
 from metrics_core.decisions import Overall, overall
 from metrics_core.registry import NOT_A_LIST
 from protocols.criteria import NOT_APPLICABLE, criterion_applies
 from protocols.models import Protocol
+from tessera_core.datasets.models import Label
 
 Judged = TypeVar("Judged", bound=schema.Criterion)
 

@@ -6,8 +6,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localc
 
 from evaluations.report.schema import ComparatorBlock, Criterion, ModelReport, Report
 from metrics_core.decisions import Kind
-from protocols.criteria import CHECKS, MODEL_ARM, NOT_APPLICABLE
+from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
 from protocols.rules import Slice
+from tessera_core.learners import CHECKS
 
 OVERALL = {
     "pass": "Proven better",

@@ -12,7 +12,7 @@ from evaluations.report.worth_schema import (
     Worth,
 )
 from metrics_core.registry import find_metric
-from protocols.criteria import CHECKS
+from tessera_core.learners import CHECKS
 
 FINDING_IS_NOT_KEEPING = (
     "Finding a churner is not the same as keeping one: the value per positive must allow for how "

@@ -5,11 +5,11 @@ from typing import Any
 
 from django import forms
 
-from foundation.errors import InvalidArgument
-from foundation.pages import fields
-from foundation.pages.forms import Section, flattened, grid, nested
 from metrics_core.registry import METRICS
 from protocols.services import DEFAULT_MIN_COVERAGE
+from tessera_core.errors import InvalidArgument
+from tessera_core.pages import fields
+from tessera_core.pages.forms import Section, flattened, grid, nested
 
 KINDS = {"superiority": "Better", "non_inferiority": "No worse", "equivalence": "Equivalent"}
 BAND_LIMITS = {"top_fraction": "The share from the top", "min_score": "The lowest score"}

@@ -2,17 +2,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from comparators.models import Comparator
-from foundation.datasets.models import Label
-from foundation.pages import fields
-from foundation.pages.forms import FormPage, Section
-from foundation.pages.lists import Filter, ListPage
-from foundation.pages.routes import scoped
 from metrics_core.registry import TASKS, primary_metric
-from protocols.criteria import CHECKS
 from protocols.models import Protocol
 from protocols.pages import terms
 from protocols.serializers import NewProtocol
 from protocols.services import declare_protocol
+from tessera_core.datasets.models import Label
+from tessera_core.learners import CHECKS
+from tessera_core.pages import fields
+from tessera_core.pages.forms import FormPage, Section
+from tessera_core.pages.lists import Filter, ListPage
+from tessera_core.pages.routes import scoped
 
 PROVENANCES = {"production": "To decide on a real change", "exploratory": "To explore"}
 

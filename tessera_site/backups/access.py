@@ -20,11 +20,11 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.dispatch import receiver
 
-from foundation.entities import ledger, secrecy
-from foundation.entities.reapplying import CHECK_SECONDS
-from foundation.errors import FailedPrecondition, Refusal
-from foundation.jobs.relay import upkeep
-from foundation.projects.access_changes import (
+from tessera_core.entities import ledger, secrecy
+from tessera_core.entities.reapplying import CHECK_SECONDS
+from tessera_core.errors import FailedPrecondition, Refusal
+from tessera_core.jobs.relay import upkeep
+from tessera_core.projects.access_changes import (
     Active,
     Fact,
     Member,
@@ -33,9 +33,9 @@ from foundation.projects.access_changes import (
     Superuser,
     access_changed,
 )
-from foundation.projects.accounts import audit_server
-from foundation.projects.models import AccessChange, ApiKey, AuditEntry, Membership, Role
-from foundation.uploads import storage
+from tessera_core.projects.accounts import audit_server
+from tessera_core.projects.models import AccessChange, ApiKey, AuditEntry, Membership, Role
+from tessera_core.uploads import storage
 
 logger = logging.getLogger(__name__)
 

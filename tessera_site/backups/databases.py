@@ -14,8 +14,8 @@ from typing import Any
 from django.db import connection
 from psycopg.conninfo import make_conninfo
 
-from foundation.errors import FailedPrecondition, Unavailable
-from foundation.uploads import storage
+from tessera_core.errors import FailedPrecondition, Unavailable
+from tessera_core.uploads import storage
 
 # PostgreSQL does not promise that what its programs write will load into an earlier server.
 NEWEST_PROGRAMS_TRIED = 18

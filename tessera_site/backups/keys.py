@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from foundation.errors import FailedPrecondition
+from tessera_core.errors import FailedPrecondition
 from tessera_site import data_folder
 from tessera_site.backups.manifest import KEYS
 

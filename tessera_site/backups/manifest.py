@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from foundation.errors import InvalidArgument
+from tessera_core.errors import InvalidArgument
 
 NAME = "manifest.json"
 DATABASE = "database"

@@ -12,17 +12,17 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
-from foundation.entities import ledger
-from foundation.entities.models import Deletion, Progress
-from foundation.entities.reapplying import reapply_deletions
-from foundation.entities.secrecy import key_check
-from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.jobs.models import Job, Worker
-from foundation.jobs.queue import DEADLINE
-from foundation.jobs.runner import finish
-from foundation.projects.accounts import audit_server
-from foundation.uploads import storage
-from foundation.uploads.local_files import LocalFiles
+from tessera_core.entities import ledger
+from tessera_core.entities.models import Deletion, Progress
+from tessera_core.entities.reapplying import reapply_deletions
+from tessera_core.entities.secrecy import key_check
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.jobs.models import Job, Worker
+from tessera_core.jobs.queue import DEADLINE
+from tessera_core.jobs.runner import finish
+from tessera_core.projects.accounts import audit_server
+from tessera_core.uploads import storage
+from tessera_core.uploads.local_files import LocalFiles
 from tessera_site.backups import access, databases
 from tessera_site.backups.manifest import DATABASE, FILES, Manifest
 from tessera_site.settings import file_storage

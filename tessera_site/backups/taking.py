@@ -12,15 +12,15 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
-from foundation.disk import flush
-from foundation.entities import ledger
-from foundation.entities.secrecy import key_check
-from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.projects.accounts import audit_server
-from foundation.projects.ids import new_id
-from foundation.projects.models import Project
-from foundation.uploads import storage
-from foundation.uploads.references import named_files
+from tessera_core.disk import flush
+from tessera_core.entities import ledger
+from tessera_core.entities.secrecy import key_check
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.projects.accounts import audit_server
+from tessera_core.projects.ids import new_id
+from tessera_core.projects.models import Project
+from tessera_core.uploads import storage
+from tessera_core.uploads.references import named_files
 from tessera_site.backups import access, databases
 from tessera_site.backups.manifest import DATABASE, FILES, KEYS, NAME, Manifest, checksum
 

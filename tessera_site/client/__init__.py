@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from foundation.errors import (
+from tessera_core.errors import (
     FailedPrecondition,
     Internal,
     InvalidArgument,
@@ -14,7 +14,7 @@ from foundation.errors import (
     Unauthenticated,
     Unavailable,
 )
-from suites.results import Compared
+from tessera_flows.suites.results import Compared
 from tessera_site.client.failures import JobFailed, Unreachable
 from tessera_site.client.files import File
 

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypedDict, Unpack
 import msgspec
 
 from evaluations.report.schema import REPORT_TYPES, Report
-from foundation.errors import InvalidArgument
-from foundation.remedies import Remedy
+from tessera_core.errors import InvalidArgument
+from tessera_core.remedies import Remedy
 from tessera_site.client.failures import Json, succeeded
 from tessera_site.client.files import File, Table
 from tessera_site.client.suites import SuiteClient

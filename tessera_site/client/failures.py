@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from foundation.errors import Refusal, Unavailable
-from foundation.remedies import Remedy, by_need
+from tessera_core.errors import Refusal, Unavailable
+from tessera_core.remedies import Remedy, by_need
 from tessera_site.client.files import COLUMN_ROLES
 
 Json = dict[str, Any]
@@ -68,7 +68,7 @@ def _as_python(remedy: Remedy, side: str | None) -> Iterator[str]:
     parts: dict[str, Json] = {}
     for key, value in remedy.settings.items():
         if key == "policy":
-            from suites.policy_text import spell_change
+            from tessera_flows.suites.policy_text import spell_change
 
             yield f"# in the policy, {spell_change(value)}"
         elif key == "test_ids":

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
 
-from foundation.errors import InvalidArgument
+from tessera_core.errors import InvalidArgument
 
 # The keys of a file's `columns`.
 COLUMN_ROLES = {

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from foundation.errors import InvalidArgument, NotFound, Refusal, refusal_from
-from suites.results import Compared
+from tessera_core.errors import InvalidArgument, NotFound, Refusal, refusal_from
+from tessera_flows.suites.results import Compared
 from tessera_site.client.base import BaseClient, Format
 from tessera_site.client.failures import (
     Json,

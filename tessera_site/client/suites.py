@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import structs
 
-from foundation.errors import InvalidArgument
-from suites.policy import read_policy
-from suites.results import Compared
+from tessera_core.errors import InvalidArgument
+from tessera_flows.suites.policy import read_policy
+from tessera_flows.suites.results import Compared
 from tessera_site.client.failures import JobFailed
 from tessera_site.client.files import Table, opened
 
@@ -118,7 +118,7 @@ def _listed(where: Conditions) -> list[Mapping[str, Any]]:
 
 
 def _policy_bytes(path: os.PathLike[str] | str) -> bytes:
-    from suites.policy_text import LONGEST_POLICY
+    from tessera_flows.suites.policy_text import LONGEST_POLICY
 
     with opened(path) as content:
         return content.stream.read(LONGEST_POLICY + 1)

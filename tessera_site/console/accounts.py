@@ -11,10 +11,10 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from foundation.console import RecordAdmin, action
-from foundation.console.fields import project_choice
-from foundation.projects import accounts
-from foundation.projects.services import create_user
+from tessera_core.console import RecordAdmin, action
+from tessera_core.console.fields import project_choice
+from tessera_core.projects import accounts
+from tessera_core.projects.services import create_user
 from tessera_site.console.projects import NewRole
 
 apps.get_app_config("auth").verbose_name = "Accounts"

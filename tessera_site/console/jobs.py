@@ -1,7 +1,7 @@
 from django.contrib import admin
 
-from foundation.console import RecordAdmin
-from foundation.jobs.models import Job, Worker
+from tessera_core.console import RecordAdmin
+from tessera_core.jobs.models import Job, Worker
 
 
 @admin.register(Job)

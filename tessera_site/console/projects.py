@@ -4,10 +4,10 @@ from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
 
-from foundation.console import RecordAdmin, action, admin_of
-from foundation.console.fields import NamedChoice, project_choice
-from foundation.projects import services
-from foundation.projects.models import (
+from tessera_core.console import RecordAdmin, action, admin_of
+from tessera_core.console.fields import NamedChoice, project_choice
+from tessera_core.projects import services
+from tessera_core.projects.models import (
     ApiKey,
     AuditEntry,
     Environment,

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from foundation.projects.models import AuditEntry
+from tessera_core.projects.models import AuditEntry
 
 LATEST_ENTRIES = 12
 # Django's own pages that change something without a service, or that nothing here uses.

@@ -1,7 +1,7 @@
 from django.contrib import admin
 
-from foundation.console import RecordAdmin
-from foundation.web.models import IdempotencyRecord
+from tessera_core.console import RecordAdmin
+from tessera_core.web.models import IdempotencyRecord
 
 
 @admin.register(IdempotencyRecord)

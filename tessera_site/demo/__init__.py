@@ -11,15 +11,15 @@ from comparators.services import register_comparator
 from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
 from evaluations.services import register_model, request_evaluation
-from foundation.datasets import services as datasets
-from foundation.jobs.models import JobSubject
-from foundation.jobs.runner import finish
-from foundation.projects.access import Actor
-from foundation.projects.models import Project, Role
-from foundation.projects.services import create_user
-from foundation.uploads.services import open_upload, receive_bytes
-from protocols.criteria import CHECKS
 from protocols.services import declare_protocol
+from tessera_core.datasets import services as datasets
+from tessera_core.jobs.models import JobSubject
+from tessera_core.jobs.runner import finish
+from tessera_core.learners import CHECKS
+from tessera_core.projects.access import Actor
+from tessera_core.projects.models import Project, Role
+from tessera_core.projects.services import create_user
+from tessera_core.uploads.services import open_upload, receive_bytes
 from tessera_site.demo.outcomes import HORIZON_DAYS, SLICE_COLUMNS, outcomes
 
 CREDIT = (

@@ -1,7 +1,7 @@
 from django.contrib import admin
 
-from foundation.console import RecordAdmin
-from foundation.projects.models import AccessChange
+from tessera_core.console import RecordAdmin
+from tessera_core.projects.models import AccessChange
 from tessera_site.operations.models import RateWindow, RequestTally
 
 

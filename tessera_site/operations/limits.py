@@ -20,8 +20,8 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
-from foundation.errors import RateLimited
-from foundation.projects.access import Actor
+from tessera_core.errors import RateLimited
+from tessera_core.projects.access import Actor
 from tessera_site.operations.models import RateWindow
 
 

@@ -18,9 +18,9 @@ from prometheus_client.core import (
     SummaryMetricFamily,
 )
 
-from foundation.jobs import queue
-from foundation.jobs.models import Job
-from foundation.jobs.relay import ready_workers
+from tessera_core.jobs import queue
+from tessera_core.jobs.models import Job
+from tessera_core.jobs.relay import ready_workers
 from tessera_site.operations import tallies
 from tessera_site.operations.models import RequestTally
 

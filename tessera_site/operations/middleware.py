@@ -10,11 +10,11 @@ from django.db import Error
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from foundation.errors import RateLimited
-from foundation.jobs import tracing
-from foundation.jobs.outages import outage_behind
-from foundation.web.envelope import error_response
-from foundation.web.logs import route_of
+from tessera_core.errors import RateLimited
+from tessera_core.jobs import tracing
+from tessera_core.jobs.outages import outage_behind
+from tessera_core.web.envelope import error_response
+from tessera_core.web.logs import route_of
 from tessera_site.operations import limits, tallies
 from tessera_site.operations.turns import Turns
 from tessera_site.operations.urls import routes

@@ -5,8 +5,8 @@ import os
 from django.conf import settings
 from django.db import Error
 
-from foundation.projects.models import Project
-from foundation.uploads import storage
+from tessera_core.projects.models import Project
+from tessera_core.uploads import storage
 
 BROKER_TIMEOUT_SECONDS = 5
 

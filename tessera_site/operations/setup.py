@@ -9,11 +9,11 @@ from django.core.checks.security.base import check_secret_key
 from django.core.files import File
 from django.core.files.storage import default_storage
 
-from foundation.errors import FailedPrecondition, Unavailable
-from foundation.jobs.outages import causes, outage_behind
-from foundation.projects.ids import new_id
-from foundation.uploads import storage
-from foundation.uploads.models import Upload
+from tessera_core.errors import FailedPrecondition, Unavailable
+from tessera_core.jobs.outages import causes, outage_behind
+from tessera_core.projects.ids import new_id
+from tessera_core.uploads import storage
+from tessera_core.uploads.models import Upload
 from tessera_site import environment
 from tessera_site.operations.probes import broker_fault
 

@@ -5,9 +5,9 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from foundation.errors import RateLimited, Refusal, Unauthenticated
-from foundation.jobs.relay import ready_workers
-from foundation.web.envelope import envelope_of
+from tessera_core.errors import RateLimited, Refusal, Unauthenticated
+from tessera_core.jobs.relay import ready_workers
+from tessera_core.web.envelope import envelope_of
 from tessera_site.operations import limits, probes
 
 

@@ -8,14 +8,14 @@ from django.db.models import Q, QuerySet
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from foundation.errors import InvalidArgument, NotFound
-from foundation.pages import fields
-from foundation.pages.base import Action, Page
-from foundation.pages.forms import FormPage, Section
-from foundation.pages.lists import ListPage
-from foundation.pages.routes import scoped
-from foundation.projects import services
-from foundation.projects.models import AuditEntry, Role
+from tessera_core.errors import InvalidArgument, NotFound
+from tessera_core.pages import fields
+from tessera_core.pages.base import Action, Page
+from tessera_core.pages.forms import FormPage, Section
+from tessera_core.pages.lists import ListPage
+from tessera_core.pages.routes import scoped
+from tessera_core.projects import services
+from tessera_core.projects.models import AuditEntry, Role
 
 ROLES = (
     "A viewer reads. An analyst also uploads and evaluates. "

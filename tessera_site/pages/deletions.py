@@ -4,21 +4,21 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 
 from comparators.models import ScoreFile
-from foundation.datasets.models import Source
-from foundation.entities.api import BatchDeletion
-from foundation.entities.models import UNKNOWN_TYPE, Deletion, Part, Progress
-from foundation.entities.services import confirm_deletion, delete_entities
-from foundation.entities.words import WHY, places
-from foundation.errors import InvalidArgument
-from foundation.pages import fields
-from foundation.pages.base import Action, RecordPage
-from foundation.pages.forms import FormPage, Section
-from foundation.pages.lists import Filter, ListPage
-from foundation.pages.routes import of_record, record_url, scoped
-from foundation.projects.models import Role
-from foundation.uploads.models import Upload
-from foundation.web.fields import EntityType
-from suites.models import CaseRun
+from tessera_core.datasets.models import Source
+from tessera_core.entities.api import BatchDeletion
+from tessera_core.entities.models import UNKNOWN_TYPE, Deletion, Part, Progress
+from tessera_core.entities.services import confirm_deletion, delete_entities
+from tessera_core.entities.words import WHY, places
+from tessera_core.errors import InvalidArgument
+from tessera_core.pages import fields
+from tessera_core.pages.base import Action, RecordPage
+from tessera_core.pages.forms import FormPage, Section
+from tessera_core.pages.lists import Filter, ListPage
+from tessera_core.pages.routes import of_record, record_url, scoped
+from tessera_core.projects.models import Role
+from tessera_core.uploads.models import Upload
+from tessera_core.web.fields import EntityType
+from tessera_flows.suites.models import CaseRun
 
 _IN_A_REPORT = "A slice or a class has the id as its name. A report is never rewritten."
 _KINDS = {

@@ -11,10 +11,10 @@ from evaluations.models import Evaluation
 from evaluations.pages.contents import summary_of
 from evaluations.pages.evaluations import ROWS
 from evaluations.pages.reports import WHOLE
-from foundation.pages.base import LAST_SCOPE, Page
-from foundation.pages.routes import scope_of
-from foundation.projects.access import actors_of
-from foundation.projects.archivable import listed
+from tessera_core.pages.base import LAST_SCOPE, Page
+from tessera_core.pages.routes import scope_of
+from tessera_core.projects.access import actors_of
+from tessera_core.projects.archivable import listed
 
 MOST_RECENT = 10
 

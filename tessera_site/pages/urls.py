@@ -3,14 +3,14 @@ from django.urls import path
 
 from comparators.pages import views as comparators
 from evaluations.backtests.pages import views as backtests
-from evaluations.bakeoffs.pages import views as bakeoffs
 from evaluations.pages import deliveries, evaluations, models, protocols, reports
-from foundation.datasets.pages import builds, labels, sources
-from foundation.pages import archiving
-from foundation.purges import pages as purges
-from foundation.web.sign_in import ChangePassword, sign_in_by_link
 from protocols.pages import views as declaring
-from suites.pages import comparisons, runs
+from tessera_core.datasets.pages import builds, labels, sources
+from tessera_core.pages import archiving
+from tessera_core.purges import pages as purges
+from tessera_core.web.sign_in import ChangePassword, sign_in_by_link
+from tessera_flows.bakeoffs.pages import views as bakeoffs
+from tessera_flows.suites.pages import comparisons, runs
 from tessera_site.pages import access, deletions, home
 
 _MODULES = (

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from evaluations.bakeoffs.models import Holding
+from tessera_flows.bakeoffs.models import Holding
 from tessera_site.client import Client, File, InvalidArgument, JobFailed, NotFound, Unauthenticated
 from tests.orders import day, orders
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv, valid_report

@@ -10,7 +10,7 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from foundation.projects.models import ApiKey, AuditEntry
+from tessera_core.projects.models import ApiKey, AuditEntry
 from tessera_site.urls import router
 from tests.client import EVERYONE, SCORE_MAPPING, invalid, label_body, protocol_body, refusal
 from tests.shop import MARCH, csv

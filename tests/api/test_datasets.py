@@ -6,8 +6,8 @@ from io import BytesIO
 import polars as pl
 import pytest
 
-from foundation.datasets.entity_hash import unit_hash
-from foundation.datasets.target_sets import fingerprint_columns
+from tessera_core.datasets.entity_hash import unit_hash
+from tessera_core.datasets.target_sets import fingerprint_columns
 from tests.client import EVERYONE, invalid, label_body, precondition, refusal
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv
 from tests.stored import stored_targets

@@ -11,11 +11,11 @@ from django.core.files.storage import default_storage
 from django.utils import timezone
 
 from evaluations.models import Evaluation
-from foundation.datasets.models import Dataset, TargetFile
-from foundation.jobs.models import Job
-from foundation.projects.models import UsageRecord
-from foundation.uploads.models import Upload
 from protocols.models import Protocol
+from tessera_core.datasets.models import Dataset, TargetFile
+from tessera_core.jobs.models import Job
+from tessera_core.projects.models import UsageRecord
+from tessera_core.uploads.models import Upload
 from tests.client import EVERYONE, HALF, SCORE_MAPPING, invalid, precondition, refusal
 from tests.shop import csv
 

@@ -3,7 +3,7 @@ from io import BytesIO
 import polars as pl
 import pytest
 
-from foundation.datasets.events import scanning
+from tessera_core.datasets.events import scanning
 from tests.client import HALF, invalid, refusal
 from tests.orders import day, orders
 from tests.shop import csv

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from foundation.datasets.events import history
+from tessera_core.datasets.events import history
 from tests.client import HALF, invalid, precondition, refusal
 from tests.orders import day, orders
 from tests.shop import MARCH, csv

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from evaluations.report.gate import judge
-from foundation.projects.models import AuditEntry
 from metrics_core.results import Difference, Estimate
+from tessera_core.projects.models import AuditEntry
 from tests.client import HALF, invalid, precondition, refusal
 from tests.shop import csv, valid_report
 

@@ -6,8 +6,8 @@ import httpx
 import polars as pl
 import pytest
 
-from foundation.remedies import Remedy
-from suites.policy_text import spell_change
+from tessera_core.remedies import Remedy
+from tessera_flows.suites.policy_text import spell_change
 from tessera_site.client import File, InvalidArgument, JobFailed
 from tests.api import test_bakeoffs
 from tests.api.test_bakeoffs import failure

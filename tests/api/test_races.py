@@ -7,9 +7,9 @@ import pytest
 from django.db import connection
 
 from evaluations.models import Evaluation
-from foundation.jobs import queue
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.models import Job
+from tessera_core.jobs import queue
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.models import Job
 from tests.client import SCORE_MAPPING
 
 pytestmark = pytest.mark.django_db(transaction=True)

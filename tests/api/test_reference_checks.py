@@ -188,7 +188,7 @@ def test_a_check_that_raises_is_a_failed_block_and_the_report_is_written(api, sh
 
 
 def test_a_machine_without_openmp_still_gets_its_report(api, shop, monkeypatch):
-    monkeypatch.setattr("evaluations.learners.checks.import_module", ctypes.CDLL)
+    monkeypatch.setattr("tessera_core.learners.checks.import_module", ctypes.CDLL)
     report = shop.report(api, shop.scores(0.2), model=shop.scores(5), trainable=True)
     assert (report["verdict"]["overall"], report["gates"][0]["reason"]) == (
         "pass",

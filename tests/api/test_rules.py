@@ -7,8 +7,8 @@ import pytest
 from evaluations.models import Evaluation
 from evaluations.report.schema import decode_report
 from evaluations.report.wording import title_of
-from foundation.datasets.models import Dataset
-from foundation.datasets.snapshots import Snapshot, slice_values
+from tessera_core.datasets.models import Dataset
+from tessera_core.datasets.snapshots import Snapshot, slice_values
 from tests.client import invalid, label_body, refusal
 from tests.shop import Shop, csv, valid_report
 

@@ -7,8 +7,8 @@ import pytest
 from evaluations import running
 from evaluations.models import Evaluation
 from evaluations.runtime import REFERENCE
-from foundation.datasets.models import Dataset
-from foundation.jobs import relay
+from tessera_core.datasets.models import Dataset
+from tessera_core.jobs import relay
 from tests.client import precondition, refusal
 
 

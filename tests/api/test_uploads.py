@@ -6,9 +6,9 @@ import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from foundation.errors import FailedPrecondition, InvalidArgument
-from foundation.uploads.models import Upload
-from foundation.uploads.services import receive_bytes
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.services import receive_bytes
 from tests.client import SCORE_MAPPING, invalid, precondition, refusal
 
 SCORES = b"customer_id,scored_at,score\nc-1,2026-03-01T00:00:00Z,0.5\n"

@@ -11,8 +11,8 @@ from scipy.special import expit, logit
 from evaluations import checks
 from evaluations.inputs import Inputs
 from evaluations.models import Evaluation, Model
-from foundation.canonical import fingerprint
 from protocols.models import Protocol
+from tessera_core.canonical import fingerprint
 from tests.client import HALF, precondition, refusal
 from tests.pages.member import Member
 from tests.shop import Shop, csv
@@ -147,7 +147,7 @@ def test_an_earlier_engines_multiclass_bar_is_reproduced(api, monkeypatch):
             Inputs, "__init__", lambda *given, **more: of(*given, **more | {"engine": "2"})
         )
         then.setattr("evaluations.report.basis.ENGINE_VERSION", "2")
-        then.setattr("evaluations.learners.checks._class_weights", lambda *_: None)
+        then.setattr("tessera_core.learners.checks._class_weights", lambda *_: None)
         report_id = api.evaluate(**body)["report_id"]
     assert verify(api, report_id)["outcome"] == "reproduced"
 

@@ -9,7 +9,7 @@ import pytest
 from evaluations.report import labels
 from evaluations.report.schema import ModelReport
 from metrics_core import grade
-from tessera_site.cli.printing import print_verdict
+from tessera.cli.printing import print_verdict
 from tests.client import EVERYONE, label_body
 from tests.shop import Shop, csv, valid_report
 

@@ -10,7 +10,7 @@ from django.template.loader import render_to_string
 
 from evaluations.pages.worth import sections
 from evaluations.report.schema import BaselineReport, ModelReport
-from tessera_site.cli.printing import print_verdict
+from tessera.cli.printing import print_verdict
 from tests.api.test_worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
 from tests.client import HALF
 from tests.pages.member import Member

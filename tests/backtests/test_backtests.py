@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 from evaluations import checks
 from evaluations.backtests import running, timeline
 from evaluations.backtests.models import Backtest, Period
-from foundation.canonical import fingerprint
-from foundation.jobs import runner
-from foundation.jobs.models import Job
-from foundation.projects.models import UsageRecord
+from tessera_core.canonical import fingerprint
+from tessera_core.jobs import runner
+from tessera_core.jobs.models import Job
+from tessera_core.projects.models import UsageRecord
 from tests.backtests.support import MONTHS, backtest, follows_the_schema, sliced_label, succeeded
 from tests.client import HALF, invalid, precondition, refusal
 from tests.conftest import run_jobs

@@ -6,8 +6,8 @@ from django.urls import reverse
 
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.pages.contents import contents_of
-from foundation.projects.models import Environment, Role
-from foundation.projects.services import create_user, ensure_project
+from tessera_core.projects.models import Environment, Role
+from tessera_core.projects.services import create_user, ensure_project
 from tests.backtests.support import MONTHS, backtest, succeeded
 from tests.conftest import run_jobs
 from tests.shop import Shop, csv

@@ -12,17 +12,17 @@ from django.core.files.storage import default_storage
 from django.db import connection, transaction
 from django.test import Client
 
-from foundation.errors import FailedPrecondition
-from foundation.jobs import relay
-from foundation.projects import accounts, services
-from foundation.projects.models import AccessChange, AuditEntry, Membership, Project, Role
-from foundation.uploads import storage
-from foundation.web.sign_in import sign_in_path
+from tessera.cli import backups as commands
+from tessera.cli import local
+from tessera.cli.local import operator
+from tessera_core.errors import FailedPrecondition
+from tessera_core.jobs import relay
+from tessera_core.projects import accounts, services
+from tessera_core.projects.models import AccessChange, AuditEntry, Membership, Project, Role
+from tessera_core.uploads import storage
+from tessera_core.web.sign_in import sign_in_path
 from tessera_site import server
 from tessera_site.backups import access, taking
-from tessera_site.cli import backups as commands
-from tessera_site.cli import local
-from tessera_site.cli.local import operator
 from tessera_site.settings import file_storage
 
 OLD, NEW = "a long first phrase", "a long second phrase"

@@ -11,12 +11,12 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.utils import timezone
 
-from foundation.entities import completion, ledger, reapplying, recovering
-from foundation.entities.models import Deletion
-from foundation.entities.reapplying import reapply_deletions
-from foundation.jobs import relay
-from foundation.jobs.models import Job
-from foundation.uploads import storage
+from tessera_core.entities import completion, ledger, reapplying, recovering
+from tessera_core.entities.models import Deletion
+from tessera_core.entities.reapplying import reapply_deletions
+from tessera_core.jobs import relay
+from tessera_core.jobs.models import Job
+from tessera_core.uploads import storage
 from tessera_site import server
 from tessera_site.backups import restoring
 from tests.client import SCORE_MAPPING

@@ -10,13 +10,13 @@ from click.testing import CliRunner
 from django.core.files.storage import default_storage
 from django.db import connection
 
-from foundation.errors import Refusal
-from foundation.uploads.models import Upload
+from tessera.cli import backups as commands
+from tessera.cli import local
+from tessera_core.errors import Refusal
+from tessera_core.uploads.models import Upload
 from tessera_site.backups import restoring, taking
 from tessera_site.backups.keys import restore_keys
 from tessera_site.backups.manifest import read_manifest, require_intact
-from tessera_site.cli import backups as commands
-from tessera_site.cli import local
 from tests.erasure.test_cases import scores
 from tests.erasure.world import PLANTED, delete, files_holding
 

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from evaluations.learners import Examples, fit_check
+from tessera_core.learners.checks import fit_check
+from tessera_core.learners.examples import Examples
 
 CHECKS = ["recency", "linear", "gbdt"]
 TASKS = ["binary", "multiclass", "regression"]

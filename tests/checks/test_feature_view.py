@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from foundation.datasets.feature_view import compute_features, feature_names
+from tessera_core.datasets.feature_view import compute_features, feature_names
 
 DAY = 86_400_000_000
 TYPES, VALUES = ["view", "buy"], ["units", "amount"]

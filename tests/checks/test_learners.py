@@ -5,7 +5,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evaluations.learners import Skip, load_check, samples
+from tessera_core.learners import samples
+from tessera_core.learners.checks import load_check
+from tessera_core.learners.examples import Skip
 from tests.checks.examples import CHECKS, TASKS, as_matrix, examples, fit, mixed, outcomes_from
 
 pytestmark = pytest.mark.filterwarnings("error")

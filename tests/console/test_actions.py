@@ -9,7 +9,7 @@ from django.test import Client
 
 from evaluations import running
 from evaluations.models import Evaluation
-from foundation.projects.models import ApiKey, AuditEntry, Environment, Membership, Project
+from tessera_core.projects.models import ApiKey, AuditEntry, Environment, Membership, Project
 from tests.erasure.test_cases import again, scores, stored
 from tests.erasure.world import PLANTED
 from tests.shop import csv

@@ -13,11 +13,11 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from evaluations.models import Evaluation
-from foundation.console import RecordAdmin
-from foundation.console.values import page_url
-from foundation.entities.models import Deletion, Tombstone
-from foundation.projects.models import ApiKey, Project, Role
-from foundation.projects.services import create_user
+from tessera_core.console import RecordAdmin
+from tessera_core.console.values import page_url
+from tessera_core.entities.models import Deletion, Tombstone
+from tessera_core.projects.models import ApiKey, Project, Role
+from tessera_core.projects.services import create_user
 from tests.erasure.world import PLANTED, plant
 from tests.shop import csv
 

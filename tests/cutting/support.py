@@ -4,7 +4,7 @@ import io
 
 import pyarrow.parquet as pq
 
-from foundation.tables.cutting import IdColumn, cut_rows
+from tessera_core.tables.cutting import IdColumn, cut_rows
 from tests.tables.support import LIMITS
 
 ID = "zq81@example.org"

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from foundation.tables import csv_file
-from foundation.tables.cutting import IdColumn, distinct_ids
-from foundation.tables.layout import Layout
+from tessera_core.tables import csv_file
+from tessera_core.tables.cutting import IdColumn, distinct_ids
+from tessera_core.tables.layout import Layout
 from tests.cutting.support import ID, cut, verdict
 from tests.tables.support import LIMITS, read
 

@@ -10,7 +10,7 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
-from foundation.tables.cutting import search
+from tessera_core.tables.cutting import search
 from tests.cutting.support import cut, verdict
 from tests.tables.support import LIMITS, parquet_bytes
 

@@ -5,8 +5,8 @@ from io import BytesIO
 import pytest
 from django.core.files.storage import default_storage
 
-from foundation.uploads import bucket_files, storage
-from foundation.uploads.models import Upload
+from tessera_core.uploads import bucket_files, storage
+from tessera_core.uploads.models import Upload
 from tests.erasure.world import PLANTED, delete
 
 ROWS = f"customer_id,scored_at,score\n{PLANTED},2026-01-01T00:00:00Z,1\nb,2026-01-01T00:00:00Z,0\n"

@@ -7,16 +7,16 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import OperationalError, connection, connections, transaction
 
-from foundation.entities.models import Deletion
-from foundation.entities.versions import copy_into_source
-from foundation.jobs import relay
-from foundation.jobs.failures import JobFailure
-from foundation.uploads import storage
-from foundation.uploads.models import Upload
-from foundation.uploads.reading import bytes_of
-from foundation.uploads.references import named_files
+from tessera.cli.local import operator
+from tessera_core.entities.models import Deletion
+from tessera_core.entities.versions import copy_into_source
+from tessera_core.jobs import relay
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.uploads import storage
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import bytes_of
+from tessera_core.uploads.references import named_files
 from tessera_site.backups.restoring import apply_deletions
-from tessera_site.cli.local import operator
 from tessera_site.settings import file_storage
 from tests.durability.disk import Disk
 from tests.erasure.world import PLANTED, delete, files_holding

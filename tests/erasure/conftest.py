@@ -1,6 +1,6 @@
 import pytest
 
-from foundation.projects.models import Environment
+from tessera_core.projects.models import Environment
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 from django.db import connection
 
-from evaluations.bakeoffs.models import Holding
-from foundation.datasets.models import Dataset
-from foundation.entities.models import Deletion
-from foundation.jobs import runner
-from foundation.jobs.models import Job
+from tessera_core.datasets.models import Dataset
+from tessera_core.entities.models import Deletion
+from tessera_core.jobs import runner
+from tessera_core.jobs.models import Job
+from tessera_flows.bakeoffs.models import Holding
 from tests.api.test_races import at_once
 from tests.erasure.test_crashes_and_races import Steps, start_deleting
 from tests.erasure.world import (

@@ -3,9 +3,9 @@
 import polars as pl
 import pytest
 
-from foundation.jobs import queue, runner
-from foundation.jobs.failures import JobFailure
-from foundation.jobs.models import Job
+from tessera_core.jobs import queue, runner
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.models import Job
 from tests.client import precondition, refusal
 from tests.erasure.world import PLANTED, delete, files_holding
 from tests.shop import csv

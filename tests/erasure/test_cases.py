@@ -6,14 +6,14 @@ import polars as pl
 import pytest
 from django.utils import timezone
 
-from foundation.entities import rewriting
-from foundation.entities.models import Deletion
-from foundation.jobs import queue, relay, runner
-from foundation.jobs.failures import JobFailure
-from foundation.tables.cutting import Cut
-from foundation.uploads import storage
-from foundation.uploads.models import Upload
-from foundation.uploads.reading import bytes_of
+from tessera_core.entities import rewriting
+from tessera_core.entities.models import Deletion
+from tessera_core.jobs import queue, relay, runner
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.tables.cutting import Cut
+from tessera_core.uploads import storage
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import bytes_of
 from tests.client import SCORE_MAPPING, invalid, precondition, refusal
 from tests.erasure.world import (
     PLANTED,

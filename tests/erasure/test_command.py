@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tessera_site.cli import grading
+from tessera.cli import grading
 from tessera_site.client import Client, InvalidArgument
 from tests.command import tessera
 from tests.erasure.test_cases import scores, stored

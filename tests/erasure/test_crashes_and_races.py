@@ -10,11 +10,11 @@ from django.db import connection
 
 from comparators.models import Comparator
 from evaluations.models import Evaluation
-from foundation.jobs import relay, runner
-from foundation.jobs.models import Job
-from foundation.uploads import storage
-from foundation.uploads.models import Upload
-from foundation.uploads.reading import bytes_of
+from tessera_core.jobs import relay, runner
+from tessera_core.jobs.models import Job
+from tessera_core.uploads import storage
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import bytes_of
 from tests.api.test_races import at_once
 from tests.client import EVERYONE, SCORE_MAPPING
 from tests.erasure.world import PLANTED, files_holding, planted_shop, settled

@@ -8,11 +8,11 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
 from comparators.models import ScoreFile
-from foundation.entities import ledger
-from foundation.entities.models import Change, Deletion, Part, Tombstone
-from foundation.entities.secrecy import tombstone_digests
-from foundation.jobs.queue import enqueue
-from foundation.projects.ids import new_id
+from tessera_core.entities import ledger
+from tessera_core.entities.models import Change, Deletion, Part, Tombstone
+from tessera_core.entities.secrecy import tombstone_digests
+from tessera_core.jobs.queue import enqueue
+from tessera_core.projects.ids import new_id
 from tests.backups.test_reapplying import reapplied
 from tests.erasure.test_bakeoffs import deleted_counts
 from tests.erasure.test_cases import scores, stored
@@ -22,7 +22,7 @@ from tests.erasure.world import bakeoff, delete_many, files_holding, settled
 
 
 def upgrade():
-    import_module("foundation.entities.migrations.0004_earlier_deletions").convert(apps, None)
+    import_module("tessera_core.entities.migrations.0004_earlier_deletions").convert(apps, None)
 
 
 def test_its_ledger_still_reaches_data_with_no_type_and_keeps_an_addresses_case(api, folder):
@@ -57,7 +57,7 @@ def test_a_deletion_that_it_left_unfinished_is_finished(api):
     part = deletion.parts.create(
         environment=deletion.environment, subject_id=comparator["upload_id"]
     )
-    enqueue(part, "foundation.entities.rewriting.erase_upload")
+    enqueue(part, "tessera_core.entities.rewriting.erase_upload")
     upgrade()
     assert (settled(api, started)["status"], stored(comparator)) == ("completed", scores("b"))
     assert list(Part.objects.values_list("status", "rows_removed", "is_owed")) == [
@@ -76,5 +76,5 @@ def test_what_it_cut_is_counted(api):
 def test_the_score_files_of_its_preflights_are_not_cut_for_another_type(api):
     bakeoff(api, numbered_shop(), path="bakeoffs:check")
     ScoreFile.objects.update(graded_entity_types=[])
-    import_module("evaluations.bakeoffs.migrations.0003_types_of_score_files").convert(apps, None)
+    import_module("tessera_flows.bakeoffs.migrations.0003_types_of_score_files").convert(apps, None)
     assert {each["rows_removed"] for each in delete_many(api, ["00007"], "order")["files"]} == {0}

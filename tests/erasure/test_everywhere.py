@@ -9,8 +9,8 @@ from django.apps import apps
 from django.core.files.storage import default_storage
 from moto.server import ThreadedMotoServer
 
-from foundation.uploads.references import StorageKey
-from foundation.web.logs import WithoutEntityIds
+from tessera_core.uploads.references import StorageKey
+from tessera_core.web.logs import WithoutEntityIds
 from tessera_site.settings import file_storage
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, holds, plant, settled

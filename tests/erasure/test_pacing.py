@@ -6,12 +6,12 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from foundation.entities import pacing
-from foundation.entities.models import Deletion
-from foundation.jobs import queue, runner
-from foundation.jobs.models import Job
-from foundation.uploads import storage
-from foundation.uploads.models import Upload
+from tessera_core.entities import pacing
+from tessera_core.entities.models import Deletion
+from tessera_core.jobs import queue, runner
+from tessera_core.jobs.models import Job
+from tessera_core.uploads import storage
+from tessera_core.uploads.models import Upload
 from tests.client import EVERYONE
 from tests.erasure.test_cases import scores, stored
 from tests.erasure.test_crashes_and_races import Steps, start_deleting

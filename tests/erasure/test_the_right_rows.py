@@ -3,12 +3,12 @@
 import polars as pl
 import pytest
 
-from foundation.entities import ledger
-from foundation.entities.matching import Wanted
-from foundation.entities.models import Tombstone
-from foundation.entities.rewriting import upload_holders
-from foundation.entities.scope import IdKind, Reach, Scope
-from foundation.uploads.models import Upload
+from tessera_core.entities import ledger
+from tessera_core.entities.matching import Wanted
+from tessera_core.entities.models import Tombstone
+from tessera_core.entities.rewriting import upload_holders
+from tessera_core.entities.scope import IdKind, Reach, Scope
+from tessera_core.uploads.models import Upload
 from tests.erasure.test_cases import again, scores, stored
 from tests.erasure.world import bakeoff, bakeoff_body, delete_many, files_holding, parquet, settled
 from tests.shop import MARCH, Shop, csv

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from foundation.datasets.models import Dataset
+from tessera_core.datasets.models import Dataset
 from tests.client import HALF, derived_body, invalid, refusal
 from tests.command import tessera
 from tests.orders import day, orders

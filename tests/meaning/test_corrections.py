@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from foundation.datasets.events import archive, scanning
-from foundation.datasets.models import Dataset, SourceFile
-from foundation.uploads.models import Upload
+from tessera_core.datasets.events import archive, scanning
+from tessera_core.datasets.models import Dataset, SourceFile
+from tessera_core.uploads.models import Upload
 from tests.client import invalid, refusal
 from tests.command import tessera
 from tests.erasure.world import PLANTED, delete, files_holding

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from foundation.tables.writing import write_table
+from tessera_core.tables.writing import write_table
 from tests.command import tessera
 from tests.meaning.people import FILES, People, criteria
 

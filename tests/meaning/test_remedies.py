@@ -10,16 +10,22 @@ from pathlib import Path
 
 import pytest
 
-from evaluations.bakeoffs.models import Bakeoff
-from evaluations.bakeoffs.remedies import remedies_of
-from foundation.remedies import Remedy, by_need
+from tessera_core.remedies import Remedy, by_need
+from tessera_flows.bakeoffs.models import Bakeoff
+from tessera_flows.bakeoffs.remedies import remedies_of
 from tests.command import tessera
 from tests.manual import ROOT
 from tests.meaning.people import FILES
 from tests.meaning.troubles import OWN_VALUES, TROUBLES
 from tests.pages.member import Member, file
 
-SOURCES = ("evaluations", "comparators", "foundation/tables", "foundation/datasets")
+SOURCES = (
+    "evaluations",
+    "tessera_flows/bakeoffs",
+    "comparators",
+    "tessera_core/tables",
+    "tessera_core/datasets",
+)
 OF_DELIVERIES = "activity.py"
 
 

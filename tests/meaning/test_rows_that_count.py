@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foundation.datasets.events import archive
-from foundation.datasets.models import Dataset, SourceFile
+from tessera_core.datasets.events import archive
+from tessera_core.datasets.models import Dataset, SourceFile
 from tests.client import HALF
 from tests.command import tessera
 from tests.orders import day, orders

@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.db import OperationalError
 
-from foundation.errors import RateLimited
+from tessera_core.errors import RateLimited
 from tessera_site import settings as defaults
 from tessera_site.client import http
 from tessera_site.operations import limits

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from django.test import Client
 
-from foundation.web.logs import JsonLines, TextLines
+from tessera_core.web.logs import JsonLines, TextLines
 from tests.client import SCORE_MAPPING
 from tests.conftest import run_jobs
 from tests.shop import csv
@@ -18,7 +18,7 @@ ENTITY = "zq-Kestrel"
 @pytest.fixture
 def log_as(caplog):
     handler = logging.StreamHandler(StringIO())
-    for name in ("foundation", "tessera_site"):
+    for name in ("tessera_core", "tessera_site"):
         caplog.set_level(logging.INFO, name)
 
     def log_as(formatter):
@@ -83,7 +83,7 @@ def test_no_line_holds_a_path_or_an_errors_text(api, log_as, monkeypatch, format
         except OSError as error:
             raise ValueError(ENTITY) from error
 
-    monkeypatch.setattr("foundation.web.sign_in.SignInTokens.check_token", fail)
+    monkeypatch.setattr("tessera_core.web.sign_in.SignInTokens.check_token", fail)
     assert browser.get(f"/sign-in/1/{ENTITY}").status_code == 500
     text = log.getvalue()
     assert ENTITY.lower() not in text.lower()

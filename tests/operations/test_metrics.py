@@ -5,7 +5,7 @@ import pytest
 from django.db import OperationalError
 from prometheus_client.parser import text_string_to_metric_families
 
-from foundation.jobs.models import Job
+from tessera_core.jobs.models import Job
 from tessera_site.operations import tallies
 from tests.client import SCORE_MAPPING, refusal
 from tests.shop import csv

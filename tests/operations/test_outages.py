@@ -10,9 +10,9 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import OperationalError
 
-from foundation.errors import Unavailable, refusal_from
-from foundation.jobs.outages import outage_behind
-from foundation.uploads import storage
+from tessera_core.errors import Unavailable, refusal_from
+from tessera_core.jobs.outages import outage_behind
+from tessera_core.uploads import storage
 from tests.client import refusal
 
 

@@ -9,11 +9,11 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from foundation.errors import Internal, Refusal, Unavailable
-from foundation.uploads.models import Upload
-from foundation.uploads.reading import bytes_of
-from tessera_site.cli import main
-from tessera_site.cli.local import exit_codes
+from tessera.cli import main
+from tessera.cli.local import exit_codes
+from tessera_core.errors import Internal, Refusal, Unavailable
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import bytes_of
 from tessera_site.client import Client, Unreachable, http
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from foundation.errors import FailedPrecondition
-from foundation.uploads import storage
+from tessera_core.errors import FailedPrecondition
+from tessera_core.uploads import storage
 from tessera_site import environment
 from tessera_site.operations.setup import check_server
 from tests.shop import csv

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from foundation.canonical import fingerprint
+from tessera_core.canonical import fingerprint
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding
 from tests.packaging.old_folder import FOLDERS, sql, unpack

@@ -42,7 +42,7 @@ def without_owner(member):
 
 def fill():
     """Runs on the earlier commit: these imports are its modules and its test helpers."""
-    from tessera_site.cli.local import operator, start_locally
+    from tessera.cli.local import operator, start_locally
 
     start_locally()
     import httpx
@@ -52,8 +52,8 @@ def fill():
     from django.utils import timezone
 
     from evaluations.models import Evaluation
-    from foundation.jobs.models import Worker
-    from foundation.projects import services
+    from tessera_core.jobs.models import Worker
+    from tessera_core.projects import services
     from tests.client import Api
     from tests.conftest import run_jobs
 

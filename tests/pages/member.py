@@ -6,9 +6,9 @@ import re
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from foundation.pages.routes import scope_of
-from foundation.projects.models import Role
-from foundation.projects.services import create_user, ensure_project
+from tessera_core.pages.routes import scope_of
+from tessera_core.projects.models import Role
+from tessera_core.projects.services import create_user, ensure_project
 from tests.conftest import run_jobs
 from tests.pages.form_values import form_values
 from tests.shop import csv

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from foundation.projects.models import Membership, Role
-from foundation.projects.services import ensure_project, grant_role, remove_member
-from foundation.web.sign_in import sign_in_path
+from tessera_core.projects.models import Membership, Role
+from tessera_core.projects.services import ensure_project, grant_role, remove_member
+from tessera_core.web.sign_in import sign_in_path
 from tests.client import Api
 from tests.pages.member import PASSWORD, Member, account, words
 

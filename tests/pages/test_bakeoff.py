@@ -3,8 +3,8 @@ import re
 import polars as pl
 import pytest
 
-from evaluations.bakeoffs.models import Bakeoff
 from protocols.models import Protocol
+from tessera_flows.bakeoffs.models import Bakeoff
 from tests.orders import orders
 from tests.pages.member import file, words
 from tests.shop import MARCH, csv

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from foundation.pages.forms import flattened, nested
+from tessera_core.pages.forms import flattened, nested
 from tests.orders import orders
 from tests.pages.member import file, words
 from tests.shop import MARCH, csv

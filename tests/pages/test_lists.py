@@ -4,8 +4,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from evaluations.models import Evaluation
-from foundation.pages.sections import TITLES
-from foundation.projects.ids import new_id
+from tessera_core.pages.sections import TITLES
+from tessera_core.projects.ids import new_id
 from tests.pages.member import words
 from tests.shop import csv
 

@@ -8,8 +8,8 @@ import pytest
 
 from comparators.pages.registering import score_options
 from comparators.serializers import ScoreOptions
-from foundation.datasets.pages.mapping import Sample
-from foundation.uploads.models import Upload
+from tessera_core.datasets.pages.mapping import Sample
+from tessera_core.uploads.models import Upload
 from tests.client import EVERYONE, invalid, refusal
 from tests.orders import orders
 from tests.pages.member import file, words

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from foundation import disk
+from tessera_core import disk
 from tessera_site import connections
 from tests.erasure.world import PLANTED, delete, files_holding
 from tests.installation import Installation

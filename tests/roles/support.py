@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evaluations.bakeoffs.choosing import Chooser
-from evaluations.bakeoffs.files import files_of
-from evaluations.bakeoffs.serializers import NewBakeoff
-from foundation.jobs.failures import JobFailure
-from foundation.projects.services import ensure_project
-from tessera_site.cli.local import operator
+from tessera.cli.local import operator
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.projects.services import ensure_project
+from tessera_flows.bakeoffs.choosing import Chooser
+from tessera_flows.bakeoffs.files import files_of
+from tessera_flows.bakeoffs.serializers import NewBakeoff
 
 ROLES = {"entity_id", "observed_at", "labels", "as_of", "score", "scores"}
 ROLES |= {"occurred_at", "event_id", "values"}

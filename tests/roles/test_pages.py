@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
-from evaluations.bakeoffs.models import Bakeoff
-from foundation.datasets.models import Source
+from tessera_core.datasets.models import Source
+from tessera_flows.bakeoffs.models import Bakeoff
 from tests.orders import orders
 from tests.pages.member import Member, file
 from tests.roles.support import People

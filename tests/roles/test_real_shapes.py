@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from foundation.datasets.models import Dataset, Source
-from foundation.datasets.snapshots import Snapshot
+from tessera_core.datasets.models import Dataset, Source
+from tessera_core.datasets.snapshots import Snapshot
 from tests.command import tessera
 from tests.orders import day, orders
 from tests.roles.support import People, aucs_in, shuffled, worded

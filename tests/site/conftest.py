@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from tessera_site.cli import main
+from tessera.cli import main
 from tests.installation import Installation
 
 

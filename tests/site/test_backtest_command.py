@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from foundation.uploads.models import Upload
+from tessera_core.uploads.models import Upload
 from tests.manual import example, unpack_demo_files
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop
 

@@ -5,8 +5,8 @@ import pytest
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
 
-from foundation.projects.models import ApiKey, Project
-from tessera_site.cli.local import exit_code_of_failure
+from tessera.cli.local import exit_code_of_failure
+from tessera_core.projects.models import ApiKey, Project
 
 PASSWORD = "correct horse battery"
 
@@ -73,8 +73,8 @@ def test_another_pseudonym_key_is_refused(tessera, settings):
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import tessera_site.cli", {"django", "numpy", "rich"}),
-        ("import tessera_site.client, tessera_site.cli.printing", {"django", "numpy", "polars"}),
+        ("import tessera.cli", {"django", "numpy", "rich"}),
+        ("import tessera_site.client, tessera.cli.printing", {"django", "numpy", "polars"}),
         (
             "from tessera_site.startup import *; set_up_django(); import tessera_site.urls",
             {"celery", "numba", "numpy", "polars", "pyarrow"},

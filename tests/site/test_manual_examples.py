@@ -7,8 +7,8 @@ import click
 import polars as pl
 import pytest
 
-from suites.policy import read_policy
-from tessera_site.cli import main
+from tessera.cli import main
+from tessera_flows.suites.policy import read_policy
 from tests.manual import PAGES, blocks
 from tests.orders import orders
 from tests.shop import Shop

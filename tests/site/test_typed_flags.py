@@ -6,10 +6,10 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from tessera_site.cli import main
-from tessera_site.cli.conditions import parse_conditions, spell_conditions
-from tessera_site.cli.local import BadInput
-from tessera_site.cli.strict_group import StrictGroup
+from tessera.cli import main
+from tessera.cli.conditions import parse_conditions, spell_conditions
+from tessera.cli.local import BadInput
+from tessera.cli.strict_group import StrictGroup
 
 
 def single_options(command, path=()):

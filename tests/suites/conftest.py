@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.auth.models import User
 
-from foundation.projects.models import Environment, Membership
+from tessera_core.projects.models import Environment, Membership
 from tests.site.conftest import tessera
 
 __all__ = ["tessera"]

@@ -3,13 +3,13 @@ import re
 
 import polars as pl
 
-from foundation.tables.layout import Limits
-from suites.cases import Cases, read_cases
-from suites.measuring import measure
-from suites.metrics import Catalogue
-from suites.pairing import Pairs
-from suites.policy import read_policy
-from suites.questions import agenda_of
+from tessera_core.tables.layout import Limits
+from tessera_flows.suites.cases import Cases, read_cases
+from tessera_flows.suites.measuring import measure
+from tessera_flows.suites.metrics import Catalogue
+from tessera_flows.suites.pairing import Pairs
+from tessera_flows.suites.policy import read_policy
+from tessera_flows.suites.questions import agenda_of
 from tests.shop import csv
 
 LIMITS = Limits(max_rows=100_000, max_columns=50, max_decoded_bytes=1 << 26)

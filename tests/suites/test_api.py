@@ -1,7 +1,7 @@
 from django.core.files.storage import default_storage
 
-from foundation.jobs.models import Job
-from foundation.projects.models import ApiKey
+from tessera_core.jobs.models import Job
+from tessera_core.projects.models import ApiKey
 from tests.client import SCORE_MAPPING, invalid, precondition, refusal
 from tests.shop import csv
 from tests.suites.support import BETTER, NOT_WORSE, compared, register, request, suite

@@ -6,7 +6,7 @@ from io import BytesIO
 import polars as pl
 import pytest
 
-from foundation.tables.violations import UnusableFile
+from tessera_core.tables.violations import UnusableFile
 from tests.suites.support import cases
 
 CLEAN = (
@@ -134,7 +134,7 @@ def test_the_first_cell_that_is_no_result_is_named_wherever_it_is(row):
 
 def test_lines_read_alike_across_blocks(monkeypatch):
     whole = cases(LINES.encode(), "jsonl")
-    monkeypatch.setattr("foundation.tables.jsonl_file.BLOCK_BYTES", 100)
+    monkeypatch.setattr("tessera_core.tables.jsonl_file.BLOCK_BYTES", 100)
     assert cases(LINES.encode(), "jsonl").frame.equals(whole.frame)
     assert refusal(b'{"case_id": 1}\n{"case_id": "' + b"x" * 100 + b'"}', "jsonl") == [
         (2, "invalid_json")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from foundation.errors import InvalidArgument
-from suites.models import CaseRun, Comparison
-from suites.naming import leaning_of
+from tessera_core.errors import InvalidArgument
+from tessera_flows.suites.models import CaseRun, Comparison
+from tessera_flows.suites.naming import leaning_of
 from tests.client import precondition, refusal
 from tests.suites.support import (
     BETTER,

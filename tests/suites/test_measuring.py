@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foundation.errors import InvalidArgument
 from metrics_core.paired import (
     BOOTSTRAP,
     BOUNDED,
@@ -14,8 +13,9 @@ from metrics_core.paired import (
     EXACT_UNCONDITIONAL,
     ORDER_STATISTIC,
 )
-from suites import wording
-from suites.pairing import subtract
+from tessera_core.errors import InvalidArgument
+from tessera_flows.suites import wording
+from tessera_flows.suites.pairing import subtract
 from tests.suites.support import BETTER, NOT_WORSE, compare, suite
 
 

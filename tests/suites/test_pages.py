@@ -3,7 +3,7 @@ import re
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
-from foundation.projects.models import Membership
+from tessera_core.projects.models import Membership
 from tests.erasure.world import delete
 from tests.shop import csv
 from tests.suites.support import BETTER, NOT_WORSE, compared, register, request, suite, words

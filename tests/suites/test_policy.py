@@ -1,7 +1,7 @@
 import pytest
 
-from foundation.errors import InvalidArgument
-from suites.policy import read_policy
+from tessera_core.errors import InvalidArgument
+from tessera_flows.suites.policy import read_policy
 from tests.suites.support import BETTER, NOT_WORSE, compare, policy, suite
 
 RUN = suite(3, latency_ms=[1, 2, 3], total_tokens=[5, 6, 7], note=["1", "a", "b"])

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from foundation.errors import InvalidArgument
-from foundation.tables.violations import UnusableFile
-from suites.keeping import load_cases
-from suites.models import CaseRun
+from tessera_core.errors import InvalidArgument
+from tessera_core.tables.violations import UnusableFile
+from tessera_flows.suites.keeping import load_cases
+from tessera_flows.suites.models import CaseRun
 from tests.erasure.world import delete
 from tests.suites import tools
 from tests.suites.support import BETTER, cases, compare, register

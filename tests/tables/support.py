@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from foundation.tables.layout import Limits
-from foundation.tables.reader import read_table
-from foundation.tables.violations import UnusableFile
+from tessera_core.tables.layout import Limits
+from tessera_core.tables.reader import read_table
+from tessera_core.tables.violations import UnusableFile
 
 LIMITS = Limits(max_rows=1_000_000, max_columns=2000, max_decoded_bytes=256 << 20)
 

@@ -7,10 +7,10 @@ import random
 
 import pytest
 
-from foundation.tables import csv_file
-from foundation.tables.columns import column_key
-from foundation.tables.layout import Layout
-from foundation.tables.violations import UnusableFile
+from tessera_core.tables import csv_file
+from tessera_core.tables.columns import column_key
+from tessera_core.tables.layout import Layout
+from tessera_core.tables.violations import UnusableFile
 from tests.reference_data import reference_file
 from tests.tables.support import LIMITS, csv_text, read, refusal, utc, violations_of
 

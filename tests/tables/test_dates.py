@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
-from foundation.tables.options import parse_time
-from foundation.tables.preview import preview
-from foundation.tables.reader import read_in_parts, settle_ahead
+from tessera_core.tables.options import parse_time
+from tessera_core.tables.preview import preview
+from tessera_core.tables.reader import read_in_parts, settle_ahead
 from tests.tables.support import LIMITS, column_of, read, utc, verdicts
 
 SPELLINGS = [

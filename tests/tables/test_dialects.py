@@ -4,8 +4,8 @@ import csv
 
 import pytest
 
-from foundation.tables.layout import Layout
-from foundation.tables.preview import preview
+from tessera_core.tables.layout import Layout
+from tessera_core.tables.preview import preview
 from tests.cutting.support import cut
 from tests.tables.support import LIMITS, csv_text, read, refusal, violations_of
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from foundation.tables.violations import UnusableFile
+from tessera_core.tables.violations import UnusableFile
 from tests.reference_data import reference_file
 from tests.tables.support import LIMITS, column_of, parquet_bytes, read, refusal, utc, verdicts
 

@@ -5,9 +5,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from foundation.tables import csv_file, csv_text, parquet_file
-from foundation.tables.reader import read_in_parts
-from foundation.tables.violations import UnusableFile
+from tessera_core.tables import csv_file, csv_text, parquet_file
+from tessera_core.tables.reader import read_in_parts
+from tessera_core.tables.violations import UnusableFile
 from tests.tables import support
 from tests.tables.support import LIMITS, parquet_bytes, read, refusal, utc
 

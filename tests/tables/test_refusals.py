@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from foundation.tables.reader import read_in_parts
+from tessera_core.tables.reader import read_in_parts
 from tests.tables.support import LIMITS, column_of, parquet_bytes, read, refusal
 
 CSV = b"id,score\na,1\nb,2\n"

@@ -45,7 +45,7 @@ def test_one_column_can_be_mapped_twice():
 
 def test_the_modules_for_the_web_process_import_nothing_heavy():
     program = (
-        "import sys; from foundation.tables import layout, options, violations;"
+        "import sys; from tessera_core.tables import layout, options, violations;"
         "print({'polars', 'pyarrow', 'numpy', 'django'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

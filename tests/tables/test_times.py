@@ -6,7 +6,7 @@ from datetime import UTC, date, timedelta
 import pyarrow as pa
 import pytest
 
-from foundation.tables.options import check_time_format, check_timezone, parse_instant
+from tessera_core.tables.options import check_time_format, check_timezone, parse_instant
 from tests.tables.support import column_of, refusal, utc, verdicts
 
 NEW_YORK = "America/New_York"

@@ -1,4 +1,4 @@
-from foundation.projects.models import AuditEntry
+from tessera_core.projects.models import AuditEntry
 from tests.client import refusal
 
 

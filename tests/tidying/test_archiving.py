@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from foundation.projects.archivable import kinds
+from tessera_core.projects.archivable import kinds
 from tests.client import invalid, refusal
 from tests.everything import one_of_everything
 from tests.pages.member import Member, words

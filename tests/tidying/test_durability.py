@@ -9,13 +9,13 @@ from django.db import connection, transaction
 from comparators.models import Comparator
 from evaluations.models import Model
 from evaluations.services import request_evaluation
-from foundation.errors import FailedPrecondition
-from foundation.jobs import relay
-from foundation.projects.services import find_project
-from foundation.purges.models import Purge
-from foundation.purges.services import confirm_purge
+from tessera.cli.local import operator
+from tessera_core.errors import FailedPrecondition
+from tessera_core.jobs import relay
+from tessera_core.projects.services import find_project
+from tessera_core.purges.models import Purge
+from tessera_core.purges.services import confirm_purge
 from tessera_site.backups import taking
-from tessera_site.cli.local import operator
 from tests.backups.test_reapplying import forgotten_deletion, reapplied
 from tests.client import precondition, refusal
 from tests.durability.test_power_cuts import on_postgresql, on_sqlite, restarts, scores

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from foundation.projects.models import Environment
-from foundation.purges.models import Purge
+from tessera_core.projects.models import Environment
+from tessera_core.purges.models import Purge
 from tessera_site.client import FailedPrecondition
 from tests.command import tessera
 from tests.console.conftest import console
@@ -70,7 +70,7 @@ def test_the_console(console, api, shop, root):
 def report(db, shop, root, monkeypatch):
     """Of a bake-off by the command, in this process."""
     monkeypatch.setattr("tessera_site.startup.set_up_django", lambda: None)
-    monkeypatch.setattr("tessera_site.cli.local_client.LocalClient.on_progress", None)
+    monkeypatch.setattr("tessera.cli.local_client.LocalClient.on_progress", None)
     monkeypatch.chdir(root)
     for name, frame in (("y", shop.outcomes()), ("new", shop.scores(3)), ("old", shop.scores(1))):
         frame.write_csv(f"{name}.csv")

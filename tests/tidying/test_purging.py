@@ -11,11 +11,11 @@ from django.utils import timezone
 
 from comparators.models import Comparator
 from evaluations.models import Model
-from foundation.jobs import relay
-from foundation.projects.archivable import kinds
-from foundation.purges import retention
-from foundation.uploads.models import Upload
-from foundation.uploads.references import StorageKey, named_files
+from tessera_core.jobs import relay
+from tessera_core.projects.archivable import kinds
+from tessera_core.purges import retention
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.references import StorageKey, named_files
 from tessera_site.client import JobFailed
 from tests.client import SCORE_MAPPING, label_body, precondition, protocol_body, refusal
 from tests.erasure.world import BYSTANDER, delete, plant

@@ -10,7 +10,7 @@ from evaluations.backtests.series import Series, series_of
 from evaluations.backtests.wording import day, explain_period, extent
 from evaluations.pages.panels import Panel, panel, plotted
 from evaluations.report import wording
-from foundation.pages import charts
+from tessera_core.pages import charts
 
 _MOST_UNFOLDED = 6
 

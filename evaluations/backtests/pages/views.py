@@ -8,10 +8,10 @@ from evaluations.backtests.serializers import NewBacktest
 from evaluations.backtests.services import relaunch_backtest, request_backtest
 from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
 from evaluations.pages.reports import ExportReport
-from foundation.pages import fields
-from foundation.pages.base import Action, RecordPage
-from foundation.pages.forms import Section
-from foundation.pages.routes import below, of_record, scoped
+from tessera_core.pages import fields
+from tessera_core.pages.base import Action, RecordPage
+from tessera_core.pages.forms import Section
+from tessera_core.pages.routes import below, of_record, scoped
 
 WHOLE = Backtest.objects.select_related("job", "protocol", "model")
 

@@ -11,8 +11,8 @@ from evaluations.report import worth_wording as words
 from evaluations.report.schema import Report
 from evaluations.report.worth_schema import BY_ID_ORDER, Calibration, Curves, Point, Worth
 from evaluations.report.worth_tables import Names
-from foundation.pages.charts import Series, line_chart, plain
 from protocols.criteria import MODEL_ARM
+from tessera_core.pages.charts import Series, line_chart, plain
 
 _ACROSS = "Share of the entities on the list, highest scores first"
 _LEAST_SHOWN = 0.2  # of the entities, on a profit curve

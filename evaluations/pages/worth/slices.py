@@ -9,8 +9,8 @@ from evaluations.report import worth_wording as words
 from evaluations.report.schema import Report
 from evaluations.report.worth_schema import LabelSlices, SliceColumn, SliceDifference, SliceResult
 from evaluations.report.worth_tables import Names
-from foundation.pages.charts import Interval, interval_plot
 from metrics_core.registry import Metric, find_metric
+from tessera_core.pages.charts import Interval, interval_plot
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ import warnings
 from pathlib import Path
 
 OURS = (
-    *("comparators", "evaluations", "foundation", "metrics_core"),
-    *("protocols", "suites", "tessera_site"),
+    *("comparators", "evaluations", "metrics_core", "protocols"),
+    *("tessera", "tessera_core", "tessera_flows", "tessera_site"),
 )
 
 

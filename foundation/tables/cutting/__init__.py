@@ -1,7 +1,0 @@
-"""Cuts the rows of deleted entities out of a CSV or Parquet file, and changes nothing else."""
-
-from foundation.tables.cutting.cutter import cut_rows
-from foundation.tables.cutting.id_columns import IdColumn, distinct_ids
-from foundation.tables.cutting.outcome import Cut
-
-__all__ = ["Cut", "IdColumn", "cut_rows", "distinct_ids"]

@@ -1,0 +1,312 @@
+"""From the flags of `tessera bakeoff` to the client's request, and from a remedy to flags."""
+
+import json
+import math
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tessera.cli.conditions import parse_conditions, spell_conditions
+from tessera.cli.local import BadInput
+from tessera_core.canonical import rfc3339
+from tessera_core.documents import BadDocument, load_document
+from tessera_core.remedies import Remedy
+from tessera_core.tables.options import check_timezone, parse_time
+from tessera_site.client.files import COLUMN_ROLES, File
+
+_LISTS = {"labels", "features", "values"}
+_JSON = {"scores", "score_map", "where", "maturation_days", "as_of_grace_hours"}
+_TIMES = {"as_of_value", "as_of_until", "observed_at_value"}
+_OPTIONS = {
+    *("timezone", "time_format", "repeated_hour", "decimal_mark"),
+    *("task", "positive_value", "score_transform", "missing_scores"),
+    *("repeated_events", "confidence_in", *_JSON - COLUMN_ROLES, *_TIMES),
+}
+_PROTOCOL_FIELDS = {
+    "name",
+    "metrics",
+    "margins",
+    "banding_policy",
+    "min_coverage",
+    "reference_checks",
+    "rules",
+    "slices",
+    "value_model",
+    "comparator_slots",
+}
+_VALUE_MODEL = ("value_per_positive", "cost_per_contact")
+_PROTOCOL_FLAGS = (
+    *("metric", "margin", "no_worse_than", "list_size", "alert_budget", "slice"),
+    *_VALUE_MODEL,
+)
+
+
+def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
+    for flag, given in flags.items():
+        # An unset variable in a script must not turn a gate into a mere bar.
+        if given == "" or (isinstance(given, tuple) and "" in given):
+            raise BadInput(f"{flag_name(flag)} was given an empty value.")
+    zone = _zone(flags["timezone"])
+    request = _files(flags, zone)
+    request |= _protocol(flags, request) if flags["protocol"] else _terms(flags)
+    if flags["label"]:
+        request["label"] = list(flags["label"])
+    if flags["entity_type"]:
+        request["entity_type"] = flags["entity_type"]
+    if flags["test_from"]:
+        request["test_from"] = _instant(flags["test_from"], zone)
+    request |= _window(flags, zone)
+    return request | {"ignore_times": flags["ignore_times"], "seed": flags["seed"]}
+
+
+def spell_remedy(flags: dict[str, Any], remedy: Remedy) -> str:
+    """The flags to add to these, with a comment for any that they replace."""
+    added, replaced = [], []
+    for key, value in remedy.settings.items():
+        target = f"{remedy.file}.{key}="
+        replaced += [f"--set {shlex.quote(e)}" for e in flags["set"] if e.startswith(target)]
+        if value is not None:
+            added.append(_as_flags(flags, target, key, value))
+    if replaced:
+        added += ["# and leave out", *replaced]
+    return " ".join(added)
+
+
+def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
+    if value is True and key in flags:
+        return flag_name(key)
+    if key == "test_ids":
+        column = f"test_ids.entity_id={value['column_mapping']['entity_id']}"
+        path, _ = _path_and_name(flags["model"] or "FILE")
+        return shlex.join(["--test-ids", path, "--set", column])
+    if key == "test_from" or (key == "timezone" and not flags[key]):
+        return shlex.join([flag_name(key), value])
+    if key == "where" and not any(each.startswith(target) for each in flags["set"]):
+        given = parse_conditions(flags["where"])
+        return spell_conditions(each for each in value if each not in given)
+    if key == "exported_at":
+        dated = {Path(each.rpartition("=")[0]).name for each in flags["exported"]}
+        pairs = (f"{name}={time}" for name, time in value.items() if name not in dated)
+        return shlex.join(word for pair in pairs for word in ("--exported", pair))
+    if key == "labels":
+        return shlex.join(word for column in value for word in ("--label", column))
+    if key in _LISTS and not any("," in each for each in value):
+        value = ",".join(value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shlex.join(["--set", target + text])
+
+
+def flag_name(parameter: str) -> str:
+    return f"--{parameter.replace('_', '-')}"
+
+
+def instants(texts: Sequence[str], timezone: str | None) -> list[str]:
+    return [_instant(text, _zone(timezone)) for text in texts]
+
+
+def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
+    """Each file under the name that `--set` knows it by."""
+    shared = {"timezone": flags["timezone"]} if flags["timezone"] else {}
+
+    def file(path: str, name: str | None = None, **options: Any) -> File:
+        return File(path, {"entity_id": flags["id"]} if flags["id"] else {}, options, name)
+
+    def scores(text: str) -> File:
+        return file(*_path_and_name(text), **shared)
+
+    request: dict[str, Any] = {"against": [scores(text) for text in flags["against"]]}
+    if flags["model"]:
+        request["model"] = scores(flags["model"])
+    if flags["labels"]:
+        request["labels"] = file(flags["labels"], **shared)
+    if flags["events"]:
+        # The first has the columns and options of them all.
+        first, *others = flags["events"]
+        request["events"] = [file(first, **shared), *map(File, others)]
+    if flags["test_ids"]:
+        request["test_ids"] = file(flags["test_ids"])
+
+    arms = [*filter(None, [request.get("model")]), *request["against"]]
+    named: dict[str, Any] = {
+        part: request[part] for part in ("labels", "model", "test_ids") if part in request
+    }
+    if flags["events"]:
+        named["events"] = request["events"][0]
+    for arm in arms:
+        if named.setdefault(arm.name, arm) is not arm:
+            raise BadInput(f"Two files are called {arm.name}. Name one, as in --against old=FILE.")
+    given: dict[str, str] = {}
+    for setting in flags["set"]:
+        target, _, text = setting.partition("=")
+        name, _, key = target.rpartition(".")
+        # The model's file goes by its own name too.
+        is_model = "model" in named and named.get(name) is named["model"]
+        if given.setdefault(f"model.{key}" if is_model else target, text) != text:
+            raise BadInput(f"--set gives {target} twice. Keep one.")
+        _apply(setting, named, zone)
+    for key, value in _event_options(flags, zone).items():
+        if named["events"].options.setdefault(key, value) != value:
+            raise BadInput(f"--set events.{key} would restate another flag. Give one or the other.")
+    return request
+
+
+def _event_options(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
+    for flag in ("where", "all_events", "exported"):
+        if flags[flag] and not flags["events"]:
+            raise BadInput(f"{flag_name(flag)} is about --events, and there are none.")
+    exported: dict[str, str] = {}
+    for text in flags["exported"]:
+        path, _, time = text.rpartition("=")
+        name = Path(path).name
+        if [Path(each).name for each in flags["events"]].count(name) != 1 or name in exported:
+            raise BadInput("--exported takes FILE=TIME, once for each --events file by its name.")
+        exported[name] = _instant(time, zone)
+    options = {
+        "where": parse_conditions(flags["where"]),
+        "all_events": flags["all_events"],
+        "exported_at": exported,
+    }
+    return {key: value for key, value in options.items() if value}
+
+
+def _path_and_name(text: str) -> tuple[str, str]:
+    name, _, path = ("", "", text) if Path(text).exists() else text.rpartition("=")
+    return path, name or Path(path).stem
+
+
+def _apply(setting: str, files: dict[str, Any], zone: str | None) -> None:
+    target, equals, text = setting.partition("=")
+    name, _, key = target.rpartition(".")
+    if not equals or name not in files:
+        raise BadInput(f"--set takes FILE.KEY=VALUE, where FILE is one of: {', '.join(files)}.")
+    if key not in COLUMN_ROLES | _OPTIONS:
+        raise BadInput(
+            f"--set {target}: KEY is one of {', '.join(sorted(COLUMN_ROLES | _OPTIONS))}."
+        )
+    value: Any = text
+    if key in _JSON or (key in _LISTS and text.startswith("[")):
+        try:
+            value = json.loads(text)
+        except ValueError:
+            raise BadInput(f"--set {target} takes JSON.") from None
+    elif key in _LISTS:
+        value = [each for each in text.split(",") if each]
+    elif key in _TIMES and text != "last_target":
+        value = _instant(text, zone)
+    (files[name].columns if key in COLUMN_ROLES else files[name].options)[key] = value
+
+
+def _terms(flags: dict[str, Any]) -> dict[str, Any]:
+    value_model = {key: flags[key] for key in _VALUE_MODEL if flags[key] is not None}
+    for key, amount in value_model.items():
+        if not math.isfinite(amount):
+            raise BadInput(f"{flag_name(key)} takes a finite number.")
+    if len(value_model) == 1:
+        raise BadInput("Give both --value-per-positive and --cost-per-contact.")
+    terms = {
+        "metrics": list(flags["metric"]),
+        "margins": _margins("--margin", flags["margin"]),
+        "rules": [
+            {"id": f"no-worse-{metric}", "kind": "non_inferiority", "metric": metric, "margin": x}
+            for metric, x in _margins("--no-worse-than", flags["no_worse_than"]).items()
+        ],
+        "banding_policy": {key: flags[key] for key in ("list_size", "alert_budget") if flags[key]},
+        "slices": list(flags["slice"]),
+        "value_model": value_model,
+    }
+    return {field: given for field, given in terms.items() if given}
+
+
+def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    for flag in _PROTOCOL_FLAGS:
+        if flags[flag] not in (None, ()):
+            raise BadInput(
+                f"{flag_name(flag)} would restate the --protocol. Give one or the other."
+            )
+    try:
+        declared = load_document(Path(flags["protocol"]).read_bytes())
+    except BadDocument as fault:
+        raise BadInput(f"The protocol {fault}") from None
+    known = _PROTOCOL_FIELDS | {"labels", "comparators"}
+    if not isinstance(declared, dict) or not set(declared) <= known:
+        raise BadInput(f"A protocol file has only these fields: {', '.join(sorted(known))}.")
+
+    slots = declared.get("comparator_slots")
+    against = [each.name for each in request["against"]]
+    for field, given in (
+        ("labels", flags["label"]),
+        ("comparators", [n for n in against if not (isinstance(slots, list) and n in slots)]),
+    ):
+        names = declared.get(field, given)
+        if not isinstance(names, list | tuple):
+            raise BadInput(f"The protocol's {field} must be a list of names.")
+        if (given or field == "comparators") and sorted(map(str, names)) != sorted(given):
+            raise BadInput(
+                f"The protocol declares the {field} {_names(names)}, but was given {_names(given)}."
+            )
+    fields = {key: value for key, value in declared.items() if key in _PROTOCOL_FIELDS}
+    return fields | (
+        {"label": declared["labels"]} if "labels" in declared and flags["labels"] else {}
+    )
+
+
+def _window(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
+    days = {"none": flags["churn_days"], "any": flags["return_days"]}
+    windows = [
+        {"aggregate": aggregate, "horizon_days": horizon}
+        for aggregate, horizon in days.items()
+        if horizon
+    ]
+    if flags["labels"] and not (windows or flags["at"] or flags["active_days"]):
+        return {}
+    if (
+        flags["labels"]
+        or flags["label"]
+        or not (len(windows) == 1 and flags["at"] and flags["events"])
+    ):
+        raise BadInput(
+            "Give the outcomes in one way: --labels FILE, or --events FILE with --churn-days "
+            "(or --return-days) and --at."
+        )
+    window = windows[0] | {"anchors": {"at": [_instant(each, zone) for each in flags["at"]]}}
+    if active := flags["active_days"]:
+        if not (active == "all" or (active.isdecimal() and len(active) < 10 and int(active))):
+            raise BadInput("--active-days takes a number of days, or all.")
+        window["active_days"] = active if active == "all" else int(active)
+    return {"window": window}
+
+
+def _margins(flag: str, texts: Sequence[str]) -> dict[str, float]:
+    margins = {}
+    for text in texts:
+        metric, _, number = text.partition("=")
+        if metric in margins:
+            raise BadInput(f"{flag} gives {metric} twice.")
+        try:
+            margins[metric] = float(number)
+        except ValueError:
+            margins[metric] = math.nan
+        if not math.isfinite(margins[metric]):
+            raise BadInput(f"{flag} takes METRIC=NUMBER, such as auc=0.01.")
+    return margins
+
+
+def _instant(text: str, zone: str | None) -> str:
+    try:
+        return rfc3339(parse_time(text, zone))
+    except ValueError as error:
+        raise BadInput(f"Cannot read the time {text!r}. {error}") from None
+
+
+def _zone(name: str | None) -> str | None:
+    if name:
+        try:
+            check_timezone(name)
+        except ValueError as error:
+            raise BadInput(f"--timezone: {error}") from None
+    return name
+
+
+def _names(names: Sequence[Any]) -> str:
+    return ", ".join(map(str, names)) or "none"

@@ -1,0 +1,148 @@
+"""Comparing two runs of a test suite, locally or on the server at TESSERA_URL."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tessera.cli.compare_remedies import RunFile, print_compare_remedies
+from tessera.cli.conditions import parse_conditions
+from tessera.cli.local import (
+    BadInput,
+    exit_code_of_failure,
+    exit_codes,
+    start_locally,
+)
+from tessera_core.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from tessera_site.client.failures import JobFailed
+    from tessera_site.client.suites import SuiteClient
+
+_VIOLATIONS_SHOWN = 10
+_WHERE = "COLUMN=VALUE"
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@click.argument("candidate")
+@click.argument("baseline")
+@click.option("--policy", metavar="FILE", required=True, help="The rules, as YAML.")
+@click.option("--id", "id_column", metavar="COLUMN", help="What names a case. Default: found.")
+@click.option("--where", metavar=_WHERE, multiple=True, help="Keep such rows. Also !=, < and >.")
+@click.option("--candidate-where", metavar=_WHERE, multiple=True, help="For that side alone.")
+@click.option("--baseline-where", metavar=_WHERE, multiple=True, help="For that side alone.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "markdown", "junit"]),
+    help="What to print. Default: text.",
+)
+@click.option("--markdown", type=_OUTPUT, help="Also write a summary for a pull request.")
+@click.option("--junit", type=_OUTPUT, help="Also write JUnit XML, with a test for each rule.")
+@click.option("--entity-type", metavar="TYPE", help="What the ids name. It narrows deletions.")
+@exit_codes
+def compare(
+    candidate: str,
+    baseline: str,
+    policy: str,
+    id_column: str | None,
+    where: tuple[str, ...],
+    candidate_where: tuple[str, ...],
+    baseline_where: tuple[str, ...],
+    as_json: bool,
+    form: str | None,
+    entity_type: str | None,
+    **files: Path | None,
+) -> None:
+    """Compare two runs of a test suite, case by case.
+
+    CANDIDATE and BASELINE are each a file of cases or a case run's id. Exits with 0 when every
+    rule passes, 1 when one fails, 2 for bad input, and 3 when the cases cannot tell.
+    """
+    if as_json and form not in (None, "json"):
+        raise click.UsageError("Give either --json or --format.")
+    if id_column is not None and not 0 < len(id_column.strip()) <= 255:
+        raise click.UsageError("Give --id the name of a column.")
+    shared, *own = map(parse_conditions, (where, candidate_where, baseline_where))
+    files_given = {
+        "candidate": RunFile(candidate, shared + own[0]),
+        "baseline": RunFile(baseline, shared + own[1]),
+    }
+    with _client(files_given) as client:
+        compared = client.compare(
+            candidate,
+            baseline,
+            policy=policy,
+            entity_type=entity_type,
+            id=id_column,
+            where=shared,
+            candidate_where=own[0],
+            baseline_where=own[1],
+        )
+    from tessera_flows.suites.formats import FORMATS
+
+    for warning in compared.warnings:
+        click.echo(f"Warning: {warning.message}", err=True)
+    click.echo(FORMATS["json" if as_json else form or "text"](compared))
+    for name, path in files.items():
+        try:
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(FORMATS[name](compared) + "\n", encoding="utf-8")
+        except OSError as error:
+            raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+    sys.exit(compared.exit_code)
+
+
+@click.command()
+@click.argument("comparison_id")
+@click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
+@exit_codes
+def plan(comparison_id: str, as_json: bool) -> None:
+    """How many more cases would decide a comparison's rules, and how long they would take."""
+    from tessera_flows.suites import formats
+
+    with _client() as client:
+        compared = client.comparison(comparison_id)
+    click.echo(formats.as_json(compared) if as_json else formats.as_plan(compared))
+
+
+@contextmanager
+def _client(files: Mapping[str, RunFile] | None = None) -> Iterator["SuiteClient"]:
+    from tessera_site.client.failures import JobFailed
+
+    try:
+        if os.environ.get("TESSERA_URL"):
+            from tessera_site.client.http import Client
+
+            with Client() as server:
+                yield server
+        else:
+            # No product of matrices here is worth a thread, and idle ones spin as NumPy loads.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            start_locally()
+            from tessera.cli.local_suites import LocalSuites
+
+            with LocalSuites() as here:
+                yield here
+    except InvalidArgument as refusal:
+        click.echo(f"Error: {refusal.message}", err=True)
+        print_compare_remedies(refusal.remedies, files or {})
+        sys.exit(BadInput.exit_code)
+    except JobFailed as failure:
+        click.echo(_explained(failure), err=True)
+        print_compare_remedies(failure.remedies, files or {}, failure.record.get("side"))
+        sys.exit(exit_code_of_failure(failure.reason))
+
+
+def _explained(failure: "JobFailed") -> str:
+    file = f"{failure.record['name']}: " if "name" in failure.record else ""
+    further = [each for each in failure.violations[1:_VIOLATIONS_SHOWN] if each.get("row")]
+    rows = [f"  Row {each['row']:,}: {each['message']}" for each in further]
+    return "\n".join([f"Error: {file}{failure.message}", *rows])

@@ -1,0 +1,213 @@
+"""The admin of one model: a list, a read-only page for each record, and its actions."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django.contrib import admin
+from django.db import models
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from django.utils.text import capfirst
+
+from tessera_core.console import values
+from tessera_core.console.acting import ActingAdmin
+from tessera_core.console.actions import Action, action, admin_of
+from tessera_core.console.listing import ByEnvironment, ByText, LightList, project_filter
+from tessera_core.console.related import related_to
+from tessera_core.projects import archiving
+from tessera_core.projects.archivable import Archivable
+
+# By name, so that a secret in a field added later is hidden without anyone remembering to.
+_SECRET = re.compile("password|secret|token|hashed|encrypted")
+
+
+class RecordAdmin(ActingAdmin):
+    # Fields to list, beside the id, name, status, environment and time that it has anyway.
+    columns: ClassVar[Sequence[str]] = ()
+    # Fields that are never shown, searched or filtered on.
+    hidden: ClassVar[Sequence[str]] = ()
+    # Text fields that hold another record's id. That record's page links back here.
+    id_fields: ClassVar[Sequence[str]] = ()
+    # The path to the environment, for a model that has it through another.
+    environment_path: ClassVar[str] = "environment"
+
+    list_display_links = None
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+    change_list_template = "admin/records.html"
+
+    def __init__(self, model: type[models.Model], admin_site: admin.AdminSite) -> None:
+        super().__init__(model, admin_site)
+        # Django only adds an s. Saying so in the model would cost a migration.
+        plural = re.sub("(?<=[^aeiou])ys$", "ies", str(self.opts.verbose_name_plural))
+        self.opts.verbose_name_plural = re.sub("ess$", "es", plural)
+
+    def site_url_of(self, record: Any) -> str | None:
+        """Where the site's own pages show it."""
+        return None
+
+    @action(
+        "Archive",
+        "It leaves the site's lists and choices, and still opens by its id.",
+        when=lambda record: not record.archived_at,
+    )
+    def archive(self, by: str, record: Archivable) -> None:
+        archiving.archive(admin_of(record.environment, by), [record.id])
+
+    @action(
+        "Bring back",
+        "It returns to the site's lists and choices. Purged files do not come back.",
+        when=lambda record: bool(record.archived_at),
+    )
+    def unarchive(self, by: str, record: Archivable) -> None:
+        archiving.unarchive(admin_of(record.environment, by), [record.id])
+
+    @cached_property
+    def own_actions(self) -> dict[str, Action]:
+        left_out = () if issubclass(self.model, Archivable) else ("archive", "unarchive")
+        return {name: each for name, each in super().own_actions.items() if name not in left_out}
+
+    @cached_property
+    def shown_fields(self) -> dict[str, Any]:
+        return {
+            field.name: field
+            for field in (*self.opts.concrete_fields, *self.opts.many_to_many)
+            if not (self._is_hidden(field.name) or (field.auto_created and field.is_relation))
+        }
+
+    def _is_hidden(self, name: str) -> bool:
+        return name in self.hidden or bool(_SECRET.search(name))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_urls(self) -> list[URLPattern]:
+        start, guarded = f"{self.opts.app_label}_{self.opts.model_name}", self.admin_site.admin_view
+        return [
+            path("", guarded(self.changelist_view), name=f"{start}_changelist"),
+            path("do/<slug:name>/", guarded(self.action_view), name=f"{start}_action"),
+            path("<path:object_id>/change/", guarded(self.record_view), name=f"{start}_change"),
+        ]
+
+    # The list
+
+    @cached_property
+    def _listed(self) -> list[Any]:
+        names = dict.fromkeys(["name", "status", *self.columns, "environment", "created_at"])
+        names.pop(self.address_field, None)
+        fields = (
+            self.shown_fields[n] for n in names if n in self.columns or n in self.shown_fields
+        )
+        return [field for field in fields if not field.primary_key]
+
+    def get_changelist(self, request: HttpRequest, **options: Any) -> type[LightList]:
+        return LightList
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        key = self.opts.pk if self.address_field == "pk" else self.shown_fields[self.address_field]
+        title = "id" if key.auto_created else key.verbose_name
+
+        @admin.display(description=title, ordering=self.address_field)
+        def record(record: models.Model) -> str:
+            address = getattr(record, self.address_field)
+            return values.link(self.model, address, self.name_of(record))
+
+        return [record, *map(_column, self._listed)]
+
+    def get_list_select_related(self, request: HttpRequest) -> list[str]:
+        joins = values.JOINS_TO_NAME
+        return [f.name + joins[f.related_model] for f in self._listed if f.related_model in joins]
+
+    def get_ordering(self, request: HttpRequest) -> Any:
+        return self.ordering or ["-created_at" if "created_at" in self.shown_fields else "-pk"]
+
+    def get_search_fields(self, request: HttpRequest) -> Any:
+        def is_text(field: Any) -> bool:
+            return isinstance(field, models.CharField) and not field.choices
+
+        fields = [field for field in self.shown_fields.values() if not field.many_to_many]
+        return [
+            *(field.name for field in fields if is_text(field)),
+            *(f"{f.name}__pk__exact" for f in fields if f.is_relation and is_text(_key_of(f))),
+            *self.search_fields,
+        ]
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        fields, scope = self.shown_fields, self.environment_path
+        filters: list[Any] = [
+            name
+            for name, field in fields.items()
+            if field.choices or isinstance(field, models.BooleanField)
+        ]
+        if "project" in fields:
+            filters.append(project_filter("project"))
+        elif scope.partition("__")[0] in fields:
+            filters += [project_filter(f"{scope}__project"), (f"{scope}__name", ByEnvironment)]
+        filters += [
+            (each, ByText) if isinstance(fields.get(str(each)), models.CharField) else each
+            for each in self.list_filter
+        ]
+        if "archived_at" in fields:
+            filters.append(("archived_at", admin.EmptyFieldListFilter))
+        return [*filters, *(["created_at"] if "created_at" in fields else [])]
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """Filtering on a hidden field would spell it out, a character at a time."""
+        parts = lookup.split("__")
+        if any(map(self._is_hidden, parts)) or (parts[0] == "pk" and self._is_hidden("id")):
+            return False
+        return lookup in self.shown_fields or super().lookup_allowed(lookup, value, request)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {
+            "title": capfirst(self.opts.verbose_name_plural),
+            "buttons": self._buttons([a for a in self.own_actions.values() if not a.on_records]),
+        }
+        return super().changelist_view(request, context)
+
+    # One record
+
+    def record_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        [record] = self._records(request, [object_id])
+        address = getattr(record, self.address_field)
+        offered = [a for a in self.own_actions.values() if a.on_records and a.when(record)]
+        return self._page(
+            request,
+            "admin/record.html",
+            title=f"{capfirst(self.opts.verbose_name)} {self.name_of(record)}",
+            address=address,
+            facts=[
+                (capfirst(field.verbose_name), values.shown(record, field))
+                for field in sorted(self.shown_fields.values(), key=self._place_on_page)
+                if field.is_relation or not field.primary_key
+            ],
+            related=related_to(record, address),
+            buttons=self._buttons(offered),
+            page_on_site=self.site_url_of(record),
+        )
+
+    def _place_on_page(self, field: Any) -> tuple[bool, bool]:
+        is_long = isinstance(field, models.JSONField | models.TextField)
+        return field not in self._listed, is_long and field.name != "failure"
+
+
+def _column(field: Any) -> Any:
+    @admin.display(description=field.verbose_name, ordering=field.attname)
+    def column(record: models.Model) -> str:
+        return values.shown(record, field)
+
+    column.__name__ = field.name
+    return column
+
+
+def _key_of(relation: Any) -> Any:
+    key = relation.target_field
+    return _key_of(key) if key.is_relation else key

@@ -1,0 +1,99 @@
+"""The job that builds a dataset."""
+
+from typing import Any
+
+import polars as pl
+from django.db import transaction
+
+from tessera_core.canonical import rfc3339
+from tessera_core.datasets.contents import Contents
+from tessera_core.datasets.events.questions import doubts_of
+from tessera_core.datasets.events.scanning import Scan, scan_events
+from tessera_core.datasets.events.versions import count_changed_since
+from tessera_core.datasets.label_tables import read_targets
+from tessera_core.datasets.models import Dataset, Label, Source
+from tessera_core.datasets.splits import read_listed_ids, split_targets, with_mask
+from tessera_core.datasets.target_sets import feature_keys
+from tessera_core.entities.turns import after_erasures
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.runner import Attempt, finish
+from tessera_core.uploads import storage
+from tessera_core.uploads.models import Upload
+
+# Reading the events is most of a build's work.
+_SCAN_SHARE = 0.9
+
+
+@after_erasures
+def build(dataset: Dataset, attempt: Attempt) -> None:
+    uploads = list(dataset.uploads.order_by("id"))
+    _await_syncs(uploads)
+    listed_ids = read_listed_ids(dataset, attempt)
+    by_id = Label.objects.select_related("source").in_bulk(dataset.label_ids)
+    labels = [by_id[label_id] for label_id in dataset.label_ids]
+    found = {
+        label.id: with_mask(dataset, label, read_targets(label, dataset.files_of(label.source)))
+        for label in labels
+        if not label.is_derived
+    }
+    scan = Scan({}, None, 0, {})
+    if dataset.event_source_ids or len(found) < len(labels):
+        scan = scan_events(
+            dataset, labels, found, lambda done: attempt.report_progress(done * _SCAN_SHARE)
+        )
+    found |= scan.targets
+
+    split = {label: split_targets(dataset, label, found[label.id], listed_ids) for label in labels}
+    for label, (targets_of_label, summary) in split.items():
+        used = {*dataset.event_source_ids, label.source_id} & set(scan.changes)
+        changes = [scan.changes[each] for each in used if scan.changes[each].height]
+        keys = feature_keys(label, targets_of_label) if changes else None
+        if keys is not None and (count := count_changed_since(pl.concat(changes), keys)):
+            summary["n_rows_corrected_since"] = count
+    manifest = {
+        "created_at": rfc3339(dataset.created_at),
+        "uploads": [{"upload_id": each.id, "fingerprint": each.fingerprint} for each in uploads],
+        "labels": [summary for _, summary in split.values()],
+        "event_count": scan.event_count,
+    }
+    if findings := _findings(dataset, labels, scan):
+        manifest["event_sources"] = findings
+    with storage.drafts(dataset) as files:
+        targets = {label: frame for label, (frame, _) in split.items()}
+        contents = Contents(dataset, targets, scan.features, files)
+        with transaction.atomic():
+            attempt.succeed(status=Dataset.Status.READY)
+            contents.save(manifest)
+
+
+def _findings(dataset: Dataset, labels: list[Label], scan: Scan) -> list[dict[str, Any]]:
+    """For each source of events with something to tell, its doubtful and its corrected rows."""
+    findings = []
+    for source in Source.objects.filter(id__in=scan.changes).order_by("id"):
+        named = [
+            each.definition.get("event_types") for each in labels if each.source_id == source.id
+        ]
+        types = [name for each in named for name in each] if all(named) else None
+        doubts = doubts_of(source, dataset.files_of(source), types)
+        if doubts or scan.changes[source.id].height:
+            findings.append(
+                {
+                    "source_id": source.id,
+                    "name": source.name,
+                    "rows_in_doubt": [each.as_record() for each in doubts],
+                    "n_rows_corrected": scan.changes[source.id].height,
+                }
+            )
+    return findings
+
+
+def _await_syncs(uploads: list[Upload]) -> None:
+    for upload in uploads:
+        finish(upload)
+        if upload.status == Upload.Status.FAILED:
+            raise JobFailure(
+                "source_upload_failed",
+                f"{upload.id} failed to sync after this build was requested. Upload a corrected "
+                "file, or build again to go without it.",
+                details={"upload_id": upload.id},
+            )

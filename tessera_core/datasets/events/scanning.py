@@ -1,0 +1,128 @@
+"""One pass over a build's events, a partition at a time, for derived targets and for features."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tessera_core.datasets.events.archive import BUCKETS, bucket_of
+from tessera_core.datasets.events.history import History
+from tessera_core.datasets.events.log import EventLog, entities_of
+from tessera_core.datasets.events.windows import Windows, check_target_count
+from tessera_core.datasets.models import Dataset, Label, Source
+from tessera_core.datasets.splits import with_mask
+from tessera_core.datasets.target_sets import feature_keys
+from tessera_core.jobs.parallel import in_parallel
+
+ROWS_PER_PARTITION = 2_000_000
+DEFAULT_MAX_EVENTS = 1024
+_NO_KEYS = pl.DataFrame(schema={"entity": pl.String, "cutoff": pl.Int64})
+
+
+@dataclass(frozen=True)
+class Scan:
+    targets: dict[str, pl.DataFrame]  # of each derived label, masked ones included
+    features: pl.DataFrame | None  # for every target that is kept, of any label
+    event_count: int
+    changes: dict[str, pl.DataFrame]  # by source, the lines that a newer export corrected
+
+
+def scan_events(
+    dataset: Dataset,
+    labels: Sequence[Label],
+    table_targets: Mapping[str, pl.DataFrame],
+    report_progress: Callable[[float], None],
+) -> Scan:
+    derived = [label for label in labels if label.is_derived]
+    source_ids = {*dataset.event_source_ids, *(label.source_id for label in derived)}
+    with ExitStack() as stack:
+        logs = {
+            source.id: EventLog(
+                source,
+                dataset.files_of(source),
+                repeated_events=dataset.repeated_events,
+                dates=dataset.exported_at or {},
+                stack=stack,
+            )
+            for source in Source.objects.filter(id__in=source_ids).order_by("id")
+        }
+        keys = [
+            feature_keys(label, table_targets[label.id]) for label in labels if not label.is_derived
+        ]
+        scanner = _Scanner(dataset, logs, derived, pl.concat([_NO_KEYS, *keys]))
+        partitions = partitions_of(sum(log.row_count for log in logs.values()))
+
+        def after_each(done: list[Scan]) -> None:
+            report_progress(len(done) / len(partitions))
+            if scanner.history:
+                scanner.history.check_size(
+                    sum(len(part.features) for part in done if part.features is not None)
+                )
+            for label in derived:
+                check_target_count(label, sum(part.targets[label.id].height for part in done))
+
+        parts = in_parallel(scanner.scan, partitions, after_each)
+        for log in logs.values():
+            log.refuse_ambiguity()
+
+    features = [part.features for part in parts if part.features is not None]
+    return Scan(
+        targets={
+            label.id: pl.concat(part.targets[label.id] for part in parts).sort("entity", "time")
+            for label in derived
+        },
+        features=pl.concat(features).sort("entity", "cutoff") if features else None,
+        event_count=sum(part.event_count for part in parts),
+        changes={key: pl.concat(part.changes[key] for part in parts) for key in logs},
+    )
+
+
+def partitions_of(rows: int) -> list[list[int]]:
+    """Runs of buckets, each with few enough of so many rows to be held in memory."""
+    count = min(BUCKETS, max(1, math.ceil(rows / ROWS_PER_PARTITION)))
+    return [each.tolist() for each in np.array_split(range(BUCKETS), count)]
+
+
+class _Scanner:
+    def __init__(
+        self,
+        dataset: Dataset,
+        logs: Mapping[str, EventLog],
+        derived: Sequence[Label],
+        table_keys: pl.DataFrame,
+    ) -> None:
+        self._dataset = dataset
+        self._logs = logs
+        self._windows = [
+            Windows(label, logs[label.source_id], built_at=dataset.created_at) for label in derived
+        ]
+        self._table_keys = table_keys
+        self._table_buckets = bucket_of(table_keys["entity"])
+        featured = [log for log in logs.values() if log.source.id in dataset.event_source_ids]
+        max_events = (dataset.window or {}).get("max_events_per_entity", DEFAULT_MAX_EVENTS)
+        self.history = History(featured, max_events=max_events) if featured else None
+
+    def scan(self, buckets: list[int]) -> Scan:
+        stored = {source_id: log.read(buckets) for source_id, log in self._logs.items()}
+        entities = entities_of(each for by_file in stored.values() for each in by_file)
+        events = {key: log.events(stored.pop(key), entities) for key, log in self._logs.items()}
+
+        targets = {}
+        keys = [self._table_keys.filter(self._table_buckets.is_in(buckets))]
+        for windows in self._windows:
+            label = windows.label
+            found = windows.targets(events[label.source_id], entities)
+            targets[label.id] = with_mask(self._dataset, label, found)
+            keys.append(feature_keys(label, targets[label.id]))
+        features = None
+        if self.history:
+            wanted = pl.concat(keys).unique().sort("entity", "cutoff")
+            features = self.history.features(events, entities, wanted)
+        changes = {
+            key: each.changes.with_columns(entity=entities.gather(each.changes["entity"]))
+            for key, each in events.items()
+        }
+        return Scan(targets, features, sum(each.latest.height for each in events.values()), changes)

@@ -1,0 +1,63 @@
+"""A finished build's stored frames: each label's targets, and the features that they share."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import polars as pl
+
+from tessera_core.datasets.models import Dataset, Label, TargetFile
+from tessera_core.datasets.target_sets import (
+    FEATURE_PREFIX,
+    SLICE_PREFIX,
+    feature_keys,
+    stored_name,
+)
+from tessera_core.uploads.frames import load_frame
+from tessera_core.uploads.storage import StoredFile
+
+
+class Snapshot:
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+
+    def targets(self, file: TargetFile, split: str) -> pl.DataFrame:
+        """One split's targets, followed by the label's own feature and slice columns."""
+        return in_split(self.all_targets(file), split)
+
+    def all_targets(self, file: TargetFile) -> pl.DataFrame:
+        stored = StoredFile(file.storage_key, file.file_fingerprint)
+        return load_frame(stored, owner_id=self._dataset.id)
+
+    def features(self, label: Label, targets: pl.DataFrame) -> pl.DataFrame:
+        """A row for each of these targets, or no columns when the label has no features."""
+        return pl.DataFrame(
+            [*self.event_features(feature_keys(label, targets)), *own_features(targets)]
+        )
+
+    def event_features(self, keys: pl.DataFrame) -> list[pl.Series]:
+        if not self._dataset.features_key:
+            return []
+        places = self.all_features.select(keys.columns).with_row_index("place")
+        rows = keys.join(places, on=keys.columns, how="left", maintain_order="left")["place"]
+        if rows.has_nulls():
+            raise ValueError("A target has no row in the feature view.")
+        return self.all_features.drop(keys.columns)[rows].get_columns()
+
+    @cached_property
+    def all_features(self) -> pl.DataFrame:
+        stored = StoredFile(self._dataset.features_key, self._dataset.features_fingerprint)
+        return load_frame(stored, owner_id=self._dataset.id)
+
+
+def in_split(targets: pl.DataFrame, split: str) -> pl.DataFrame:
+    return targets.filter(split=split).drop("split")
+
+
+def own_features(targets: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in targets if column.name.startswith(FEATURE_PREFIX)]
+
+
+def slice_values(targets: pl.DataFrame, columns: Iterable[str]) -> dict[str, pl.Series]:
+    """By column, each target's value as text, or null. One that the label lacks is left out."""
+    names = {column: stored_name(SLICE_PREFIX, column) for column in columns}
+    return {column: targets[name] for column, name in names.items() if name in targets}

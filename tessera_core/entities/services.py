@@ -1,0 +1,219 @@
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from django.db import transaction
+from django.db.models import F, Q
+from django.dispatch import receiver
+from django.utils import timezone
+
+from tessera_core.entities import ledger, pacing, secrecy
+from tessera_core.entities.entity_types import warning_for
+from tessera_core.entities.models import Deletion, Part, Progress, Tombstone
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_core.jobs.queue import enqueue
+from tessera_core.jobs.relay import upkeep
+from tessera_core.projects.access import Actor
+from tessera_core.projects.models import Environment, Role, ScopedRecord
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MOST_IDS = 10_000
+PREVIEW_LIFETIME = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one user of an upload finds the ids in it."""
+
+    name: str
+    mapped: Sequence[str]
+    layout: dict[str, Any] | None
+
+
+def delete_entities(
+    actor: Actor,
+    *,
+    entity_type: str,
+    entity_ids: Sequence[str],
+    include_untyped: bool = False,
+    validate_only: bool = False,
+    awaits_confirmation: bool = False,
+) -> Deletion:
+    """With `validate_only` nothing changes, and the record says what would.
+
+    One that `awaits_confirmation` keeps its ids for a while, for `confirm_deletion`.
+    """
+    from tessera_core.entities.spelling import likeness  # Loads polars.
+
+    actor.require(Role.ADMIN)
+    given, environment = _as_files_spell_them(entity_ids), actor.environment
+    ids = given.to_list()
+    digests = set(secrecy.tombstone_digests(environment.id, ids))
+    with transaction.atomic():
+        if validate_only:
+            deletion = Deletion.objects.create(
+                environment=environment,
+                entity_type=entity_type,
+                include_untyped=include_untyped,
+                validate_only=True,
+                entity_count=len(digests),
+                given_count=len(ids),
+                encrypted_ids=secrecy.encrypt(ids),
+                turn=0,
+            )
+            job = "preview_for_confirmation" if awaits_confirmation else "preview"
+            enqueue(deletion, f"tessera_core.entities.completion.{job}")
+        else:
+            alike = set(secrecy.tombstone_digests(environment.id, likeness(given)))
+            deletion = begin_deletion(
+                environment,
+                entity_type,
+                ids=ids,
+                digests=digests,
+                likenesses=alike - digests,
+                include_untyped=include_untyped,
+            )
+            # Its job makes sure of this, but no worker may be running.
+            transaction.on_commit(lambda: ledger.record(deletion), robust=True)
+        if warning := warning_for(deletion):
+            deletion.warning = warning
+            deletion.save(update_fields=["warning"])
+        actor.audit("deletion.previewed" if validate_only else "entities.deleted", deletion.id)
+    return deletion
+
+
+@transaction.atomic
+def confirm_deletion(actor: Actor, preview_id: str, *, include_untyped: bool = False) -> Deletion:
+    """Deletes the entities of a preview that awaits confirmation."""
+    actor.require(Role.ADMIN)
+    lock_environment(actor.environment.id)
+    preview = actor.get(Deletion.objects.all(), preview_id)
+    if not preview.can_be_confirmed:
+        raise FailedPrecondition(
+            "preview_not_open", "This preview does not hold its ids any more. Enter them again."
+        )
+    Deletion.objects.filter(id=preview.id).update(encrypted_ids="")
+    return delete_entities(
+        actor,
+        entity_type=preview.entity_type,
+        entity_ids=secrecy.decrypt(preview.encrypted_ids),
+        include_untyped=include_untyped or preview.include_untyped,
+    )
+
+
+@receiver(upkeep)
+def forget_stale_previews(**_: Any) -> None:
+    stale = Deletion.objects.filter(
+        validate_only=True, updated_at__lte=timezone.now() - PREVIEW_LIFETIME
+    ).exclude(Q(encrypted_ids="") | Q(status=Progress.RUNNING))
+    if stale.exists():
+        stale.update(encrypted_ids="")
+
+
+def begin_deletion(
+    environment: Environment,
+    entity_type: str,
+    *,
+    ids: list[str],
+    digests: Collection[str],
+    likenesses: Collection[str] = (),
+    include_untyped: bool = False,
+    reapplies: Sequence[str] = (),
+) -> Deletion:
+    """Call it in a transaction. One that `reapplies` others has to find its ids first."""
+    deletion = Deletion.objects.create(
+        environment=environment,
+        entity_type=entity_type,
+        include_untyped=include_untyped,
+        entity_count=len(digests),
+        given_count=len(ids),
+        likenesses=sorted(likenesses),
+        encrypted_ids=secrecy.encrypt(ids),
+        turn=count_erasure(environment.id),
+        reapplies=list(reapplies),
+    )
+    stone = partial(
+        Tombstone,
+        environment=environment,
+        entity_type=entity_type,
+        include_untyped=include_untyped,
+        deletion=deletion,
+    )
+    # One that is there already can only come to reach further.
+    on_conflict: dict[str, Any] = {"ignore_conflicts": True}
+    if include_untyped:
+        on_conflict = {"update_conflicts": True, "update_fields": ["include_untyped"]}
+        on_conflict["unique_fields"] = ["environment", "entity_type", "digest"]
+    Tombstone.objects.bulk_create([stone(digest=digest) for digest in digests], **on_conflict)
+    enqueue(deletion, "tessera_core.entities.completion.complete")
+    pacing.place(deletion)
+    return deletion
+
+
+def count_erasure(environment_id: str) -> int:
+    """Moves the counter, and holds its row so that nothing publishes until the transaction ends."""
+    environment = Environment.objects.filter(id=environment_id)
+    environment.update(erasures=F("erasures") + 1)
+    return environment.get().erasures
+
+
+def lock_environment(environment_id: str) -> int:
+    """Holds its row until the transaction ends, and returns the counter."""
+    counter = Environment.objects.filter(id=environment_id).values_list("erasures", flat=True)
+    return counter.select_for_update(no_key=True).get()
+
+
+def would_cut(deletions: Sequence[Deletion], subject_ids: Collection[str]) -> bool:
+    """Whether one of these subjects has rows that the deletions will take."""
+    if not deletions:
+        return False
+    from tessera_core.entities.erasing import has_rows_to_cut  # Loads polars.
+
+    return has_rows_to_cut(deletions, subject_ids)
+
+
+def require_erased(noun: str, record: ScopedRecord) -> None:
+    """Refuses to hand out a record that a deletion has yet to rewrite. It may read the record."""
+    require_no_rewrite(noun, record.id, subject_id=record.id)
+    if would_cut(list(pacing.waiting(record.environment_id)), [record.id]):
+        raise _not_yet_erased(noun, record.id, None)
+    for deletion in pacing.lost(record.environment_id):
+        if would_cut([deletion], [record.id]):
+            raise _not_yet_erased(noun, record.id, deletion)
+
+
+def require_no_rewrite(noun: str, record_id: str, *, subject_id: str) -> None:
+    """Refuses the use of a record that a deletion is rewriting, or failed to."""
+    owed = Part.objects.filter(subject_id=subject_id, is_owed=True)
+    if part := owed.select_related("deletion").order_by("-deletion__turn").first():
+        failed = part.deletion if part.failure or part.deletion.failure else None
+        raise _not_yet_erased(noun, record_id, failed)
+
+
+def _not_yet_erased(noun: str, record_id: str, failed: Deletion | None) -> FailedPrecondition:
+    message = f"A deletion is rewriting the {noun} {record_id}. Ask again once it has completed."
+    if failed:
+        message = f"{failed.id} failed to rewrite the {noun} {record_id}. Repeat it."
+    facts: dict[str, Any] = {f"{noun}_id": record_id}
+    return FailedPrecondition(f"{noun}_rewritten_by_erasure", message, **facts)
+
+
+def _as_files_spell_them(entity_ids: Sequence[str]) -> "pl.Series":
+    import polars as pl  # The one id rule works on columns.
+
+    from tessera_core.entities.spelling import canonical
+    from tessera_core.tables.ids import read_entity_ids
+
+    reading = read_entity_ids(pl.Series(entity_ids, dtype=pl.String))
+    for fault, faulty in reading.faults.items():
+        if faulty.any():
+            place = int(faulty.fill_null(False).arg_true()[0])
+            raise InvalidArgument(
+                fault.reason,
+                f"Id number {place + 1} is empty, or has lost digits, so no file can hold it.",
+            )
+    return canonical(reading.values)

@@ -1,0 +1,204 @@
+"""The `linear` check: ridge, logistic or softmax regression, with its penalty tuned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
+
+from metrics_core.arrays import Floats, Integers
+from tessera_core.learners.losses import (
+    is_clear_gain,
+    on_grid,
+    outputs_of,
+    row_losses,
+    steady_weights,
+)
+from tessera_core.learners.outcomes import Coding, Regression
+from tessera_core.learners.samples import FOLDS, Problem, Sample, deal
+from tessera_core.learners.terms import Term, design_matrix, learn_terms, penalty_shares
+
+_MOST_ROWS = 100_000
+_PENALTIES = (300.0, 30.0, 3.0, 0.3, 0.03)
+_LIGHT_PENALTY_PER_ROW = 0.03
+_MOST_STEPS = 30
+_TOLERANCE = 1e-5
+_ROWS_PER_BLOCK = 1024
+_BLAS = ThreadpoolController().select(user_api="blas")
+_BLAS_LOCK = Lock()
+
+
+@dataclass(frozen=True)
+class Linear:
+    coding: Coding
+    terms: list[Term]
+    coefficients: Floats  # [intercept and then term, output]
+    penalty: float
+
+    def margins(self, features: Floats) -> Floats:
+        # Term by term, since a matrix product rounds a row according to its place in the matrix.
+        margins = np.repeat(self.coefficients[0][:, None], len(features), axis=1)
+        for term, coefficients in zip(self.terms, self.coefficients[1:], strict=True):
+            margins += coefficients[:, None] * term.of(features)
+        return np.ascontiguousarray(margins.T)
+
+    def predict(self, features: Floats) -> Floats:
+        return outputs_of(self.coding, self.margins(features))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "terms": [asdict(term) for term in self.terms],
+            "coefficients": self.coefficients,
+            "penalty": self.penalty,
+        }
+
+
+@dataclass(frozen=True)
+class _Rows:
+    design: NDArray[np.float32]
+    outputs: Floats
+    weights: Floats
+    entities: Integers
+
+    @classmethod
+    def of(cls, sample: Sample, terms: list[Term]) -> "_Rows":
+        design = design_matrix(terms, sample.features)
+        return cls(design, sample.outputs, sample.weights, sample.entities)
+
+    def take(self, rows: NDArray[np.bool_]) -> "_Rows":
+        design = self.design.T.compress(rows, axis=1).T
+        return _Rows(design, self.outputs[rows], self.weights[rows], self.entities[rows])
+
+    def blocks(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Design, outputs and weights. Single precision would round by the processor's make."""
+        for start in range(0, len(self.weights), _ROWS_PER_BLOCK):
+            part = slice(start, start + _ROWS_PER_BLOCK)
+            yield self.design[part].astype(np.float64), self.outputs[part], self.weights[part]
+
+    def margins(self, coefficients: Floats) -> Floats:
+        return np.concatenate([design @ coefficients for design, _, _ in self.blocks()])
+
+
+def fit(problem: Problem) -> Linear:
+    return fit_with_folds(problem)[0]
+
+
+def load(description: dict[str, Any], coding: Coding) -> Linear:
+    terms = [Term(**each) for each in description["terms"]]
+    return Linear(coding, terms, np.array(description["coefficients"]), description["penalty"])
+
+
+def fit_with_folds(problem: Problem) -> tuple[Linear, list[Linear]]:
+    """The model of all of train, and those of the folds that chose its penalty."""
+    _keep_blas_on_one_thread()
+    coding, validation = problem.coding, problem.validation_sample
+    sample = problem.train_sample.at_most(_MOST_ROWS, problem.seed)
+    terms = learn_terms(problem.columns, sample)
+    shares = penalty_shares(terms)
+
+    def tuned(train: _Rows, held_out: _Rows | None = None) -> tuple[float, list[Floats]]:
+        if held_out:
+            penalty, [solution] = _tune(coding, shares, [train], [held_out])
+            return penalty, [solution, solution]
+        # Every row is held out once: left to one part, the choice is that part's luck.
+        parts = deal(sample, FOLDS if problem.is_small else 2, problem.seed)
+        others = [train.take(~part) for part in parts]
+        penalty, solutions = _tune(coding, shares, others, [train.take(part) for part in parts])
+        [whole] = _path(coding, shares, train, [penalty], np.mean(solutions, axis=0))
+        return penalty, [whole, *solutions]
+
+    rows = [_Rows.of(each, terms) for each in (sample, validation) if each]
+    penalty, solutions = tuned(*rows)
+    if isinstance(coding, Regression):
+        predicted = [on_grid(each.margins(on_grid(solutions[0]))) for each in rows]
+        weights = steady_weights(sample.outputs, predicted, [each.weights for each in rows])
+        pairs = zip(rows, weights, strict=True)
+        penalty, solutions = tuned(*(replace(each, weights=new) for each, new in pairs))
+    whole, *of_folds = (Linear(coding, terms, on_grid(each), penalty) for each in solutions)
+    return whole, of_folds
+
+
+def _keep_blas_on_one_thread() -> None:
+    """BLAS rounds by its thread count, and crawls when cores are busy.
+
+    The limit is process-wide, so it is never undone: another fit may be running. Only the first
+    thread to ask can set it, and the lock makes the others wait until it has.
+    """
+    with _BLAS_LOCK:
+        _BLAS.limit(limits=1)
+
+
+def _tune(
+    coding: Coding, shares: Floats, fitted: list[_Rows], held_out: list[_Rows]
+) -> tuple[float, list[Floats]]:
+    """Weakens the penalty while the held-out loss falls, and once it is light, clearly falls."""
+    zeros = np.zeros((len(shares), fitted[0].outputs.shape[1]))
+    paths = zip(*(_path(coding, shares, rows, _PENALTIES, zeros) for rows in fitted), strict=True)
+    outputs = np.concatenate([rows.outputs for rows in held_out])
+    weights = np.concatenate([rows.weights for rows in held_out])
+    entities = np.concatenate([rows.entities for rows in held_out])
+    light = sum(len(rows.weights) for rows in fitted) / len(fitted) * _LIGHT_PENALTY_PER_ROW
+    before, needed = None, 0
+    for penalty, solutions in zip(_PENALTIES, paths, strict=True):
+        margins = np.concatenate(list(map(_Rows.margins, held_out, solutions)))
+        losses = weights * row_losses(coding, outputs_of(coding, margins), outputs)
+        if before is not None and not is_clear_gain(before - losses, entities, needed):
+            break
+        before, best = losses, (penalty, list(solutions))
+        needed = 1 if penalty <= light else 0
+    return best
+
+
+def _path(
+    coding: Coding, shares: Floats, rows: _Rows, penalties: Sequence[float], solution: Floats
+) -> Iterator[Floats]:
+    """The coefficients for each penalty in turn, each sought from the last."""
+    gram, moments = _cross_products(rows)
+    for penalty in penalties:
+        ridge = penalty * shares
+        if isinstance(coding, Regression):
+            solution = np.linalg.solve(gram + np.diag(ridge), moments).astype(np.float64)
+        else:
+            solution = _descend(coding, rows, gram, ridge, solution)
+        yield solution
+
+
+def _cross_products(rows: _Rows) -> tuple[Floats, Floats]:
+    """X'WX and X'WY."""
+    width = rows.design.shape[1]
+    gram, moments = np.zeros((width, width)), np.zeros((width, rows.outputs.shape[1]))
+    for design, outputs, weights in rows.blocks():
+        roots = np.sqrt(weights[:, None])
+        design *= roots
+        gram += design.T @ design
+        moments += design.T @ (outputs * roots)
+    return gram, moments
+
+
+def _descend(coding: Coding, rows: _Rows, gram: Floats, ridge: Floats, start: Floats) -> Floats:
+    """L-BFGS, in coordinates that undo the correlation between terms so that it needs few steps."""
+    size = rows.weights.sum()
+    rates = np.average(rows.outputs, axis=0, weights=rows.weights)
+    curvature = max(np.mean(rates * (1 - rates)), 1 / size)
+    basis = np.linalg.inv(np.linalg.cholesky((curvature * gram + np.diag(ridge)) / size)).T
+
+    def loss_and_slope(step: Floats) -> tuple[float, Floats]:
+        coefficients = start + basis @ step.reshape(start.shape)
+        slope = ridge[:, None] * coefficients
+        loss = float(np.sum(slope * coefficients)) / 2
+        for design, outputs, weights in rows.blocks():
+            predicted = outputs_of(coding, design @ coefficients)
+            loss += float(weights @ row_losses(coding, predicted, outputs))
+            slope += design.T @ (weights[:, None] * (predicted - outputs))
+        return loss / size, (basis.T @ slope).ravel() / size
+
+    options = {"maxfun": _MOST_STEPS, "ftol": _TOLERANCE * curvature}
+    found = minimize(
+        loss_and_slope, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+    )
+    solution: Floats = start + basis @ found.x.reshape(start.shape)
+    return solution

@@ -1,0 +1,116 @@
+"""What the file formats hand to the cell rules, and what the rules hand back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import polars as pl
+
+from tessera_core.remedies import Remedy
+from tessera_core.tables.layout import Layout
+
+# What programs write for a null. Nobody names a class so, unlike "none" or "NA".
+NULL_MARKERS = ("", "\\N", "NULL", "null", "(null)", "NaN", "nan", "<NA>", "#N/A")
+_NULL_SPELLINGS = [*map(str.lower, NULL_MARKERS), "na", "n/a", "none", "nat", "-"]
+
+# How exports write the whole numbers of a column that has passed through floating point.
+_WHOLE_NUMBER_AS_FLOAT = r"^(?:-?(0)|(-?[1-9][0-9]*))\.0+$"
+
+_UTF8 = (
+    r"\A(?:[\x00-\x7f]|(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|(?:[\xe1-\xec\xee\xef]"
+    r"|\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf])*\z"
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: str
+    message: str
+    remedies: tuple[Remedy, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class RawRows:
+    """A run of rows: their columns by key, as the file holds them, and the unreadable rows."""
+
+    row_count: int
+    cells: dict[str, pl.Series]
+    row_faults: dict[Fault, pl.Series] = field(default_factory=dict)
+
+
+class TableFile(Protocol):
+    """A file in which the mapped columns have been found. It can be read any number of times."""
+
+    layout: Layout
+    column_names: list[str]
+    readable_names: list[str]  # those of the columns that hold plain values
+
+    def map(self, columns: Sequence[str]) -> None:
+        """Finds these columns, in place of those that it was opened with."""
+
+    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]: ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column's values, and a mask for each fault. A cell has the first fault that marks it."""
+
+    values: pl.Series
+    faults: dict[Fault, pl.Series] = field(default_factory=dict)
+
+
+def decoded(cells: pl.Series) -> pl.Series:
+    """Bytes become text, or null where they are not UTF-8. Other cells stay as they are."""
+    if cells.dtype != pl.Binary:
+        return cells
+    try:
+        return cells.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        import pyarrow.compute as pc  # Slow to load, and a text file has no use for it.
+
+        is_text = pl.Series(pc.match_substring_regex(cells.to_arrow(), _UTF8))
+        return cells.set(~is_text, None).cast(pl.String)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Cells as a CSV file would spell them, trimmed, so that one rule serves both formats."""
+    return cells.cast(pl.String).fill_null("").str.strip_chars()
+
+
+def spells_null(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(_NULL_SPELLINGS)
+
+
+def without_lone_points(cells: pl.Series) -> pl.Series:
+    """SAS and Stata write a missing number as a point. It becomes an empty cell."""
+    if cells.dtype != pl.String:
+        return cells
+    return cells.set((cells.str.strip_chars() == ".").fill_null(False), "")
+
+
+def without_zero_fraction(text: pl.Series) -> pl.Series:
+    """12.0 becomes 12; all other text stays as it is."""
+    if not text.str.contains(".0", literal=True).any():
+        return text
+    return text.str.replace(_WHOLE_NUMBER_AS_FLOAT, "${1}${2}")
+
+
+def null_where(mask: pl.Series, values: pl.Series) -> pl.Series:
+    return values.set(mask, None) if mask.any() else values
+
+
+def read_distinct(cells: pl.Series, rule: Callable[[pl.Series], Reading]) -> Reading:
+    """Applies a costly rule to the text of each distinct cell once, where cells repeat."""
+    text = cells.cast(pl.String).fill_null("")
+    if (text.approx_n_unique() or 0) * 2 > len(text):  # type: ignore[operator]
+        return rule(as_text(text))
+    distinct = text.unique()
+    reading = rule(as_text(distinct))
+    faults = {fault: mask for fault, mask in reading.faults.items() if mask.any()}
+    if not faults and reading.values.equals(distinct, check_dtypes=True):
+        return Reading(text)
+    positions = text.cast(pl.Enum(distinct)).to_physical()
+    return Reading(
+        reading.values.gather(positions),
+        {fault: mask.gather(positions) for fault, mask in faults.items()},
+    )

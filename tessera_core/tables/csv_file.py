@@ -1,0 +1,201 @@
+"""Reads the mapped columns of a CSV file as text, a block of records at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from tessera_core.tables.cells import Fault, RawRows
+from tessera_core.tables.columns import locate_columns
+from tessera_core.tables.csv_header import (
+    SEARCHED_BYTES,
+    Row,
+    check_header_is_whole,
+    find_header,
+    fitted_to_rows,
+    header_at,
+    with_row_names,
+)
+from tessera_core.tables.csv_records import (
+    count_cells,
+    count_faulty_records,
+    split_records,
+    well_formed_length,
+    with_doubled_quotes,
+)
+from tessera_core.tables.csv_text import Utf8Text, detect_encoding, require_text
+from tessera_core.tables.layout import Layout, Limits
+from tessera_core.tables.parts import regroup
+from tessera_core.tables.violations import UnusableFile, Violation
+
+BLOCK_BYTES = 8 << 20
+
+_REPEATED_HEADER = Fault(
+    "repeated_header", "This row repeats the header, as when files are joined. Remove it."
+)
+
+
+class CsvFile:
+    def __init__(
+        self, data: bytes, columns: Sequence[str], limits: Limits, layout: Layout | None
+    ) -> None:
+        self._data = data
+        self._limits = limits
+        self._encoding, self._header = read_head(data, columns, limits, layout)
+        self.map(columns)
+        self.layout = layout_of(self._encoding, self._header)
+        self.column_names = self.readable_names = [name.strip() for name in self._header.cells]
+
+    def map(self, columns: Sequence[str]) -> None:
+        self._positions = locate_columns(self._header.cells, columns)
+
+    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
+        pieces = self._pieces([self._positions[key] for key in keys] or [0])
+        for rows in regroup([pieces], rows_per_part, self._limits):
+            cells = {key: rows[str(self._positions[key])] for key in keys}
+            yield RawRows(rows.height, cells, _row_faults(rows, self._header))
+
+    def _pieces(self, positions: list[int]) -> Iterator[pl.DataFrame]:
+        """The rows below the header, with columns named by position. A ragged row is all null."""
+        row_count = 0
+        for block in record_blocks(Utf8Text(self._data, self._encoding), self._header):
+            if not block:
+                raise unclosed_quote(row_count + 1)
+            rows = _read_block(block, self._header, positions)
+            row_count += rows.height
+            self._limits.check_rows(row_count)
+            yield rows
+
+
+def read_head(
+    data: bytes, columns: Sequence[str], limits: Limits, layout: Layout | None
+) -> tuple[str, Row]:
+    """The file's encoding and header, which may lack some of the columns."""
+    encoding = layout.encoding if layout and layout.encoding else detect_encoding(data)
+    require_text(data, encoding)
+    head = Utf8Text(data, encoding).peek(SEARCHED_BYTES)
+    if layout and layout.delimiter and layout.header_row:
+        text = with_doubled_quotes(head) if layout.escapes_quotes else head
+        header = header_at(text, layout.delimiter, layout.header_row)
+        header = replace(header, escapes_quotes=layout.escapes_quotes)
+        header = with_row_names(header) if layout.has_row_names else header
+    else:
+        header = fitted_to_rows(head, find_header(head, columns))
+        # One byte is found far faster than two. The NUL is that of UTF-16.
+        if b"\\" in data and (b'\\"' in data or b'\\\0"' in data):
+            header = _with_either_quoting(data, encoding, header, columns)
+    limits.check_columns(len(header.cells))
+    check_header_is_whole(with_doubled_quotes(head) if header.escapes_quotes else head, header)
+    return encoding, header
+
+
+def layout_of(encoding: str, header: Row) -> Layout:
+    return Layout(
+        encoding, header.delimiter, header.line, header.has_row_names, header.escapes_quotes
+    )
+
+
+def _with_either_quoting(data: bytes, encoding: str, header: Row, columns: Sequence[str]) -> Row:
+    """Spark and R write a quote as \\", but "C:\\" is a cell too. The rows tell which is meant."""
+    if not (faults := _count_faults(Utf8Text(data, encoding), header)):
+        return header
+    head = with_doubled_quotes(Utf8Text(data, encoding).peek(SEARCHED_BYTES))
+    with suppress(UnusableFile):
+        other = replace(fitted_to_rows(head, find_header(head, columns)), escapes_quotes=True)
+        if _count_faults(Utf8Text(data, encoding), other) < faults:
+            return other
+    return header
+
+
+def _count_faults(text: Utf8Text, header: Row) -> float:
+    faults = 0
+    for block in record_blocks(text, header):
+        if not block:
+            return float("inf")
+        faults += count_faulty_records(block, header.delimiter, len(header.cells))
+    return faults
+
+
+def record_blocks(text: Utf8Text, header: Row) -> Iterator[bytes]:
+    """Runs of whole records, with doubled quotes. An empty one means that the next never ends."""
+    text.skip(header.end)
+    while lines := text.peek(BLOCK_BYTES):
+        if len(lines) < BLOCK_BYTES:
+            lines += b"\n"
+        last_line_feed = lines.rfind(b"\n")
+        lines = lines[: max(last_line_feed, lines.rfind(b"\r", last_line_feed + 1)) + 1]
+        if header.escapes_quotes:
+            lines = with_doubled_quotes(lines)
+        length = well_formed_length(lines, header.delimiter)
+        yield lines[:length]
+        text.skip(length)
+
+
+def unclosed_quote(row: int) -> UnusableFile:
+    message = (
+        f"Row {row:,} opens a quote that is not closed properly, or is longer than "
+        f"{BLOCK_BYTES >> 20} MiB. Check that the file is whole, and that quotes inside quoted "
+        "cells are doubled."
+    )
+    return UnusableFile(
+        "unparseable_file", message, [Violation(row, None, "unclosed_quote", message)]
+    )
+
+
+def _read_block(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame:
+    # Most blocks have neither ragged nor blank rows, and need no closer look.
+    with suppress(pa.ArrowInvalid):
+        rows = parse_records(block, header, positions)
+        if not _has_blank_row(rows):
+            return rows
+    records = split_records(block, header.delimiter)
+    is_whole = count_cells(records, header.delimiter) == len(header.cells)
+    rows = parse_records(
+        records.filter(is_whole).str.join().cast(pl.Binary).item(), header, positions
+    )
+    return rows.select(pl.all().gather(pl.when(is_whole).then(is_whole.cum_sum() - 1)))
+
+
+def _has_blank_row(rows: pl.DataFrame) -> bool:
+    for name in rows.columns:
+        # No white space sorts among the visible ASCII characters, and comparing beats trimming.
+        rows = rows.filter((rows[name] < "!") | (rows[name] > "~"))
+        rows = rows.filter(rows[name].str.strip_chars() == "")
+    return not rows.is_empty()
+
+
+def parse_records(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame:
+    kept = [str(position) for position in positions]
+    # The line break keeps pyarrow from refusing an empty block or trimming its first cell's BOM.
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(b"\n" + block),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(position) for position in range(len(header.cells))],
+            # Where pyarrow cuts blocks itself, it can drop the LF of a quoted CRLF.
+            block_size=len(block) + 2,
+            use_threads=False,
+        ),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            include_columns=kept, column_types=dict.fromkeys(kept, pa.string())
+        ),
+    )
+    return pl.DataFrame(table)
+
+
+def _row_faults(rows: pl.DataFrame, header: Row) -> dict[Fault, pl.Series]:
+    ragged = Fault(
+        "ragged_row",
+        f"This row has more or fewer cells than the header's {len(header.cells)}. Put quotes "
+        "around cells that hold the delimiter, and remove notes and totals below the table.",
+    )
+    repeats_header = pl.all_horizontal(
+        pl.col(name).eq_missing(header.cells[int(name)]) for name in rows.columns
+    )
+    return {
+        ragged: rows.to_series().is_null(),
+        _REPEATED_HEADER: rows.select(repeats_header).to_series(),
+    }

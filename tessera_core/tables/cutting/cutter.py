@@ -1,0 +1,37 @@
+"""Chooses how to treat a file: cut it by its format, or search it when it cannot be read."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tessera_core.tables.cutting import outcome
+from tessera_core.tables.cutting.csv_cut import cut_csv
+from tessera_core.tables.cutting.failures import FAILURES
+from tessera_core.tables.cutting.id_columns import IdColumn
+from tessera_core.tables.cutting.mentions import Mentions
+from tessera_core.tables.cutting.parquet_cut import cut_parquet
+from tessera_core.tables.cutting.search import search_file
+from tessera_core.tables.layout import Limits
+from tessera_core.tables.signatures import check_signature
+
+
+def cut_rows(
+    data: bytes,
+    *,
+    file_format: str,
+    id_columns: Sequence[IdColumn],
+    ids: Sequence[str],
+    limits: Limits,
+) -> outcome.Cut:
+    """Cuts the rows that any mapping attributes to one of the ids. No file makes it raise."""
+    # An id that is not valid text is in no cell.
+    mentions = Mentions(text for text in ids if text.encode(errors="replace").decode() == text)
+    with suppress(*FAILURES):
+        check_signature(data, file_format)
+        cut_format = cut_parquet if file_format == "parquet" else cut_csv
+        if cut := cut_format(data, id_columns, mentions, limits):
+            return cut
+    try:
+        holds_id = search_file(data, mentions, limits)
+    except FAILURES:
+        return outcome.kept(outcome.UNSEARCHABLE_FILE)
+    return outcome.kept(outcome.UNREADABLE_FILE) if holds_id else outcome.finished()

@@ -1,0 +1,1 @@
+"""What people do with evaluations: bake-offs, deliveries and test suites."""

@@ -1,0 +1,477 @@
+"""Fills in each file's columns where only one is possible, and asks about all the rest at once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from tessera_core.canonical import short_rfc3339
+from tessera_core.datasets.events.parsing import LARGEST_VALUE
+from tessera_core.datasets.models import NO_TIME, Label
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.remedies import Remedy
+from tessera_core.roles import events as event_roles
+from tessera_core.roles import times
+from tessera_core.roles.candidates import Candidates
+from tessera_core.roles.keys import KeyedFile, find_keys, is_unique, outcomes_agree
+from tessera_core.roles.scores import NO, YES, is_chance_of, outcome_column, score_column
+from tessera_core.tables import column_names as names
+from tessera_core.tables.columns import column_key
+from tessera_core.tables.profiles import Profile
+from tessera_core.tables.reader import Table
+from tessera_core.tables.violations import UnusableFile, quoted
+from tessera_core.uploads.reading import read_upload_in_parts
+from tessera_flows.bakeoffs.files import File, Files
+from tessera_flows.bakeoffs.label_task import infer_task
+
+_MOST_CANDIDATES = 20
+_MOST_VALUES = 8
+_MOST_TRIED = 4
+_SOME_TIME = "2026-01-01T00:00:00Z"
+_ROLES_IN_WORDS = {
+    "entity_id": "entity id",
+    "labels": "outcome",
+    "score": "score",
+    "as_of": "scoring time",
+    "observed_at": "time of prediction",
+    "occurred_at": "time of event",
+}
+
+
+class Chooser:
+    def __init__(self, files: Files, *, ignore_times: bool) -> None:
+        self._files = files
+        self._ignore_times = ignore_times
+        self._reads_every_row = True
+        self._doubts: list[JobFailure] = []
+        self._possible_ids: dict[File, list[Profile]] = {}
+        self.choices: list[dict[str, Any]] = []
+
+    def choose_columns(self) -> None:
+        """Raises one JobFailure for every doubt, with the reason and details of the first."""
+        untimed = self._choose()
+        if untimed:
+            self._settle_untimed(untimed)
+        if self._doubts:
+            self._asks_for_task()
+            for file in self._files:
+                for role in (_time_role(file), "score"):
+                    self._ask_how_cells_read(file, role)
+            message = " ".join(each.record["message"] for each in self._doubts)
+            remedies = [remedy for each in self._doubts for remedy in each.remedies]
+            first = self._doubts[0].record
+            raise JobFailure(first["reason"], message, remedies=remedies, details=first["details"])
+
+    def propose_columns(self) -> None:
+        """From the first rows alone, for a person to confirm. What is in doubt stays open."""
+        self._reads_every_row = False
+        self._choose()
+        # The outcome is known by now, and copies of it can show that row numbers join rightly.
+        # But a file's last free column would be taken for its id with no such evidence.
+        if self._files.labels and all(
+            "entity_id" not in file.mapping and len(file.free_columns) > 1 for file in self._files
+        ):
+            self._choose_ids()
+
+    def note(self, role: str, message: str, file: File | None = None) -> None:
+        self.choices.append({"file": file and file.name, "role": role, "message": message})
+
+    def _choose(self) -> list[File]:
+        """Returns the files that have no times."""
+        labels, events = self._files.labels, self._files.events
+        untimed = [file for file in self._timed_files() if not self._choose_time(file)]
+        self._choose_ids()
+        if labels and "labels" not in labels.mapping:
+            self._take(labels, "labels", outcome_column(self._data_of(labels)))
+        if events:
+            self._choose_event_columns(events)
+        for file in self._files.scores:
+            if not {"score", "scores"} & set(file.mapping):
+                self._choose_score(file)
+        for file in self._files:
+            # As with an offset in a cell, the option is only for times that name no zone.
+            for column in names.named(file.columns_as(_time_role(file)), names.IN_UTC):
+                file.options["timezone"] = "UTC"
+                self.note("timezone", f"times in UTC, as {quoted(column.name)} says", file)
+        return untimed
+
+    def _timed_files(self) -> list[File]:
+        return [*filter(None, [self._files.labels]), *self._files.scores]
+
+    def _choose_time(self, file: File) -> bool:
+        """Whether it has a time, or is asked which."""
+        role = _time_role(file)
+        has_value = f"{role}_value" in file.options
+        if role in file.mapping or self._ignore_times:
+            return role in file.mapping or has_value
+        find = times.target_time if file.part == "labels" else times.scoring_time
+        found = find(file.free_columns)
+        if has_value:
+            # One time for all the rows must not hide a later one in the file.
+            telling = names.WHEN_TARGETED if file.part == "labels" else names.WHEN_OBSERVED
+            if own := names.named(file.free_columns, telling):
+                remedy = Remedy(role, "Use the file's own times", {f"{role}_value": None})
+                message = f"It has its own times in {_listed(own)}, and was also given one time."
+                self._ask(file, "time_overridden", role, message, own, [remedy])
+        elif found.columns:
+            self._take(file, role, found)
+        return has_value or bool(found.columns)
+
+    def _settle_untimed(self, untimed: list[File]) -> None:
+        # Events have times, and so do the targets that they give or describe.
+        needs_times = self._files.events or len(untimed) < len(self._timed_files())
+        hinting = [file for file in untimed if times.possible_times(file.free_columns)]
+        if needs_times or (hinting and not self._ignore_times):
+            for file in sorted(untimed, key=lambda file: file not in hinting):
+                self._ask_for_time(file)
+            return
+        for file in untimed:
+            file.options[f"{_time_role(file)}_value"] = NO_TIME
+        self.note("time", "all files are taken as one moment, so point in time is not checked")
+
+    def _ask_for_time(self, file: File) -> None:
+        role = _time_role(file)
+        columns = list(filter(times.holds_times, times.possible_times(file.free_columns)))
+        remedies = _remedies(role, columns)
+        if self._has_each_entity_once(file) or not columns:
+            settings = {f"{role}_value": self._example_time(file)}
+            remedies.append(Remedy(role, "Give one time for all its rows", settings, True))
+        if not self._files.events and all(map(self._can_be_untimed, self._timed_files())):
+            words = "Grade all the files as one moment, with no check for hindsight"
+            remedies.append(Remedy(role, words, {"ignore_times": True}))
+        moment = "when each prediction is for" if file.part == "labels" else "when it was scored"
+        hint = f" It could be {_listed(columns)}." if columns else ""
+        self._ask(
+            file, "time_required", role, f"No column's name says {moment}.{hint}", columns, remedies
+        )
+
+    def _ask_how_cells_read(self, file: File, role: str) -> None:
+        """Reading the file would ask next, whichever of the offered columns has this role."""
+        offered = [
+            remedy.settings[role]
+            for doubt in self._doubts
+            for remedy in doubt.remedies
+            if remedy.file == file.name and role in remedy.settings
+        ]
+        columns = [each.name for each in file.columns_as(role)] or offered
+        faults = [file.first_fault(role, each) for each in dict.fromkeys(columns[:_MOST_TRIED])]
+        first = next(iter(faults), None)
+        if first and first.remedies and all(e and e.remedies == first.remedies for e in faults):
+            self._doubts.append(first)
+
+    def _can_be_untimed(self, file: File) -> bool:
+        role = _time_role(file)
+        was_chosen = any((file.name, role) == (e["file"], e["role"]) for e in self.choices)
+        was_given = f"{role}_value" in file.options or (role in file.mapping and not was_chosen)
+        return not was_given and self._has_each_entity_once(file)
+
+    def _has_each_entity_once(self, file: File) -> bool:
+        return all(map(is_unique, file.columns_as("entity_id")))
+
+    def _example_time(self, file: File) -> str:
+        """One that suits the others: no score may be later than its target."""
+        anchors = self._files.window.get("anchors", {})
+        known = [*anchors.get("at", ()), *filter(None, [anchors.get("from")])]
+        is_labels = file.part == "labels"
+        for other in self._files.scores if is_labels else filter(None, [self._files.labels]):
+            role = _time_role(other)
+            known += filter(None, [other.options.get(f"{role}_value")])
+            for column in other.columns_as(role) or times.possible_times(other.free_columns):
+                instants = times.rough_times(column, other.options.get("timezone")).drop_nulls()
+                known += map(
+                    short_rfc3339, instants.sort().gather([0, -1]) if len(instants) else ()
+                )
+        if not (known or is_labels) and self._files.labels:
+            return self._example_time(self._files.labels)
+        return str((max if is_labels else min)(known, default=_SOME_TIME))
+
+    def _choose_ids(self) -> None:
+        files, found = self._find_ids()
+        if self._reads_every_row and not all(
+            each.chosen for file, each in found.items() if "entity_id" not in file.mapping
+        ):
+            for file, keyed in files.items():
+                file.look_further([*keyed.keys, *keyed.times, *keyed.outcomes])
+            files, found = self._find_ids()
+        leading = next(iter(found.values()), Candidates()).columns
+        for file, keyed in files.items():
+            if file not in found:
+                keys = {each.key for each in leading}
+                self._possible_ids[file] = [each for each in keyed.keys if each.key in keys]
+            elif "entity_id" not in file.mapping:
+                self._possible_ids[file] = found[file].columns
+                self._take(file, "entity_id", found[file])
+
+    def _find_ids(self) -> tuple[dict[File, KeyedFile], dict[File, Candidates]]:
+        outcomes = self._outcome_keys()
+        files = {}
+        for file in self._files:
+            is_given = "entity_id" in file.mapping
+            columns = file.columns_as("entity_id") if is_given else file.free_columns
+            if not is_given and len(columns) == 1 and _lacks_values(file):
+                columns = []
+            copies = [
+                each
+                for each in file.columns
+                if each.key in outcomes or names.is_named(each, names.THE_TRUTH)
+            ]
+            # A column that was given but is not there is for the reader to report.
+            if columns or not is_given:
+                files[file] = KeyedFile(
+                    columns,
+                    file.columns_as(_time_role(file)) or _undecided_times(file),
+                    [] if file.part == "events" else copies,
+                    is_given=is_given,
+                    has_events=file.part == "events",
+                    is_a_list=file.part == "test_ids",
+                )
+        found = find_keys(list(files.values())) if files else {}
+        return files, {file: found[keyed] for file, keyed in files.items() if keyed in found}
+
+    def _outcome_keys(self) -> set[str]:
+        labels = self._files.labels
+        return set(map(column_key, labels.mapping.get("labels", ()) if labels else ()))
+
+    def _data_of(self, file: File) -> list[Profile]:
+        taken = [*self._possible_ids.get(file, ()), *names.named(file.columns, names.WHEN_TARGETED)]
+        return [each for each in file.free_columns if each not in taken]
+
+    def _choose_score(self, file: File) -> None:
+        positives, negatives = self._classes()
+        columns = [each for each in self._data_of(file) if not self._copies_outcome(file, each)]
+        found = score_column(
+            columns,
+            outcomes=self._outcome_keys(),
+            positives=positives,
+            negatives=negatives,
+            has_direction="score_transform" in file.options,
+            predicted=column_key(file.options.get("confidence_in", "")),
+        )
+        if not found.chosen and self._positive_settles(found.columns):
+            return
+        remedies = None
+        if len(found.columns) == 1 and found.is_perhaps_backwards:
+            [column] = found.columns
+            turned = "complement" if column.could_be_chances else "negate"
+            remedies = [
+                Remedy(
+                    "score",
+                    f"Take {quoted(column.name)} as the score, where {end} means more likely",
+                    {"score": column.name, "score_transform": transform},
+                )
+                for end, transform in (("lower", turned), ("higher", "none"))
+            ]
+        self._take(file, "score", found, remedies)
+
+    def _classes(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The words for the positive class and for the others, as far as they are known."""
+        labels = self._files.labels
+        if labels is None:
+            is_binary = self._files.window.get("aggregate", "none") in ("none", "any")
+            return (YES, NO) if is_binary else (frozenset(), frozenset())
+        classes = self._outcome_classes()
+        if "positive_value" in labels.options:
+            positive = _class_in_words(str(labels.options["positive_value"]))
+            if positive in YES | NO:
+                return (YES, NO | classes - YES) if positive in YES else (NO, YES | classes - NO)
+            return frozenset([positive]), NO | classes - {positive}
+        is_binary = labels.options.get("task", Label.Task.BINARY) == Label.Task.BINARY
+        is_plain = all(each.has_classes for each in labels.columns_as("labels"))
+        return (YES, NO) if is_binary and is_plain and classes <= YES | NO else (frozenset(), NO)
+
+    def _outcome_classes(self) -> frozenset[str]:
+        outcomes = self._files.labels.columns_as("labels") if self._files.labels else []
+        return frozenset(
+            _class_in_words(cell) for each in outcomes if each.has_classes for cell in each.distinct
+        )
+
+    def _positive_settles(self, columns: Sequence[Profile]) -> bool:
+        """Whether these are the chances of classes, of which the positive is being asked for."""
+        classes = self._outcome_classes()
+        is_by_class = all(is_chance_of(each, classes, self._outcome_keys()) for each in columns)
+        return len(columns) == len(classes) == 2 and is_by_class and self._asks_for_task()
+
+    def _asks_for_task(self) -> bool:
+        """The sequence would ask next, so it is asked along with the rest."""
+        labels = self._files.labels
+        if not (labels and self._reads_every_row) or {"task", "positive_value"} & set(
+            labels.options
+        ):
+            return False
+        beside = labels.columns_as("entity_id") or self._possible_ids.get(labels, [])
+        if not any(each.record["reason"] == "task_required" for each in self._doubts):
+            for column in labels.columns_as("labels"):
+                try:
+                    with labels.blamed():
+                        infer_task(labels.uploads[0], column.name, beside=[*beside, column][0].name)
+                except JobFailure as failure:
+                    if failure.record["reason"] == "task_required":
+                        self._doubts.append(failure)
+                        break
+        return any(each.record["reason"] == "task_required" for each in self._doubts)
+
+    def _copies_outcome(self, file: File, column: Profile) -> bool:
+        labels = self._files.labels
+        if not labels or not (
+            column.key in self._outcome_keys() or names.is_named(column, names.AN_OUTCOME)
+        ):
+            return False
+        return any(
+            outcomes_agree(key, outcome, own_key, column)
+            for key in labels.columns_as("entity_id")
+            for own_key in file.columns_as("entity_id")
+            for outcome in labels.columns_as("labels")
+        )
+
+    def _choose_event_columns(self, events: File) -> None:
+        mapping = events.mapping
+        if "occurred_at" not in mapping:
+            self._take(events, "occurred_at", times.event_time(events.free_columns))
+        free = self._data_of(events)
+        numbers = [] if "values" in mapping else free
+        amounts = event_roles.amount_columns(numbers, events.columns_as("entity_id"))[:_MOST_VALUES]
+        is_settled = "event_id" in mapping or "repeated_events" in events.options
+        orders = [] if is_settled else event_roles.order_ids(free)
+        # One that is named as an amount is never dropped in silence: the reference checks would be
+        # weaker without it, and a model's win easier. Reading the file reports its faults.
+        orders, unsound = self._try(events, names.not_named(amounts, names.AN_AMOUNT), orders)
+        if orders:
+            fullest = max(orders, key=lambda each: len(each.filled))
+            self._take(events, "event_id", Candidates([fullest]))
+        elif mapping.get("event_id") == "":  # The user wants none.
+            del mapping["event_id"]
+        if "values" in mapping:
+            return
+        amounts = [each for each in free if each in amounts and each not in unsound]
+        values = [each.name for each in amounts]
+        if factors := event_roles.quantity_and_price(amounts):
+            values.insert(0, "*".join(each.name for each in factors))
+        wanted = self._files.window.get("value_column")
+        if wanted and column_key(wanted) not in map(column_key, values[:_MOST_VALUES]):
+            values = [wanted, *values[: _MOST_VALUES - 1]]
+        mapping["values"] = values = values[:_MOST_VALUES]
+        if values:
+            self.note("values", f"values {', '.join(map(quoted, values))}", events)
+
+    def _try(
+        self, events: File, amounts: list[Profile], orders: list[Profile]
+    ) -> tuple[list[Profile], list[Profile]]:
+        """The order numbers that rows share, and the amounts that some row would refuse."""
+        entities, dates = events.columns_as("entity_id"), events.columns_as("occurred_at")
+        if not (entities and (amounts or orders)):
+            return [], []
+        entity, time = entities[0], (dates or entities)[0]
+        orders = orders if dates else []
+        if not self._reads_every_row:
+            is_alone = len(events.uploads) == 1  # Other files, unseen here, may repeat its orders.
+            shared = event_roles.event_ids(orders, entity, time, must_repeat=is_alone).columns
+            return shared, [each for each in amounts if each.numbers.count() < len(each.filled)]
+        trial = event_roles.Trial(
+            entity.name,
+            time.name,
+            [each.name for each in amounts],
+            [each.name for each in orders],
+            LARGEST_VALUE,
+        )
+
+        def look(part: Table) -> None:
+            kept = ~part.empty_cells(entity.name)
+            part.ignore(pl.repeat(True, part.row_count, eager=True))
+            trial.look(part, kept)
+
+        for upload in events.uploads:
+            with _leaving_faults_to_the_sync(trial):
+                read_upload_in_parts(upload, trial.columns, look, layout=None, of_events=True)
+        return (
+            [each for each in orders if trial.repeats(each.name)],
+            [each for each in amounts if each.name in trial.unsound],
+        )
+
+    def _take(
+        self, file: File, role: str, found: Candidates, remedies: list[Remedy] | None = None
+    ) -> None:
+        if column := found.chosen:
+            file.mapping[role] = _setting(role, column)
+            self.note(role, f"{role} {quoted(column.name)}", file)
+            return
+        subject = _ROLES_IN_WORDS[role]
+        if found.columns:
+            question = f"Say which column is its {subject}. It could be {_listed(found.columns)}."
+        else:
+            question = f"No column can be its {subject}."
+            if role == "entity_id":
+                question += (
+                    " Files are joined by a column of ids, never by the order of their rows, and"
+                    " that column needs a name."
+                )
+        message = f"{question} {found.doubt}".strip()
+        remedies = remedies or _remedies(role, found.columns)
+        self._ask(file, "ambiguous_column", role, message, found.columns, remedies)
+
+    def _ask(
+        self,
+        file: File,
+        reason: str,
+        role: str,
+        message: str,
+        candidates: Sequence[Profile],
+        remedies: Sequence[Remedy],
+    ) -> None:
+        shown = [each.name for each in candidates[:_MOST_CANDIDATES]]
+        self._doubts.append(
+            JobFailure(
+                reason,
+                f"{file.name}: {message}",
+                remedies=[replace(each, file=file.name) for each in remedies],
+                details={"file": file.name, "role": role, "candidates": shown},
+            )
+        )
+
+
+@contextmanager
+def _leaving_faults_to_the_sync(trial: event_roles.Trial) -> Iterator[None]:
+    """It reports them in full. But a column that one of the files lacks is simply not chosen."""
+    try:
+        yield
+    except UnusableFile as error:
+        trial.unsound.update(each.column for each in error.violations if each.column)
+
+
+def _time_role(file: File) -> str:
+    return {"labels": "observed_at", "events": "occurred_at"}.get(file.part, "as_of")
+
+
+def _lacks_values(file: File) -> bool:
+    return file.part != "test_ids" and not {"labels", "score", "scores"} & set(file.mapping)
+
+
+def _undecided_times(file: File) -> list[Profile]:
+    columns = file.free_columns
+    if file.part == "events":
+        return times.event_time(columns).columns
+    return names.named(columns, names.WHEN_TARGETED) or times.possible_times(columns)
+
+
+def _class_in_words(cell: str) -> str:
+    return names.words(cell.lower().removesuffix(".0"))
+
+
+def _setting(role: str, column: Profile) -> str | list[str]:
+    return [column.name] if role == "labels" else column.name
+
+
+def _remedies(role: str, columns: Sequence[Profile]) -> list[Remedy]:
+    return [
+        Remedy(
+            role,
+            f"Take {quoted(each.name)} as the {_ROLES_IN_WORDS[role]}",
+            {role: _setting(role, each)},
+        )
+        for each in columns[:_MOST_CANDIDATES]
+    ]
+
+
+def _listed(columns: Sequence[Profile]) -> str:
+    return " or ".join(quoted(each.name) for each in columns[:_MOST_CANDIDATES])

@@ -1,0 +1,31 @@
+from typing import Any
+
+from django.db import transaction
+
+from tessera_core.datasets.models import Source
+from tessera_core.jobs.queue import enqueue
+from tessera_core.projects.access import Actor
+from tessera_core.projects.models import Role
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.services import require_usable
+from tessera_flows.bakeoffs.models import Bakeoff
+
+
+@transaction.atomic
+def start_bakeoff(actor: Actor, *, is_check: bool, **request: Any) -> Bakeoff:
+    """With `is_check`, only the preflight runs, and no result is computed."""
+    actor.require(Role.ANALYST)
+    single = [request.get(role) for role in ("labels", "model", "test_ids")]
+    files = [*filter(None, single), *request.get("comparators", ())]
+    ids = [*(file["upload_id"] for file in files), *request.get("events", {}).get("upload_ids", ())]
+    for upload_id in ids:
+        require_usable(actor.get(Upload.objects.all(), upload_id))
+    for source_id in request.get("event_source_ids", ()):
+        actor.get(Source.objects.all(), source_id)
+    bakeoff = Bakeoff.objects.create(
+        environment=actor.environment, is_check=is_check, request=request, requested_by=actor.name
+    )
+    bakeoff.uploads.set(ids)
+    enqueue(bakeoff, "tessera_flows.bakeoffs.running.run_bakeoff")
+    actor.audit("bakeoff.checked" if is_check else "bakeoff.started", bakeoff.id)
+    return bakeoff

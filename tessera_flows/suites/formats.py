@@ -1,0 +1,127 @@
+"""A comparison written out: for the terminal, for a pull request, and for a CI server."""
+
+import re
+from collections.abc import Callable
+
+import msgspec
+
+from tessera_flows.suites import wording
+from tessera_flows.suites.results import Compared, Decided, Measured
+
+
+def as_text(compared: Compared) -> str:
+    lines = [_heading(compared)]
+    for name, metric in compared.metrics.items():
+        lines.append(" · ".join([f"{name}: {wording.difference(metric)}", *wording.facts(metric)]))
+    lines.append("Decisions")
+    for rule in compared.decisions:
+        metric = compared.metrics[rule.metric]
+        asked = wording.question(rule, metric)
+        lines.append(f"  {rule.id}  {rule.metric}  {asked}  {rule.decision}  {rule.reason}")
+        if rule.advice and not _is_left_to_plan(rule, metric):
+            lines.append(f"    {rule.advice}")
+    return "\n".join([*lines, _gate(compared)])
+
+
+def as_plan(compared: Compared) -> str:
+    undecided = [rule for rule in compared.decisions if rule.decision == "INSUFFICIENT_EVIDENCE"]
+    if not undecided:
+        summary = "every rule is decided."
+    elif any(rule.sizing and rule.sizing.more_cases for rule in undecided):
+        summary = "what would decide the rules that did not."
+    else:
+        summary = "no sample size can be computed for a rule that did not decide."
+    lines = [
+        f"  {rule.id}: {wording.plan(rule, compared.metrics[rule.metric])}" for rule in undecided
+    ]
+    return "\n".join([f"Comparison sha256:{compared.fingerprint}: {summary}", *lines])
+
+
+def as_json(compared: Compared) -> str:
+    return msgspec.json.format(msgspec.json.encode(compared)).decode()
+
+
+def as_markdown(compared: Compared) -> str:
+    rules, notes = [], []
+    for rule in compared.decisions:
+        metric = compared.metrics[rule.metric]
+        asked = wording.question(rule, metric)
+        cells = [_code(rule.id), _code(rule.metric), asked, wording.difference(metric)]
+        rules.append([*cells, f"**{rule.decision}**", f"`{rule.reason}`"])
+        if rule.sizing:
+            notes.append(f"- {_code(rule.id)}: {wording.plan(rule, metric)}")
+    notes += [f"- Warning: {_code(warning.message)}" for warning in compared.warnings]
+    metrics = [
+        [_code(name), wording.difference(metric), " · ".join(wording.facts(metric))]
+        for name, metric in compared.metrics.items()
+    ]
+    blocks = [
+        f"### {_gate(compared)}",
+        _table(["Rule", "Metric", "Asks", "Difference [95%]", "Decision", "Reason"], rules),
+        "\n".join(notes),
+        _table(["Metric", "Difference [95%]", "Cases"], metrics),
+        _heading(compared),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def as_junit(compared: Compared) -> str:
+    """A rule is a test. An undecided one is a failure too, since a skipped test blocks nothing."""
+    from xml.etree import ElementTree
+
+    blocking = [rule for rule in compared.decisions if rule.decision != "PASS"]
+    counts = {"tests": str(len(compared.decisions)), "failures": str(len(blocking)), "errors": "0"}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="tessera compare", skipped="0")
+    for rule in compared.decisions:
+        metric = compared.metrics[rule.metric]
+        case = ElementTree.SubElement(suite, "testcase", name=rule.id, classname=rule.metric)
+        evidence = f"{wording.question(rule, metric)}: {wording.difference(metric)}"
+        if rule in blocking:
+            message = f"{rule.decision} {rule.reason}: {evidence}"
+            failure = ElementTree.SubElement(case, "failure", type=rule.decision, message=message)
+            failure.text = (
+                wording.plan(rule, metric) if rule.sizing else wording.REASONS[rule.reason]
+            )
+        ElementTree.SubElement(case, "system-out").text = evidence
+    warnings = [f"Warning: {warning.message}" for warning in compared.warnings]
+    ElementTree.SubElement(suite, "system-out").text = "\n".join([as_text(compared), *warnings])
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode")
+
+
+FORMATS: dict[str, Callable[[Compared], str]] = {
+    "text": as_text,
+    "json": as_json,
+    "markdown": as_markdown,
+    "junit": as_junit,
+}
+
+
+def _heading(compared: Compared) -> str:
+    return (
+        f"Comparison sha256:{compared.fingerprint} of {compared.candidate_run_id} against "
+        f"{compared.baseline_run_id} · {wording.counted(compared.paired, 'paired case')}"
+    )
+
+
+def _is_left_to_plan(rule: Decided, metric: Measured) -> bool:
+    """That no size would pass is worth a line only where it warns of a worse candidate."""
+    is_hopeless = bool(rule.sizing and rule.sizing.obstacle == "wrong_side")
+    return is_hopeless and (rule.kind == "equivalence" or metric.estimate == 0)
+
+
+def _gate(compared: Compared) -> str:
+    return f"Gate: {'BLOCK' if compared.exit_code else 'ALLOW'} (exit {compared.exit_code})"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    escaped = [[cell.replace("|", r"\|") for cell in cells] for cells in rows]
+    lines = [header, ["---"] * len(header), *escaped]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _code(text: str) -> str:
+    """Users' text. Backslashes would not keep a host from making links and mentions of it."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
