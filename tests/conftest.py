@@ -10,6 +10,7 @@ from tessera_core.jobs import runner
 from tessera_core.jobs.models import Job
 from tessera_core.projects.models import Role
 from tessera_core.projects.services import create_key, ensure_project
+from tessera_site.client import Client
 from tests.client import Api
 from tests.installation import Installation
 from tests.shop import Shop
@@ -47,6 +48,16 @@ def connect(db, application, monkeypatch):
 @pytest.fixture
 def api(connect):
     return connect()
+
+
+@pytest.fixture
+def python(api, monkeypatch):
+    """The Python client, on the `api` fixture's key and connection."""
+    client = Client("http://localhost", api.key)
+    api.http.headers.update(client._http.headers)
+    client._http = api.http
+    monkeypatch.setattr("tessera_site.client.http.time.sleep", lambda seconds: api.run_jobs())
+    return client
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tessera_flows.bakeoffs.models import Holding
-from tessera_site.client import Client, File, InvalidArgument, JobFailed, NotFound, Unauthenticated
+from tessera_site.client import File, InvalidArgument, NotFound, Unauthenticated
+from tests.api.support import failure
 from tests.orders import day, orders
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv, valid_report
 
@@ -18,12 +19,8 @@ KINDS = ["sources", "labels", "comparators", "models", "protocols", "datasets", 
 
 
 @pytest.fixture
-def client(api, monkeypatch):
-    client = Client("http://localhost", api.key)
-    api.http.headers.update(client._http.headers)
-    client._http = api.http
-    monkeypatch.setattr("tessera_site.client.http.time.sleep", lambda seconds: api.run_jobs())
-    return client
+def client(python):
+    return python
 
 
 @pytest.fixture
@@ -41,12 +38,6 @@ def counts(api):
 
 def chosen(outcome, file):
     return [choice.message for choice in outcome.choices if choice.file == file]
-
-
-def failure(action, **request):
-    with pytest.raises(JobFailed) as caught:
-        action(**request)
-    return caught.value
 
 
 def test_frames_and_paths_give_the_same_exploratory_verdict(api, client, shop, files, tmp_path):

@@ -9,12 +9,14 @@ import pytest
 from tessera_core.remedies import Remedy
 from tessera_flows.suites.policy_text import spell_change
 from tessera_site.client import File, InvalidArgument, JobFailed
-from tests.api import test_bakeoffs
-from tests.api.test_bakeoffs import failure
+from tests.api.support import failure
 from tests.orders import day, orders
 from tests.suites.support import BETTER, policy, suite
 
-client = test_bakeoffs.client
+
+@pytest.fixture
+def client(python):
+    return python
 
 
 def choices(error):

@@ -1,32 +1,15 @@
 """Requests at the same moment, each on its own database connection."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
-from django.db import connection
 
 from evaluations.models import Evaluation
 from tessera_core.jobs import queue
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.models import Job
+from tests.api.support import at_once
 from tests.client import SCORE_MAPPING
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-
-def at_once(*calls):
-    start = threading.Barrier(len(calls))
-
-    def call(function):
-        start.wait()
-        try:
-            return function()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(call, calls))
 
 
 def test_identical_requests_make_one_evaluation_and_one_relaunch(api, shop):

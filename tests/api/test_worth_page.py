@@ -11,7 +11,7 @@ from django.template.loader import render_to_string
 from evaluations.pages.worth import sections
 from evaluations.report.schema import BaselineReport, ModelReport
 from tessera.cli.printing import print_verdict
-from tests.api.test_worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
+from tests.api.worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
 from tests.client import HALF
 from tests.pages.member import Member
 from tests.shop import Shop, csv, valid_report

@@ -1,4 +1,3 @@
-from tests.erasure.conftest import folder
-from tests.erasure.test_everywhere import bucket
+from tests.erasure.conftest import bucket, folder
 
 __all__ = ["bucket", "folder"]

@@ -8,34 +8,20 @@ import polars as pl
 import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
-from django.db import transaction
 from django.utils import timezone
 
 from tessera_core.entities import completion, ledger, reapplying, recovering
 from tessera_core.entities.models import Deletion
-from tessera_core.entities.reapplying import reapply_deletions
 from tessera_core.jobs import relay
 from tessera_core.jobs.models import Job
 from tessera_core.uploads import storage
 from tessera_site import server
 from tessera_site.backups import restoring
+from tests.backups.support import forgotten_deletion, reapplied
 from tests.client import SCORE_MAPPING
-from tests.erasure.test_cases import again, scores, stored
+from tests.erasure.support import again, scores, stored
 from tests.erasure.world import PLANTED, delete, files_holding, parquet, plant, settled
 from tests.suites.support import register
-
-
-def forgotten_deletion(api, *ids, entity_type="customer"):
-    """One that reached the ledger, and that a restore has taken out of the database."""
-    with transaction.atomic():
-        answer = api.create(f"entities/{entity_type}:batchDelete", {"entity_ids": list(ids)})
-        ledger.record(Deletion.objects.get(id=answer["deletion_id"]))
-        transaction.set_rollback(True)
-    return answer["deletion_id"]
-
-
-def reapplied(api, **options):
-    return [settled(api, {"deletion_id": each.id}) for each in reapply_deletions(**options)]
 
 
 def test_a_worker_applies_what_the_database_has_forgotten(api, folder, monkeypatch):

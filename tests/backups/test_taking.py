@@ -17,7 +17,7 @@ from tessera_core.uploads.models import Upload
 from tessera_site.backups import restoring, taking
 from tessera_site.backups.keys import restore_keys
 from tessera_site.backups.manifest import read_manifest, require_intact
-from tests.erasure.test_cases import scores
+from tests.erasure.support import scores
 from tests.erasure.world import PLANTED, delete, files_holding
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -10,22 +10,12 @@ from django.test import Client
 from evaluations import running
 from evaluations.models import Evaluation
 from tessera_core.projects.models import ApiKey, AuditEntry, Environment, Membership, Project
-from tests.erasure.test_cases import again, scores, stored
+from tests.console.support import act
+from tests.erasure.support import again, scores, stored
 from tests.erasure.world import PLANTED
 from tests.shop import csv
 
 PHRASE = "a long and odd phrase"
-
-
-def act(console, model, action, *ids, **fields):
-    """The page that follows a confirmed action."""
-    url = f"/admin/{model}/do/{action}/"
-    entries = AuditEntry.objects.count()
-    assert console.get(url, {"id": ids, "confirmed": "yes", **fields}).status_code == 200
-    assert AuditEntry.objects.count() == entries
-    response = console.post(url, {"id": ids, "confirmed": "yes", **fields}, follow=True)
-    assert response.status_code == 200
-    return response
 
 
 def audited():

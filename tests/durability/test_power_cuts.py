@@ -15,41 +15,9 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import bytes_of
-from tessera_core.uploads.references import named_files
 from tessera_site.backups.restoring import apply_deletions
-from tessera_site.settings import file_storage
-from tests.durability.disk import Disk
+from tests.durability.support import on_postgresql, on_sqlite, restarts, scores
 from tests.erasure.world import PLANTED, delete, files_holding
-
-on_sqlite = pytest.mark.skipif(connection.vendor != "sqlite", reason="copies SQLite's file")
-on_postgresql = pytest.mark.skipif(connection.vendor == "sqlite", reason="needs PostgreSQL")
-
-
-def scores(*ids):
-    rows = "".join(f"{each},2026-01-01T00:00:00Z,0.5\n" for each in ids)
-    return f"customer_id,scored_at,score\n{rows}".encode()
-
-
-@pytest.fixture
-def root(settings, tmp_path):
-    """A store of its own, so that the disk has no other test's files to watch."""
-    local = file_storage("")
-    local["OPTIONS"]["location"] = tmp_path
-    settings.STORAGES = settings.STORAGES | {"default": local}
-    return tmp_path
-
-
-def restarts(root, monkeypatch, action):
-    """Stops at each state that a power cut during the action could leave."""
-    with monkeypatch.context() as patch:
-        disk = Disk(root, patch)
-        with connection.execute_wrapper(disk.around_a_query):
-            action()
-        disk.cut()
-    for wreck in disk.wrecks:
-        disk.restart_from(wreck)
-        assert [each for each in named_files() if not default_storage.exists(each.key)] == []
-        yield
 
 
 @on_sqlite

@@ -11,8 +11,8 @@ from tessera_core.entities.models import Deletion
 from tessera_core.jobs import runner
 from tessera_core.jobs.models import Job
 from tessera_flows.bakeoffs.models import Holding
-from tests.api.test_races import at_once
-from tests.erasure.test_crashes_and_races import Steps, start_deleting
+from tests.api.support import at_once
+from tests.erasure.support import Steps, deleted_counts, start_deleting
 from tests.erasure.world import (
     PLANTED,
     bakeoff,
@@ -29,13 +29,6 @@ from tests.shop import Shop, csv
 
 def stored_files(folder):
     return sorted(path for path in folder.rglob("*") if path.is_file())
-
-
-def deleted_counts(api, shop, **request):
-    findings = bakeoff(api, shop, path="bakeoffs:check", **request)["findings"]
-    assert "No target is left out" not in str(findings)
-    [facts] = [each["facts"] for each in findings if each["check"] == "deleted_targets"]
-    return facts["n_deleted_entities"], facts["n_deleted_targets"]
 
 
 @pytest.mark.parametrize("is_repeat", [False, True])

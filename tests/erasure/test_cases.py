@@ -13,8 +13,8 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.tables.cutting import Cut
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import bytes_of
 from tests.client import SCORE_MAPPING, invalid, precondition, refusal
+from tests.erasure.support import HEADER, again, scores, stored
 from tests.erasure.world import (
     PLANTED,
     delete,
@@ -28,20 +28,7 @@ from tests.orders import day, orders
 from tests.shop import MARCH, csv
 from tests.stored import stored_targets
 
-HEADER = "customer_id,scored_at,score,referrer\n"
 REWRITTEN = "comparator_rewritten_by_erasure"
-
-
-def scores(*ids, referrer=""):
-    return (HEADER + "".join(f"{each},{MARCH},0.5,{referrer}\n" for each in ids)).encode()
-
-
-def stored(record):
-    return bytes_of(Upload.objects.get(id=record["upload_id"]))
-
-
-def again(api, comparator):
-    return api.get(f"comparators/{comparator['comparator_id']}")
 
 
 def test_only_that_id_is_cut_and_the_file_is_validated_again(api):

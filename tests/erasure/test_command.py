@@ -6,8 +6,7 @@ import pytest
 from tessera.cli import grading
 from tessera_site.client import Client, InvalidArgument
 from tests.command import tessera
-from tests.erasure.test_cases import scores, stored
-from tests.erasure.test_the_right_rows import numbered_shop
+from tests.erasure.support import numbered_shop, scores, stored
 from tests.erasure.world import bakeoff
 
 

@@ -12,65 +12,15 @@ from comparators.models import Comparator
 from evaluations.models import Evaluation
 from tessera_core.jobs import relay, runner
 from tessera_core.jobs.models import Job
-from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import bytes_of
-from tests.api.test_races import at_once
+from tests.api.support import at_once
 from tests.client import EVERYONE, SCORE_MAPPING
+from tests.erasure.support import Killed, Steps, start_deleting
 from tests.erasure.world import PLANTED, files_holding, planted_shop, settled
 from tests.orders import day
 from tests.shop import csv
 from tests.stored import stored_targets
-
-
-class Killed(BaseException):
-    """The worker's death: nothing after it runs, not even the cleaning up."""
-
-
-class Steps:
-    """Calls `action` at the nth step of any job: around each write, purge and record.
-
-    With `outside_of`, no step is in a deeper transaction, for which another connection would wait.
-    """
-
-    def __init__(self, monkeypatch, number, action, *, outside_of=None, spares_passes=False):
-        self.depth, self.spares_passes = outside_of, spares_passes
-        self.left, self.action, self.dead = number, action, False
-        # `_update` runs inside the transaction of the other two.
-        records = ["_update"] if outside_of is None else ["report_progress", "succeed"]
-        hooks = [(storage, "store"), (storage, "discard")]
-        for owner, name in [*hooks, *((runner.Attempt, each) for each in records)]:
-            monkeypatch.setattr(owner, name, self.around(getattr(owner, name)))
-
-    def around(self, function):
-        def stepping(*arguments, **options):
-            # Before a record is as after whatever came last, and dying inside one undoes it.
-            if function.__name__ in ("store", "discard"):
-                self.step()
-            result = function(*arguments, **options)
-            self.step()
-            return result
-
-        return stepping
-
-    def step(self):
-        if self.dead:
-            raise Killed
-        passes = Job.objects.filter(state="running", subject_type="entities.Deletion")
-        is_inside = self.depth is not None and len(connection.atomic_blocks) > self.depth
-        if is_inside or (self.spares_passes and passes.exists()):
-            return
-        self.left -= 1
-        if self.left == 0:
-            self.action(self)
-
-    def kill(self):
-        self.dead = True
-        raise Killed
-
-
-def start_deleting(api, *ids):
-    return api.create("entities/customer:batchDelete", {"entity_ids": ids})
 
 
 @pytest.mark.slow

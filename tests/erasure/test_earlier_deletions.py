@@ -13,11 +13,15 @@ from tessera_core.entities.models import Change, Deletion, Part, Tombstone
 from tessera_core.entities.secrecy import tombstone_digests
 from tessera_core.jobs.queue import enqueue
 from tessera_core.projects.ids import new_id
-from tests.backups.test_reapplying import reapplied
-from tests.erasure.test_bakeoffs import deleted_counts
-from tests.erasure.test_cases import scores, stored
-from tests.erasure.test_crashes_and_races import start_deleting
-from tests.erasure.test_the_right_rows import graded, numbered_shop
+from tests.backups.support import reapplied
+from tests.erasure.support import (
+    deleted_counts,
+    graded,
+    numbered_shop,
+    scores,
+    start_deleting,
+    stored,
+)
 from tests.erasure.world import bakeoff, delete_many, files_holding, settled
 
 

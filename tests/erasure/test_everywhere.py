@@ -3,15 +3,11 @@
 import logging
 from urllib.parse import quote
 
-import boto3
-import pytest
 from django.apps import apps
 from django.core.files.storage import default_storage
-from moto.server import ThreadedMotoServer
 
 from tessera_core.uploads.references import StorageKey
 from tessera_core.web.logs import WithoutEntityIds
-from tessera_site.settings import file_storage
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, holds, plant, settled
 
@@ -89,25 +85,6 @@ def test_a_planted_id_is_gone_from_files_database_and_logs_and_nothing_else_is(i
         assert exits == [4, 0]
         server.terminate()
         assert "Kestrel" not in "".join(server.communicate())
-
-
-@pytest.fixture
-def bucket(settings, monkeypatch):
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"):
-        monkeypatch.setenv(name, "true")
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    endpoint = "http://{}:{}".format(*server.get_host_and_port())
-    bucket = boto3.resource("s3", endpoint_url=endpoint, region_name="us-east-1").create_bucket(
-        Bucket="proof"
-    )
-    bucket.Versioning().enable()
-    url = f"s3://proof/tessera?endpoint_url={endpoint}&region_name=us-east-1"
-    settings.STORAGES = settings.STORAGES | {"default": file_storage(url)}
-    yield bucket
-    # moto keeps its buckets in the process, where the next test's server would find them.
-    bucket.object_versions.delete()
-    server.stop()
 
 
 def test_no_version_in_a_bucket_holds_the_id(api, bucket):

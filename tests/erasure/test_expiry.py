@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from tessera_core.uploads import expiry, storage
-from tests.erasure.test_cases import scores
+from tests.erasure.support import scores
 from tests.erasure.world import PLANTED, files_holding
 
 

@@ -13,8 +13,7 @@ from tessera_core.jobs.models import Job
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
 from tests.client import EVERYONE
-from tests.erasure.test_cases import scores, stored
-from tests.erasure.test_crashes_and_races import Steps, start_deleting
+from tests.erasure.support import Steps, scores, start_deleting, stored
 from tests.erasure.world import bakeoff_body, delete, files_holding, settled
 from tests.shop import Shop
 

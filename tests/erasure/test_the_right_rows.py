@@ -9,24 +9,12 @@ from tessera_core.entities.models import Tombstone
 from tessera_core.entities.rewriting import upload_holders
 from tessera_core.entities.scope import IdKind, Reach, Scope
 from tessera_core.uploads.models import Upload
-from tests.erasure.test_cases import again, scores, stored
+from tests.erasure.support import again, graded, numbered_shop, scores, stored
 from tests.erasure.world import bakeoff, bakeoff_body, delete_many, files_holding, parquet, settled
-from tests.shop import MARCH, Shop, csv
+from tests.shop import MARCH, csv
 from tests.suites.support import register, suite
 
 UUID = "3f2b8c1e-9d4a-4b7e-8a6f-0c5d2e1b7a94"
-
-
-def numbered_shop(*others):
-    shop = Shop(300)
-    ids = [*others, *(f"{number:05}" for number in range(1, 301 - len(others)))]
-    shop.keys = shop.keys.with_columns(customer_id=pl.Series(ids))
-    return shop
-
-
-def graded(api, record):
-    report = api.get(f"evaluations/{record['report_id']}")["report"]
-    return report["evaluation_basis"]["labels"][0]["n_entities"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pytest
 
 from metrics_core import grade
 from metrics_core.banding import BandingPolicy
@@ -100,3 +101,14 @@ def random_case(task, seed, *, n_entities=45, most_targets=1, levels=0, coverage
         for name in ("new", "old")
     }
     return Case(task, y, arms, np.repeat(ids, counts), times).shuffled(seed)
+
+
+def assert_summarises(estimate, draws):
+    if draws is None:
+        assert (estimate.value, estimate.lower, estimate.upper) == (None, None, None)
+        assert estimate.reason
+        return
+    bounds = np.nanpercentile(draws[1:], [2.5, 97.5])
+    assert [estimate.value, estimate.lower, estimate.upper] == pytest.approx(
+        [draws[0], *bounds], rel=1e-9, abs=1e-11
+    )

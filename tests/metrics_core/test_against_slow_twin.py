@@ -1,29 +1,24 @@
 """Every registered metric equals its slow twin. A metric with no twin fails here."""
 
-import numpy as np
 import pytest
 import sklearn
 
 from metrics_core.registry import find_metric
 from tests.metrics_core import slow_twin
-from tests.metrics_core.cases import MONEY, POLICY, SHAPES, TASK_METRICS, random_case
+from tests.metrics_core.cases import (
+    MONEY,
+    POLICY,
+    SHAPES,
+    TASK_METRICS,
+    assert_summarises,
+    random_case,
+)
 
 
 @pytest.fixture(autouse=True)
 def quicker_scikit_learn():
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
         yield
-
-
-def assert_summarises(estimate, draws):
-    if draws is None:
-        assert (estimate.value, estimate.lower, estimate.upper) == (None, None, None)
-        assert estimate.reason
-        return
-    bounds = np.nanpercentile(draws[1:], [2.5, 97.5])
-    assert [estimate.value, estimate.lower, estimate.upper] == pytest.approx(
-        [draws[0], *bounds], rel=1e-9, abs=1e-11
-    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)

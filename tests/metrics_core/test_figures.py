@@ -10,8 +10,7 @@ from metrics_core import grade
 from metrics_core.banding import BandingPolicy
 from metrics_core.money import ValueModel
 from tests.metrics_core import slow_twin
-from tests.metrics_core.cases import MONEY, POLICY, SHAPES, random_case
-from tests.metrics_core.test_against_slow_twin import assert_summarises
+from tests.metrics_core.cases import MONEY, POLICY, SHAPES, assert_summarises, random_case
 
 RESAMPLES = 70
 LIST_METRIC = {

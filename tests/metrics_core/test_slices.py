@@ -13,8 +13,7 @@ from metrics_core.banding import BandingPolicy
 from metrics_core.registry import find_metric
 from metrics_core.slices import MOST_SLICES
 from tests.metrics_core import slow_twin
-from tests.metrics_core.cases import MONEY, TASK_METRICS, random_case
-from tests.metrics_core.test_against_slow_twin import assert_summarises
+from tests.metrics_core.cases import MONEY, TASK_METRICS, assert_summarises, random_case
 
 
 def scorers(n, seed=0):

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.client import HALF, SCORE_MAPPING, protocol_body, refusal
-from tests.erasure.test_cases import again, scores, stored
+from tests.erasure.support import again, scores, stored
 from tests.erasure.world import PLANTED, delete, planted_shop
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv
 

@@ -1,5 +1,4 @@
-from tests.api.test_bakeoffs import client as python
-from tests.durability.test_power_cuts import root
-from tests.erasure.test_everywhere import bucket
+from tests.durability.conftest import root
+from tests.erasure.conftest import bucket
 
-__all__ = ["bucket", "python", "root"]
+__all__ = ["bucket", "root"]

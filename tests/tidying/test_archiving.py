@@ -9,9 +9,9 @@ from tessera_core.projects.archivable import kinds
 from tests.client import invalid, refusal
 from tests.everything import one_of_everything
 from tests.pages.member import Member, words
+from tests.routes import COLLECTIONS
 from tests.shop import csv
 from tests.suites.support import BETTER, compared, register, request, suite
-from tests.test_every_route import COLLECTIONS
 from tests.tidying.support import archive, archive_everything, audited, unarchive
 
 KINDS = [*COLLECTIONS.split(), "verifications"]

@@ -16,9 +16,9 @@ from tessera_core.projects.services import find_project
 from tessera_core.purges.models import Purge
 from tessera_core.purges.services import confirm_purge
 from tessera_site.backups import taking
-from tests.backups.test_reapplying import forgotten_deletion, reapplied
+from tests.backups.support import forgotten_deletion, reapplied
 from tests.client import precondition, refusal
-from tests.durability.test_power_cuts import on_postgresql, on_sqlite, restarts, scores
+from tests.durability.support import on_postgresql, on_sqlite, restarts, scores
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, plant
 from tests.installation import eventually
 from tests.suites.support import register, suite

@@ -9,7 +9,7 @@ from tessera_core.purges.models import Purge
 from tessera_site.client import FailedPrecondition
 from tests.command import tessera
 from tests.console.conftest import console
-from tests.console.test_actions import act
+from tests.console.support import act
 from tests.pages.member import Member, words
 from tests.shop import csv
 from tests.tidying.support import audited, going, stored

@@ -21,9 +21,9 @@ from tests.client import SCORE_MAPPING, label_body, precondition, protocol_body,
 from tests.erasure.world import BYSTANDER, delete, plant
 from tests.everything import one_of_everything
 from tests.pages.member import Member, words
+from tests.routes import PAGES
 from tests.shop import csv
 from tests.suites.support import BETTER, compared, register, request, suite
-from tests.test_every_route import PAGES
 from tests.tidying.support import (
     archive,
     archive_everything,
