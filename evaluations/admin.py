@@ -1,13 +1,12 @@
 from django.contrib import admin
 
-from comparators.admin import RevalidatingAdmin, ScoreFileAdmin
-from evaluations.models import Artifact, Delivery, Evaluation, FreshScores, Model, Verification
+from comparators.admin import RevalidatingAdmin
+from evaluations.models import Artifact, Evaluation, Model, Verification
 from evaluations.services import relaunch_evaluation, request_verification
 from tessera_core.console import RecordAdmin, action, admin_of, has_failed
 from tessera_core.pages.routes import record_url
 
 admin.site.register(Model, RevalidatingAdmin)
-admin.site.register(FreshScores, ScoreFileAdmin)
 
 
 @admin.register(Evaluation)
@@ -40,11 +39,6 @@ class EvaluationAdmin(RecordAdmin):
 class ArtifactAdmin(RecordAdmin):
     columns = ("evaluation",)
     environment_path = "evaluation__environment"
-
-
-@admin.register(Delivery)
-class DeliveryAdmin(RecordAdmin):
-    columns = ("model", "as_of")
 
 
 @admin.register(Verification)

@@ -10,10 +10,8 @@ from evaluations.attempts import count_attempts
 from evaluations.exporting import export_route
 from evaluations.models import Evaluation, Model, Verification
 from evaluations.pages.exports import EXPORTS
-from evaluations.promotion import promote_model
 from evaluations.report.schema import json_schema
 from evaluations.services import register_model, request_evaluation, request_verification
-from tessera_core.projects.models import Role
 from tessera_core.web.archiving import ArchivableCollection
 from tessera_core.web.viewsets import writes
 
@@ -75,14 +73,6 @@ class Models(ArchivableCollection):
     def signals_evaluations(self, id: str, **body: Any) -> Evaluation:
         """Grade the model against the reference checks, with G1 and no protocol."""
         return request_evaluation(self.actor, model_id=id, **body)
-
-    @action(["POST"], detail=True, url_path=":promote")
-    @writes(
-        serializers.Promotion, 200, role=Role.ADMIN, pending=lambda model: not model["promoted"]
-    )
-    def promote(self, id: str, **body: Any) -> Model:
-        """Promote a model whose G1 passed. With no report yet, 202: it is evaluated first."""
-        return promote_model(self.actor, id, **body)
 
 
 @require_safe

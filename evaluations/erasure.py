@@ -8,7 +8,7 @@ from django.db import transaction
 from django.dispatch import receiver
 
 from evaluations.inputs import Inputs
-from evaluations.models import Artifact, Delivery, Model, Run, Verification
+from evaluations.models import Artifact, Model, Run, Verification
 from protocols.criteria import MODEL_ARM
 from tessera_core.datasets.erasure import id_kind
 from tessera_core.datasets.models import Dataset, Label
@@ -22,11 +22,8 @@ from tessera_core.uploads import storage
 
 @receiver(find_holders)
 def derived_records(environment_id: str, **_: Any) -> Iterator[Holder]:
-    from evaluations.deliveries.ranking import DeliveryHolder  # These load polars.
-    from evaluations.report.cells import ReportsHolder
+    from evaluations.report.cells import ReportsHolder  # Loads polars.
 
-    deliveries = Delivery.objects.filter(environment=environment_id).exclude(storage_key="")
-    yield from map(DeliveryHolder, deliveries.select_related("label__source", "scores"))
     if (artifacts := _Artifacts(environment_id)).stored.exists():
         yield artifacts
     labels = Label.objects.filter(environment=environment_id)
@@ -86,11 +83,6 @@ def _of_verification(verification: Verification) -> holders.Inputs:
 @inputs_of.register
 def _of_model(model: Model) -> holders.Inputs:
     return holders.Inputs([model.upload_id, *filter(None, [model.dataset_id])])
-
-
-@inputs_of.register
-def _of_delivery(delivery: Delivery) -> holders.Inputs:
-    return holders.Inputs([delivery.scores.upload_id])
 
 
 def require_no_rewrite(inputs: Inputs) -> None:

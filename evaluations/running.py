@@ -8,8 +8,7 @@ from django.db import transaction
 
 from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
-from evaluations.models import Artifact, Evaluation
-from evaluations.promotion import audit_pending_promotion
+from evaluations.models import Artifact, Evaluation, Model
 from evaluations.report.assembly import build_report
 from evaluations.report.cells import flag_if_it_names_the_deleted
 from evaluations.report.schema import ModelReport
@@ -17,6 +16,7 @@ from evaluations.runtime import meter
 from tessera_core.canonical import fingerprint
 from tessera_core.entities.turns import after_erasures
 from tessera_core.jobs.runner import Attempt
+from tessera_core.projects.access import Actor
 from tessera_core.uploads import storage
 
 
@@ -44,5 +44,11 @@ def evaluate(evaluation: Evaluation, attempt: Attempt) -> None:
                 for each in stored
             )
             flag_if_it_names_the_deleted(evaluation, result["report_json"])
-            audit_pending_promotion(evaluation)
+            _audit_pending_promotion(evaluation)
             meter(evaluation, wall_seconds=time.monotonic() - started)
+
+
+def _audit_pending_promotion(evaluation: Evaluation) -> None:
+    """A model whose promotion waited on this evaluation is promoted by its gate alone."""
+    for model in Model.objects.filter(promotion=evaluation, promotion__gate=Evaluation.Gate.PASSED):
+        Actor.automatic(model.environment).audit("model.promoted", model.id)

@@ -68,10 +68,6 @@ class ModelSerializer(ValidatedScores, NewModel):
     report_id = Text(source="promotion_id", required=False, help_text="The one it is promoted on.")
 
 
-class Promotion(Shape):
-    report_id = Text(required=False, help_text="Default: the model's latest report.")
-
-
 class NewAutomaticEvaluation(Shape):
     dataset_id = Text(required=False, help_text="Default: the model's.")
 

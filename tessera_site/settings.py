@@ -121,6 +121,7 @@ INSTALLED_APPS = [
     "evaluations",
     "evaluations.backtests",
     "tessera_flows.bakeoffs",
+    "tessera_flows.deliveries",
     "tessera_flows.suites",
     "tessera_site.operations",
 ]

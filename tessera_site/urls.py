@@ -4,9 +4,8 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from comparators.api import Comparators
-from evaluations.api import Evaluations, Models, Verifications, report_schema
+from evaluations.api import Evaluations, Verifications, report_schema
 from evaluations.backtests.api import Backtests
-from evaluations.deliveries.api import Deliveries
 from protocols.api import Protocols
 from tessera_core.datasets.api import Datasets, Labels, Sources, Uploads
 from tessera_core.entities.api import Deletions, deleting_routes
@@ -16,6 +15,7 @@ from tessera_core.web.archiving import Records
 from tessera_core.web.usage import Usage
 from tessera_core.web.viewsets import Router
 from tessera_flows.bakeoffs.api import Bakeoffs
+from tessera_flows.deliveries.api import Deliveries, PromotableModels
 from tessera_flows.suites.api import CaseRuns, Comparisons
 from tessera_site import views
 from tessera_site.operations import urls as operations
@@ -23,10 +23,11 @@ from tessera_site.operations import urls as operations
 router = Router()
 for collection in (
     *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
-    *(Models, Evaluations, Verifications, Bakeoffs, Backtests, Deliveries),
+    *(Evaluations, Verifications, Bakeoffs, Backtests, Deliveries),
     *(Comparisons, Deletions, Purges, Records, Usage),
 ):
     router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
+router.register("models", PromotableModels, basename="models")
 router.register("case-runs", CaseRuns, basename="case_runs")
 
 api = [

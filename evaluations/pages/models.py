@@ -9,19 +9,16 @@ from comparators.pages.registering import DropScores, RegisterScores, score_colu
 from comparators.pages.views import BY_STATUS, ScoreFilePage
 from evaluations.models import Model
 from evaluations.pages.evaluations import ROWS
-from evaluations.promotion import promote_model
 from evaluations.serializers import NewAutomaticEvaluation, NewModel
 from evaluations.services import register_model, request_evaluation
 from tessera_core.datasets.models import Dataset, Label
 from tessera_core.datasets.pages.builds import dataset_choices
 from tessera_core.datasets.pages.mapping import Sample
 from tessera_core.pages import fields
-from tessera_core.pages.base import Action
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.lists import PAGE_SIZE, ListPage, sheet_of
 from tessera_core.pages.routes import below, of_record, scoped
 from tessera_core.projects.access import Actor
-from tessera_core.projects.models import Role
 
 MOST_LABELS_OFFERED = 24
 WITH_PROMOTION = Model.objects.select_related("promotion").defer("promotion__report_json")
@@ -139,20 +136,9 @@ class CheckModel(FormPage):
         return request_evaluation(self.actor, model_id=self.record.id, **body)
 
 
-class Promote(Action):
-    section = "models"
-    role = Role.ADMIN
-    queryset = Model.objects.all()
-
-    def act(self) -> str:
-        report_id = self.request.POST.get("report_id")
-        model = promote_model(self.actor, self.record.id, report_id=report_id)
-        return "The model is promoted, and can be delivered." if model.promoted else ""
-
-
 pages = [
     scoped("models", ModelList),
     scoped("models/new", AddModel),
     below("uploads", "model", RegisterModel, name="mdl-register"),
-    *of_record("models", "mdl", ModelPage, {"check": CheckModel, "promote": Promote}),
+    *of_record("models", "mdl", ModelPage, {"check": CheckModel}),
 ]

@@ -2,8 +2,9 @@ from importlib import import_module
 
 from django.apps import apps
 from django.contrib import admin
-from django.urls import path
+from django.urls import path, re_path
 from django.utils.module_loading import module_has_submodule
+from django.views.generic import RedirectView
 
 # Libraries' own admins edit rows directly, and show hashes. `accounts` stands in for them.
 _LIBRARIES = ("django.", "axes", "rest_framework")
@@ -15,4 +16,11 @@ for app in apps.get_app_configs():
 for name in ("accounts", "projects", "jobs", "web"):
     import_module(f"tessera_site.console.{name}")
 
-urlpatterns = [path("", admin.site.urls)]
+urlpatterns = [
+    # The admin names its pages after the app, and these two were once in `evaluations`.
+    re_path(
+        r"^evaluations/(?P<page>(?:delivery|freshscores)/.*)$",
+        RedirectView.as_view(url="/admin/deliveries/%(page)s", query_string=True),
+    ),
+    path("", admin.site.urls),
+]

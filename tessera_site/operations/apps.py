@@ -3,6 +3,16 @@ from typing import Any
 
 from django.apps import AppConfig
 from django.db.backends.signals import connection_created
+from django.utils.module_loading import autodiscover_modules
+
+# Each has chores that receive the signal `upkeep`.
+_UPKEEP = (
+    "tessera_core.uploads.expiry",
+    "tessera_core.entities.reapplying",
+    "tessera_core.entities.reviews",
+    "tessera_core.purges.retention",
+    "tessera_site.backups.access",
+)
 
 
 class OperationsConfig(AppConfig):
@@ -10,7 +20,9 @@ class OperationsConfig(AppConfig):
 
     def ready(self) -> None:
         connection_created.connect(make_commits_durable)
-        import_module("tessera_site.backups.access")
+        for name in _UPKEEP:
+            import_module(name)
+        autodiscover_modules("erasure")  # Where each app declares its part in a deletion.
 
 
 def make_commits_durable(connection: Any, **_: Any) -> None:

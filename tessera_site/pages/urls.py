@@ -3,13 +3,14 @@ from django.urls import path
 
 from comparators.pages import views as comparators
 from evaluations.backtests.pages import views as backtests
-from evaluations.pages import deliveries, evaluations, models, protocols, reports
+from evaluations.pages import evaluations, models, protocols, reports
 from protocols.pages import views as declaring
 from tessera_core.datasets.pages import builds, labels, sources
 from tessera_core.pages import archiving
 from tessera_core.purges import pages as purges
 from tessera_core.web.sign_in import ChangePassword, sign_in_by_link
 from tessera_flows.bakeoffs.pages import views as bakeoffs
+from tessera_flows.deliveries import pages as deliveries
 from tessera_flows.suites.pages import comparisons, runs
 from tessera_site.pages import access, deletions, home
 

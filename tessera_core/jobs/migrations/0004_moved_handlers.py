@@ -2,6 +2,7 @@ from django.db import migrations
 
 MOVED = {
     "evaluations.bakeoffs.running.run_bakeoff": "tessera_flows.bakeoffs.running.run_bakeoff",
+    "evaluations.deliveries.ranking.deliver": "tessera_flows.deliveries.ranking.deliver",
     "foundation.datasets.building.build": "tessera_core.datasets.building.build",
     "foundation.datasets.syncing.sync": "tessera_core.datasets.syncing.sync",
     "foundation.entities.completion.complete": "tessera_core.entities.completion.complete",

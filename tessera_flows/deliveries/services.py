@@ -5,7 +5,7 @@ from django.db import transaction
 
 from comparators.models import ScoreFile
 from comparators.services import lasting_options, register_score_file
-from evaluations.models import Delivery, Evaluation, FreshScores, Model
+from evaluations.models import Evaluation, Model
 from protocols.models import Protocol
 from tessera_core.datasets.models import Label
 from tessera_core.entities.services import require_erased
@@ -15,6 +15,7 @@ from tessera_core.jobs.queue import enqueue
 from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Role
 from tessera_core.uploads.storage import StoredFile
+from tessera_flows.deliveries.models import Delivery, FreshScores
 
 
 @transaction.atomic
@@ -65,7 +66,7 @@ def request_delivery(
         as_of=datetime.fromisoformat(as_of),
         scores=_fresh_scores(actor, model, upload_id, as_of, options or {}) if upload_id else model,
     )
-    enqueue(delivery, "evaluations.deliveries.ranking.deliver")
+    enqueue(delivery, "tessera_flows.deliveries.ranking.deliver")
     actor.audit("delivery.created", delivery.id)
     return delivery
 

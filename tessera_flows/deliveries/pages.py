@@ -3,17 +3,31 @@ from typing import IO, Any
 
 from django.utils import timezone
 
-from evaluations.deliveries.api import NewDelivery
-from evaluations.deliveries.services import download_delivery, request_delivery
-from evaluations.models import Delivery, Model
+from evaluations.models import Model
 from protocols.models import Protocol
 from tessera_core.datasets.models import Label
 from tessera_core.datasets.pages.mapping import time_options
 from tessera_core.pages import fields
-from tessera_core.pages.base import Download, RecordPage
+from tessera_core.pages.base import Action, Download, RecordPage
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.routes import below, of_record
+from tessera_core.projects.models import Role
 from tessera_core.uploads.pages import Files, store_file
+from tessera_flows.deliveries.api import NewDelivery
+from tessera_flows.deliveries.models import Delivery
+from tessera_flows.deliveries.promotion import promote_model
+from tessera_flows.deliveries.services import download_delivery, request_delivery
+
+
+class Promote(Action):
+    section = "models"
+    role = Role.ADMIN
+    queryset = Model.objects.all()
+
+    def act(self) -> str:
+        report_id = self.request.POST.get("report_id")
+        model = promote_model(self.actor, self.record.id, report_id=report_id)
+        return "The model is promoted, and can be delivered." if model.promoted else ""
 
 
 class Deliver(FormPage):
@@ -86,6 +100,7 @@ class DeliveredFile(Download):
 
 
 pages = [
+    below("models", "promote", Promote, name="mdl-promote"),
     below("models", "deliver", Deliver, name="mdl-deliver"),
     *of_record("deliveries", "dlv", DeliveryPage, {"file": DeliveredFile}),
 ]

@@ -9,7 +9,6 @@ from django.db import transaction
 
 from comparators.matching import match
 from comparators.scores import read_scores
-from evaluations.models import Delivery
 from metrics_core.ranking import rank
 from protocols.banding import banding_policy
 from tessera_core.canonical import rfc3339
@@ -22,6 +21,7 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.uploads import storage
 from tessera_core.uploads.frames import load_frame, store_frame
+from tessera_flows.deliveries.models import Delivery
 
 
 @after_erasures

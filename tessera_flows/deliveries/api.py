@@ -3,12 +3,28 @@ from typing import IO, Any
 from rest_framework import serializers
 from rest_framework.decorators import action
 
-from evaluations.deliveries.services import download_delivery, request_delivery
-from evaluations.models import Delivery
+from evaluations.api import Models
+from evaluations.models import Model
+from tessera_core.projects.models import Role
 from tessera_core.web.archiving import ArchivableCollection
 from tessera_core.web.fields import Instant, Text
 from tessera_core.web.serializers import BackgroundResource, DownloadQuery, Shape, TimeOptions
 from tessera_core.web.viewsets import downloads, writes
+from tessera_flows.deliveries.models import Delivery
+from tessera_flows.deliveries.promotion import promote_model
+from tessera_flows.deliveries.services import download_delivery, request_delivery
+
+
+class Promotion(Shape):
+    report_id = Text(required=False, help_text="Default: the model's latest report.")
+
+
+class PromotableModels(Models):
+    @action(["POST"], detail=True, url_path=":promote")
+    @writes(Promotion, 200, role=Role.ADMIN, pending=lambda model: not model["promoted"])
+    def promote(self, id: str, **body: Any) -> Model:
+        """Promote a model whose G1 passed. With no report yet, 202: it is evaluated first."""
+        return promote_model(self.actor, id, **body)
 
 
 class NewDelivery(Shape):

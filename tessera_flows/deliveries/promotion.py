@@ -59,12 +59,6 @@ def promote_model(actor: Actor, model_id: str, *, report_id: str | None = None) 
     return model
 
 
-def audit_pending_promotion(evaluation: Evaluation) -> None:
-    """Call it once the evaluation's gate has been recorded."""
-    for model in Model.objects.filter(promotion=evaluation, promotion__gate=Evaluation.Gate.PASSED):
-        Actor.automatic(model.environment).audit("model.promoted", model.id)
-
-
 def _require_passed(evaluation: Evaluation) -> None:
     if evaluation.gate == Evaluation.Gate.PASSED:
         return

@@ -1,1 +1,0 @@
-"""A promoted model's ranked list, for acting on."""

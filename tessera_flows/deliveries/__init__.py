@@ -1,0 +1,1 @@
+"""Acting on a verdict: promoting a model, and delivering its ranked list."""
