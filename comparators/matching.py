@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from comparators.models import LAST_TARGET
-from comparators.scores import Scores
+from comparators.scores import FileScores
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS
 
 
@@ -27,7 +27,7 @@ class Leak(Exception):
 
 @dataclass(frozen=True)
 class Match:
-    scores: Scores
+    scores: FileScores
     keys: pl.DataFrame  # the targets' `entity` and `time`, as the join returned them
     source_rows: pl.Series  # for each target, an index into the scores; null when it has none
     ages: pl.Series  # for each target, seconds from its score to itself; below 0 within a grace
@@ -43,7 +43,7 @@ class Match:
 
 def match(
     targets: pl.DataFrame,
-    scores: Scores,
+    scores: FileScores,
     *,
     as_of_until: str | None,
     grace: timedelta = timedelta(0),

@@ -27,7 +27,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Scores:
+class FileScores:
     """A row for each of the file's, in the file's order."""
 
     keys: pl.DataFrame  # `entity` (null in an erased row of a file that was kept) and `as_of`
@@ -80,14 +80,14 @@ def _findings(score_file: ScoreFile) -> dict[str, Any]:
     }
 
 
-def read_scores(score_file: ScoreFile) -> Scores:
+def read_scores(score_file: ScoreFile) -> FileScores:
     """A validated file's scores, turned so that higher means more likely positive."""
     table, scores = _read(score_file)
     table.raise_violations()
     return scores
 
 
-def _read(score_file: ScoreFile) -> tuple[Table, Scores]:
+def _read(score_file: ScoreFile) -> tuple[Table, FileScores]:
     mapping, options = score_file.column_mapping, score_file.options
     upload, reading = score_file.upload, score_file.reading
     predicted = options.get("confidence_in")
@@ -110,7 +110,7 @@ def _read(score_file: ScoreFile) -> tuple[Table, Scores]:
         if predicted:
             numbers = _as_chances(table, numbers, predicted, options.get("positive_value"))
         values[column] = _transformed(numbers.alias("score"), options.get("score_transform"))
-    return table, Scores(keys, values, table.layout)
+    return table, FileScores(keys, values, table.layout)
 
 
 def _as_chances(table: Table, confidence: pl.Series, predicted: str, positive: Any) -> pl.Series:
@@ -161,7 +161,7 @@ def _transformed(scores: pl.Series, transform: str | None) -> pl.Series:
     return -scores if transform == "negate" else scores
 
 
-def _count_distinct_rows(table: Table, scores: Scores, may_be_missing: bool) -> int:
+def _count_distinct_rows(table: Table, scores: FileScores, may_be_missing: bool) -> int:
     """Rows that repeat an entity and time count once, and are violations if their scores differ."""
     distinct = scores.keys.drop_nulls().n_unique()
     if distinct == scores.keys.height:

@@ -10,9 +10,9 @@ import polars as pl
 
 from comparators.matching import Leak, Match, match
 from comparators.models import LAST_TARGET, ScoreFile
-from comparators.scores import Scores, read_scores
+from comparators.scores import FileScores, read_scores
 from evaluations.arms import Arm, HoldOut
-from evaluations.handicaps import doubts_about, grace_remedy, late_remedies, late_rows
+from evaluations.score_doubts import doubts_about, grace_remedy, late_remedies, late_rows
 from metrics_core.handicaps import HOUR
 from tessera_core.canonical import short_rfc3339
 from tessera_core.entities.secrecy import pseudonym
@@ -46,7 +46,7 @@ class Aligner:
     """Each remedy that it offers has been tried on the file."""
 
     def __init__(
-        self, score_file: ScoreFile, scores: Scores, hold_out: HoldOut, *, is_model: bool
+        self, score_file: ScoreFile, scores: FileScores, hold_out: HoldOut, *, is_model: bool
     ) -> None:
         self._file = score_file
         self._scores = scores

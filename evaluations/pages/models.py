@@ -5,15 +5,14 @@ from typing import Any
 
 from django import forms
 
-from comparators.pages.registering import DropScores, RegisterScores, score_columns
-from comparators.pages.views import BY_STATUS, ScoreFilePage
+from comparators.pages import BY_STATUS, DropScores, RegisterScores, ScoreFilePage, score_columns
 from evaluations.models import Model
 from evaluations.pages.evaluations import ROWS
 from evaluations.serializers import NewAutomaticEvaluation, NewModel
 from evaluations.services import register_model, request_evaluation
 from tessera_core.datasets.models import Dataset, Label
 from tessera_core.datasets.pages.builds import dataset_choices
-from tessera_core.datasets.pages.mapping import Sample
+from tessera_core.datasets.pages.mapping import Preview
 from tessera_core.pages import fields
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.lists import PAGE_SIZE, ListPage, sheet_of
@@ -24,7 +23,7 @@ MOST_LABELS_OFFERED = 24
 WITH_PROMOTION = Model.objects.select_related("promotion").defer("promotion__report_json")
 
 
-def label_column(sample: Sample, label: str, *, by_class: bool) -> forms.Field:
+def label_column(sample: Preview, label: str, *, by_class: bool) -> forms.Field:
     """For a model that has other scores for each label."""
     if by_class:
         about = "A line for each class, such as `many = p_many`."
@@ -81,7 +80,7 @@ class RegisterModel(RegisterScores):
     title = "Add a model"
     shape = NewModel
 
-    def columns(self, sample: Sample) -> dict[str, forms.Field]:
+    def columns(self, sample: Preview) -> dict[str, forms.Field]:
         return score_columns(sample, needs_score=False)
 
     def more_fields(self) -> dict[str, forms.Field]:

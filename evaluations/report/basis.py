@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from comparators.models import Comparator
 from evaluations.aligning import UnfitScores, align
 from evaluations.arms import Arm, HoldOut
-from evaluations.handicaps import guard_remedies
 from evaluations.inputs import RESAMPLES, Inputs
 from evaluations.report import measurements, schema
 from evaluations.report.cautions import counts_of
 from evaluations.report.containment import INTERNAL_ERROR, contained
 from evaluations.report.wording import explain
+from evaluations.score_doubts import guard_remedies
 from metrics_core import ENGINE_VERSION
 from protocols.criteria import MODEL_ARM, comparators_apply
 from tessera_core.jobs.failures import JobFailure

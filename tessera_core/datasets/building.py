@@ -7,7 +7,7 @@ from django.db import transaction
 
 from tessera_core.canonical import rfc3339
 from tessera_core.datasets.contents import Contents
-from tessera_core.datasets.events.questions import doubts_of
+from tessera_core.datasets.events.doubtful_rows import doubts_of
 from tessera_core.datasets.events.scanning import Scan, scan_events
 from tessera_core.datasets.events.versions import count_changed_since
 from tessera_core.datasets.label_tables import read_targets

@@ -18,7 +18,7 @@ class Kind(StrEnum):
     NEGATIVE = "negative"
 
 
-class Standing(StrEnum):
+class RowStanding(StrEnum):
     """What one cell says of its row."""
 
     DOUBTFUL = "doubtful"
@@ -40,25 +40,25 @@ Tallied = list[Any]
 
 
 @dataclass
-class Doubt:
+class RowDoubt:
     """One column's rows, over all of a source's files."""
 
     column: str
     kind: Kind
     is_answered: bool
     is_in_every_file: bool
-    rows: dict[Standing, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    rows: dict[RowStanding, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     @property
     def words(self) -> Counter[str]:
-        return self.rows[Standing.DOUBTFUL] + self.rows[Standing.DOUBTFUL_IN_OTHER_WORDS]
+        return self.rows[RowStanding.DOUBTFUL] + self.rows[RowStanding.DOUBTFUL_IN_OTHER_WORDS]
 
     @property
     def sets_rows_apart(self) -> bool:
         """A file of nothing but refunds, or of debits that are all negative, is meant to be so."""
-        others = [Standing.SOUND, Standing.OTHER]
+        others = [RowStanding.SOUND, RowStanding.OTHER]
         if self.kind != Kind.NEGATIVE:
-            others.append(Standing.EMPTY)
+            others.append(RowStanding.EMPTY)
         return bool(self.words) and any(self.rows[each] for each in others)
 
     def as_record(self) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def find_doubts(
     *,
     names_types: bool = False,
     idle: Collection[int] = (),
-) -> list[Doubt]:
+) -> list[RowDoubt]:
     """From each file's tally. A label that `names_types` has answered for the type's column.
 
     The conditions at the `idle` places rule out a value that no row has, so may be misspelt.
@@ -91,15 +91,15 @@ def find_doubts(
     if names_types:
         answered.add((column_key(source.column_mapping["event_type"]), Kind.STATUS))
     files = [(tally, {column_key(row[0]) for row in tally}) for tally in tallies if tally]
-    doubts: dict[tuple[str, str], Doubt] = {}
+    doubts: dict[tuple[str, str], RowDoubt] = {}
     for tally, _ in files:
         for column, kind, standing, word, count in tally:
             key = column_key(column)
             if (key, kind) not in doubts:
                 is_answered = (key, kind) in answered or bool(source.options.get("all_events"))
                 is_everywhere = all(key in keys for _, keys in files)
-                doubts[key, kind] = Doubt(column, Kind(kind), is_answered, is_everywhere)
-            doubts[key, kind].rows[Standing(standing)][word] += count
+                doubts[key, kind] = RowDoubt(column, Kind(kind), is_answered, is_everywhere)
+            doubts[key, kind].rows[RowStanding(standing)][word] += count
     found = (each for _, each in sorted(doubts.items()) if each.sets_rows_apart)
     return sorted(found, key=lambda each: list(Kind).index(each.kind))
 

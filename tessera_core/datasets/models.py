@@ -3,11 +3,10 @@ from typing import Any
 
 from django.db import models
 
-from tessera_core.datasets.products import may_be_product
 from tessera_core.entities.services import Reading
 from tessera_core.jobs.models import JobSubject
 from tessera_core.projects.archivable import Archivable, Link
-from tessera_core.tables.columns import column_key
+from tessera_core.tables.columns import column_key, may_be_product
 from tessera_core.tables.options import TIME_OPTIONS
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.references import StorageKey

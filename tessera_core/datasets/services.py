@@ -185,7 +185,7 @@ def export_targets(actor: Actor, dataset_id: str, *, split: str, format: str) ->
     dataset = actor.get(Dataset.objects.all(), dataset_id)
     require_ready(dataset)
     require_erased("dataset", dataset)
-    from tessera_core.datasets.exporting import targets_table  # Loads polars.
+    from tessera_core.datasets.snapshots import targets_table  # Loads polars.
     from tessera_core.uploads.frames import download_of
 
     file = download_of(targets_table(dataset, split), file_format=format)

@@ -24,7 +24,7 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.outages import DISK_FULL, outage_behind
 from tessera_core.jobs.runner import Attempt, Superseded
 from tessera_core.projects.ids import new_id
-from tessera_core.tables.cutting.failures import FAILURES
+from tessera_core.tables.cutting.outcome import FAILURES
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from tessera_core.uploads.models import Upload
 if TYPE_CHECKING:
     import polars as pl
 
-    from tessera_core.tables.cutting import Cut
+    from tessera_core.tables.cutting.outcome import CutResult
 
 # Sent with `environment_id`. Each receiver returns the Holders of what its app derived.
 find_holders = Signal()
@@ -59,7 +59,7 @@ class Erased:
         return self.outcome in (Part.Outcome.REWRITTEN, Part.Outcome.PURGED)
 
     @classmethod
-    def of(cls, cut: "Cut") -> "Erased":
+    def of(cls, cut: "CutResult") -> "Erased":
         reason = cut.reason or ""
         return cls(
             Part.Outcome(cut.outcome), cut.rows_removed, cut.other_rows_naming_entity, reason

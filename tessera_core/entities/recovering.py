@@ -23,7 +23,7 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.outages import outage_behind
 from tessera_core.jobs.runner import Attempt
 from tessera_core.projects.access import Actor
-from tessera_core.tables.cutting.failures import FAILURES
+from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.uploads.reading import limits_of
 from tessera_core.uploads.services import abandon_upload
 

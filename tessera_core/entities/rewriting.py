@@ -40,11 +40,10 @@ from tessera_core.entities.tombstones import (
 from tessera_core.entities.turns import Overtaken
 from tessera_core.jobs.runner import Attempt
 from tessera_core.projects.access import Actor
-from tessera_core.tables.cutting import Cut, IdColumn, cut_rows, distinct_ids
+from tessera_core.tables.cutting import cut_rows
 from tessera_core.tables.cutting.csv_cut import ids_near
-from tessera_core.tables.cutting.failures import FAILURES
-from tessera_core.tables.cutting.id_columns import read_ids
-from tessera_core.tables.cutting.outcome import UNSEARCHABLE_FILE
+from tessera_core.tables.cutting.id_columns import IdColumn, distinct_ids, read_ids
+from tessera_core.tables.cutting.outcome import FAILURES, UNSEARCHABLE_FILE, CutResult
 from tessera_core.tables.layout import Layout
 from tessera_core.tables.reader import read_in_parts
 from tessera_core.tables.violations import UnusableFile
@@ -175,7 +174,7 @@ class UploadHolder(Holder):
             others = []
         self._mappings = [each for each in self._mappings if each[0] not in others]
 
-        def in_the_switch(cut: Cut) -> None:
+        def in_the_switch(cut: CutResult) -> None:
             order.record(Erased.of(cut))
             if others:
                 order.flag(_move_out(self.upload, others).id, _SHARED.review_reason)
@@ -216,7 +215,7 @@ def drop_deleted(
         attempt.report_progress(0.0)
         report_latecomer(environment_id, subject_id, entity_type, found, erased, [asdict(reading)])
 
-    def in_the_switch(cut: Cut) -> None:
+    def in_the_switch(cut: CutResult) -> None:
         report(Erased.of(cut))
         if cut.data is not None:
             reviews.note_cut(environment_id, upload.id, ids)
@@ -292,7 +291,9 @@ def _has_only_whole_rows(upload: Upload, data: bytes, column: IdColumn) -> bool:
     return True
 
 
-def _cutter(upload: Upload, columns: Sequence[IdColumn], ids: list[str]) -> Callable[[bytes], Cut]:
+def _cutter(
+    upload: Upload, columns: Sequence[IdColumn], ids: list[str]
+) -> Callable[[bytes], CutResult]:
     return partial(
         cut_rows, file_format=upload.format, id_columns=columns, ids=ids, limits=limits_of(upload)
     )
@@ -305,7 +306,7 @@ def _rewrite(
     ids: list[str],
     found: Collection[str],
     deletion: Deletion | None,
-    in_the_switch: Callable[[Cut], None],
+    in_the_switch: Callable[[CutResult], None],
 ) -> None:
     """Writes a new file, reads it back, and only then points the upload at it."""
     cutting = _cutter(upload, columns, ids)

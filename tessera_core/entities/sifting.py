@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from tessera_core.entities.tombstones import hashing_to
-from tessera_core.tables.cutting.failures import FAILURES
 from tessera_core.tables.cutting.id_columns import valid_ids
 from tessera_core.tables.cutting.mentions import Mentions
+from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.cutting.search import search_file
 from tessera_core.tables.layout import Limits
 

@@ -30,7 +30,7 @@ _POWERS = np.linspace(0, 1, 9)
 _DECIMALS = 9  # so that processors agree
 
 
-class Model(Protocol):
+class Predictor(Protocol):
     def predict(self, features: Floats) -> Floats:
         """[row, output], each row from its own features alone."""
 
@@ -43,7 +43,7 @@ class FittedCheck:
     task: str
     columns: list[Column]
     coding: Coding
-    model: Model
+    model: Predictor
     class_weights: list[float] | None = None  # by output
 
     def score(self, features: pl.DataFrame) -> Scores:
@@ -105,7 +105,7 @@ def load_check(artifact: bytes) -> FittedCheck:
     return FittedCheck(stored["check"], stored["task"], columns, coding, model, weights)
 
 
-def _class_weights(model: Model, problem: Problem) -> list[float]:
+def _class_weights(model: Predictor, problem: Problem) -> list[float]:
     """The likeliest class is seldom a rare one, and macro-F1 counts every class alike.
 
     So each chance is divided by its class's share, to the power that gives the best macro-F1.

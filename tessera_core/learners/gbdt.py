@@ -20,7 +20,7 @@ from tessera_core.learners.losses import (
     steady_weights,
 )
 from tessera_core.learners.outcomes import Binary, Coding, Multiclass, Regression
-from tessera_core.learners.samples import Fold, Problem, Sample
+from tessera_core.learners.samples import Fold, Problem, Rows
 
 # Work is counted in cells of the feature matrix read, never by a clock, so that fits repeat.
 _WORK = 1_400_000_000
@@ -106,13 +106,13 @@ def load(description: dict[str, Any], coding: Coding) -> Boosted:
     )
 
 
-def _intercept_only(coding: Coding, sample: Sample) -> Linear:
+def _intercept_only(coding: Coding, sample: Rows) -> Linear:
     means = np.average(sample.outputs, axis=0, weights=sample.weights)
     return Linear(coding, [], margins_of(coding, means[None]), penalty=0.0)
 
 
 def _held_out_losses(members: list[_Member], folds: list[Fold]) -> Floats:
-    def losses(member: _Member, rows: Sample) -> Floats:
+    def losses(member: _Member, rows: Rows) -> Floats:
         predicted = Boosted([member]).predict(rows.features)
         return rows.weights * row_losses(member.start.coding, predicted, rows.outputs)
 

@@ -9,7 +9,7 @@ import numpy as np
 from metrics_core.arrays import Floats
 from tessera_core.learners.curves import Curve, fit_curve
 from tessera_core.learners.outcomes import Coding
-from tessera_core.learners.samples import Problem, Sample
+from tessera_core.learners.samples import Problem, Rows
 
 _ROWS_TO_SHORTLIST_ON = 30_000
 _SHORTLIST = 4
@@ -44,7 +44,7 @@ def load(description: dict[str, Any], _coding: Coding) -> SingleFeature:
     return SingleFeature(description["feature"], description["position"], curve)
 
 
-def _squared_error(sample: Sample, position: int) -> float:
+def _squared_error(sample: Rows, position: int) -> float:
     numbers = sample.features[:, position]
     fitted = fit_curve(numbers, sample.outputs, sample.weights).at(numbers)
     return float(np.sum(sample.weights[:, None] * (fitted - sample.outputs) ** 2))

@@ -23,7 +23,7 @@ _MOST_ROWS_FOR_EVERY_FOLD = 10_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class Rows:
     features: Floats  # [row, column]
     outputs: Floats  # [row, output]
     weights: Floats  # in proportion to the rows that each stands for
@@ -33,13 +33,13 @@ class Sample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, rows: NDArray[Any]) -> "Sample":
+    def take(self, rows: NDArray[Any]) -> "Rows":
         features = np.asfortranarray(self.features[rows])
-        return Sample(
+        return Rows(
             features, self.outputs[rows], self.weights[rows], self.strata[rows], self.entities[rows]
         )
 
-    def at_most(self, limit: int, seed: int) -> "Sample":
+    def at_most(self, limit: int, seed: int) -> "Rows":
         if len(self) <= limit:
             return self
         rows, weights = _thin(self.strata, self.weights, limit, seed)
@@ -48,8 +48,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Fold:
-    fitted: Sample
-    held_out: Sample
+    fitted: Rows
+    held_out: Rows
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ class Problem:
     seed: int
 
     @cached_property
-    def train_sample(self) -> Sample:
+    def train_sample(self) -> Rows:
         return self._sample(self.train, _MOST_ROWS)
 
     @cached_property
-    def validation_sample(self) -> Sample | None:
+    def validation_sample(self) -> Rows | None:
         """None where it is too small to tune on, so that parts of train must stand in."""
         validation = self._sample(self.validation, _MOST_VALIDATION_ROWS)
         return validation if _can_tune(validation) else None
@@ -85,7 +85,7 @@ class Problem:
         parts = deal(train, FOLDS, self.seed)[: FOLDS if self.is_small else 1]
         return [Fold(train.take(~part), train.take(part)) for part in parts]
 
-    def _sample(self, examples: Examples, limit: int) -> Sample:
+    def _sample(self, examples: Examples, limit: int) -> Rows:
         strata = self.coding.strata(examples.outcomes)
         known = np.flatnonzero(strata >= 0)
         n_outputs = self.coding.encode(examples.outcomes[:0]).shape[1]
@@ -95,10 +95,10 @@ class Problem:
         chosen = examples.features if len(rows) == len(strata) else examples.features[rows]
         features = encode_columns(self.columns, chosen)
         outputs = self.coding.encode(examples.outcomes[rows])
-        return Sample(features, outputs, weights, strata[rows], examples.entities[rows])
+        return Rows(features, outputs, weights, strata[rows], examples.entities[rows])
 
 
-def _can_tune(validation: Sample) -> bool:
+def _can_tune(validation: Rows) -> bool:
     if len(validation) < _MIN_VALIDATION_ROWS:
         return False
     unusual = (validation.outputs != np.median(validation.outputs, axis=0)).any(axis=1)
@@ -123,7 +123,7 @@ def _thin(strata: Integers, weights: Floats, limit: int, seed: int) -> tuple[Int
     return rows, new_weights / new_weights.mean()
 
 
-def deal(sample: Sample, n_folds: int, seed: int) -> list[NDArray[np.bool_]]:
+def deal(sample: Rows, n_folds: int, seed: int) -> list[NDArray[np.bool_]]:
     """Each fold's rows. Strata are spread evenly, and entities stay whole unless one is huge."""
     _, groups, sizes = np.unique(sample.entities, return_inverse=True, return_counts=True)
     if sizes.max() > len(sample) / (2 * FOLDS):

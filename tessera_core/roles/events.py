@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from tessera_core.roles.candidates import Candidates
+from tessera_core.roles import Candidates
 from tessera_core.tables import column_names as names
 from tessera_core.tables.column_names import is_named, named, not_named
-from tessera_core.tables.profiles import Profile
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.reader import Table
 
 _SHORTEST_CODE = 5

@@ -7,11 +7,11 @@ from typing import cast
 
 import polars as pl
 
-from tessera_core.roles.candidates import Candidates
+from tessera_core.roles import Candidates
 from tessera_core.tables import column_names as names
 from tessera_core.tables.column_names import is_named
 from tessera_core.tables.outcomes import comparable
-from tessera_core.tables.profiles import Profile
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.violations import quoted
 
 _MOST_KEYS = 8

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from tessera_core.roles import times
-from tessera_core.roles.candidates import Candidates
+from tessera_core.roles import Candidates, times
 from tessera_core.roles.events import event_ids
 from tessera_core.roles.keys import KeyedFile, find_keys
 from tessera_core.roles.scores import score_column
 from tessera_core.tables import column_names as names
-from tessera_core.tables.profiles import Profile
+from tessera_core.tables.preview import Profile
 
 
 def propose(columns: Sequence[Profile], roles: Collection[str]) -> dict[str, str]:

@@ -6,11 +6,11 @@ from itertools import combinations
 
 import polars as pl
 
-from tessera_core.roles.candidates import Candidates
+from tessera_core.roles import Candidates
 from tessera_core.roles.keys import is_unique
 from tessera_core.tables import column_names as names
 from tessera_core.tables.column_names import is_named, named, not_named
-from tessera_core.tables.profiles import Profile
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.violations import quoted
 
 YES = frozenset({"1", "true", "t", "yes", "y", "pos", "positive"})

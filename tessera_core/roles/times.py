@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tessera_core.roles.candidates import Candidates
+from tessera_core.roles import Candidates
 from tessera_core.tables import column_names as names
 from tessera_core.tables.column_names import is_named, named
-from tessera_core.tables.profiles import Profile
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 from tessera_core.tables.violations import quoted
 

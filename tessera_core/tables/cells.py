@@ -7,7 +7,7 @@ from typing import Protocol
 import polars as pl
 
 from tessera_core.remedies import Remedy
-from tessera_core.tables.layout import Layout
+from tessera_core.tables.layout import Layout, Limits
 
 # What programs write for a null. Nobody names a class so, unlike "none" or "NA".
 NULL_MARKERS = ("", "\\N", "NULL", "null", "(null)", "NaN", "nan", "<NA>", "#N/A")
@@ -20,6 +20,9 @@ _UTF8 = (
     r"\A(?:[\x00-\x7f]|(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|(?:[\xe1-\xec\xee\xef]"
     r"|\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf])*\z"
 )
+
+# What a text cell takes beyond its characters, so that empty cells are not free.
+_TEXT_CELL_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class TableFile(Protocol):
 
 
 @dataclass(frozen=True)
-class Reading:
+class Parsed:
     """A column's values, and a mask for each fault. A cell has the first fault that marks it."""
 
     values: pl.Series
@@ -99,7 +102,7 @@ def null_where(mask: pl.Series, values: pl.Series) -> pl.Series:
     return values.set(mask, None) if mask.any() else values
 
 
-def read_distinct(cells: pl.Series, rule: Callable[[pl.Series], Reading]) -> Reading:
+def read_distinct(cells: pl.Series, rule: Callable[[pl.Series], Parsed]) -> Parsed:
     """Applies a costly rule to the text of each distinct cell once, where cells repeat."""
     text = cells.cast(pl.String).fill_null("")
     if (text.approx_n_unique() or 0) * 2 > len(text):  # type: ignore[operator]
@@ -108,9 +111,55 @@ def read_distinct(cells: pl.Series, rule: Callable[[pl.Series], Reading]) -> Rea
     reading = rule(as_text(distinct))
     faults = {fault: mask for fault, mask in reading.faults.items() if mask.any()}
     if not faults and reading.values.equals(distinct, check_dtypes=True):
-        return Reading(text)
+        return Parsed(text)
     positions = text.cast(pl.Enum(distinct)).to_physical()
-    return Reading(
+    return Parsed(
         reading.values.gather(positions),
         {fault: mask.gather(positions) for fault, mask in faults.items()},
     )
+
+
+def regroup(
+    streams: Sequence[Iterator[pl.DataFrame]], rows_per_part: int, limits: Limits
+) -> Iterator[pl.DataFrame]:
+    """Each stream gives other columns of the same rows, in pieces of any length."""
+    queues = [_RowQueue(stream) for stream in streams]
+    while part := _next_part(queues, rows_per_part, limits):
+        yield pl.DataFrame(part)
+
+
+def _next_part(queues: Sequence["_RowQueue"], rows: int, limits: Limits) -> list[pl.Series]:
+    columns = []
+    decoded_bytes = 0
+    for queue in queues:
+        pieces = []
+        for piece in queue.take(rows):
+            decoded_bytes += _decoded_bytes(piece)
+            limits.check_decoded_bytes(decoded_bytes)
+            pieces.append(piece)
+        if pieces:
+            columns += pl.concat(pieces, rechunk=True).get_columns()
+    return columns
+
+
+def _decoded_bytes(piece: pl.DataFrame) -> int:
+    text_columns = sum(dtype in (pl.String, pl.Binary) for dtype in piece.dtypes)
+    return int(piece.estimated_size()) + piece.height * text_columns * _TEXT_CELL_BYTES
+
+
+class _RowQueue:
+    def __init__(self, stream: Iterator[pl.DataFrame]) -> None:
+        self._stream = stream
+        self._waiting = pl.DataFrame()
+
+    def take(self, rows: int) -> Iterator[pl.DataFrame]:
+        """The next rows, which are fewer than asked for only at the end."""
+        while rows:
+            if self._waiting.height:
+                piece, self._waiting = self._waiting.head(rows), self._waiting.slice(rows)
+                rows -= piece.height
+                yield piece
+            elif (decoded := next(self._stream, None)) is not None:
+                self._waiting = decoded
+            else:
+                return

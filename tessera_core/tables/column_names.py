@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-from tessera_core.tables.preview import Column
+from tessera_core.tables.preview import FileColumn
 
-AnyColumn = TypeVar("AnyColumn", bound=Column)
+AnyColumn = TypeVar("AnyColumn", bound=FileColumn)
 
 _WHEN = r"(at|on|date|time|datetime|timestamp|ts)( utc)?"
 
@@ -97,7 +97,7 @@ THE_TRUTH = re.compile(
 AN_OUTCOME = re.compile(rf"{THE_TRUTH.pattern}|y|label|target|outcome")
 
 
-def is_named(column: Column, *patterns: re.Pattern[str]) -> bool:
+def is_named(column: FileColumn, *patterns: re.Pattern[str]) -> bool:
     spelled = words(column.name)
     return any(pattern.fullmatch(spelled) for pattern in patterns)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import SequenceMatcher
 from typing import Any
@@ -14,6 +14,8 @@ _MAX_NAMES_SHOWN = 20
 _MOST_NEAR_NAMES = 3
 _LEAST_LIKENESS = 0.6
 _NUMBER_OR_TIME = re.compile(r"[-+.]?[0-9][-+.,:/0-9 ETZ]*(UTC|AM|PM)?", re.IGNORECASE)
+
+_SIGNS = "*×"
 
 
 def column_key(name: str) -> str:
@@ -107,3 +109,20 @@ def locate_columns(names: Sequence[str], columns: Sequence[str]) -> dict[str, in
                 column, "duplicate_column", "appears more than once. Rename or remove the others."
             )
     return {key: keys.index(key) for key in map(column_key, columns)}
+
+
+def may_be_product(value: str) -> bool:
+    return any(sign in value[1:-1] for sign in _SIGNS)
+
+
+def factors(value: str, column_names: Iterable[str]) -> list[str]:
+    """The one or two columns that it stands for. Names may hold a sign too, as `*Quantity` does."""
+    keys = set(map(column_key, column_names)) - {""}
+    halves = (
+        [value[:place].strip(), value[place + 1 :].strip()]
+        for place, sign in enumerate(value)
+        if sign in _SIGNS
+    )
+    readings = [[value], *(pair for pair in halves if all(pair))]
+    # Where no reading fits, the nearest lets the reader name the column that is missing.
+    return max(readings, key=lambda names: sum(column_key(n) in keys for n in names) / len(names))

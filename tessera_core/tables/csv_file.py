@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from tessera_core.tables.cells import Fault, RawRows
+from tessera_core.tables.cells import Fault, RawRows, regroup
 from tessera_core.tables.columns import locate_columns
 from tessera_core.tables.csv_header import (
     SEARCHED_BYTES,
@@ -28,7 +28,6 @@ from tessera_core.tables.csv_records import (
 )
 from tessera_core.tables.csv_text import Utf8Text, detect_encoding, require_text
 from tessera_core.tables.layout import Layout, Limits
-from tessera_core.tables.parts import regroup
 from tessera_core.tables.violations import UnusableFile, Violation
 
 BLOCK_BYTES = 8 << 20

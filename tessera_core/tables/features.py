@@ -1,13 +1,12 @@
-"""The rule for feature columns, whose type nobody declares: numbers, or else categories."""
+"""The rules for columns whose type nobody declares: features, and the results of cases."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 
 import polars as pl
 
-from tessera_core.tables.amounts import undressed
-from tessera_core.tables.cells import Fault, Reading, as_text, read_distinct, spells_null
-from tessera_core.tables.decimal_marks import MarkFinder, is_number
+from tessera_core.tables.cells import Fault, Parsed, as_text, read_distinct, spells_null
+from tessera_core.tables.number_formats import MarkFinder, is_number, undressed
 from tessera_core.tables.numbers import INVALID_NUMBER, read_numbers
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 
@@ -16,6 +15,18 @@ NUMBERS, CATEGORIES = "numbers", "categories"
 _NOT_A_NUMBER = Fault(
     "invalid_number",
     "Most cells of this feature column are numbers, and this one is not. Correct it or empty it.",
+)
+
+_VERDICTS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "pass", "passed", "correct"], "1"),
+    **dict.fromkeys(["false", "f", "no", "n", "fail", "failed", "incorrect"], "0"),
+}
+_LONGEST_BYTES = 400  # of a double written out in full
+_FIRST_ROWS = 100
+_NEITHER = Fault(
+    "invalid_number",
+    "This is neither a number nor true/false, yes/no or pass/fail. Remove any unit, "
+    "and leave a missing result empty.",
 )
 
 
@@ -34,13 +45,13 @@ def find_feature_kind(column: Iterable[pl.Series], has_amounts: Callable[[], boo
     return NUMBERS if numbers > others or not others else CATEGORIES
 
 
-def read_numeric_feature(cells: pl.Series, *, decimal_mark: MarkFinder) -> Reading:
+def read_numeric_feature(cells: pl.Series, *, decimal_mark: MarkFinder) -> Parsed:
     rule = partial(read_numbers, decimal_mark=decimal_mark, allow_empty=True, words=None)
     if cells.dtype.is_numeric():
         return rule(cells)
     reading = read_distinct(cells, lambda text: rule(_booleans_as_digits(text)))
     faults = reading.faults.items()
-    return Reading(
+    return Parsed(
         reading.values,
         {_NOT_A_NUMBER if fault is INVALID_NUMBER else fault: mask for fault, mask in faults},
     )
@@ -54,3 +65,30 @@ def holds_times(cells: pl.Series) -> bool:
 
 def _booleans_as_digits(text: pl.Series) -> pl.Series:
     return text.str.replace("^(?i:true)$", "1").str.replace("^(?i:false)$", "0")
+
+
+def read_measurements(cells: pl.Series, *, decimal_mark: MarkFinder) -> Parsed:
+    """Numbers, with a pass as 1 and a fail as 0."""
+    numbers = partial(read_numbers, decimal_mark=decimal_mark, allow_empty=True, words=None)
+    if cells.dtype == pl.Boolean:
+        return Parsed(cells.cast(pl.Float64))
+    if cells.dtype != pl.String:
+        return numbers(cells)
+    # Prompts and answers are costly to try as numbers, and their length gives them away.
+    if (is_prose := cells.str.len_bytes() > _LONGEST_BYTES).any():
+        return Parsed(cells, {_NEITHER: is_prose})
+    # So do their first rows, and only the first fault is ever shown.
+    if len(cells) > _FIRST_ROWS:
+        first = read_measurements(cells.head(_FIRST_ROWS), decimal_mark=decimal_mark).faults
+        if _NEITHER in first and first[_NEITHER].any():
+            rest = len(cells) - _FIRST_ROWS
+            faults = {fault: rows.extend_constant(False, rest) for fault, rows in first.items()}
+            return Parsed(cells, faults)
+    reading = read_distinct(cells, lambda text: numbers(text.str.to_lowercase().replace(_VERDICTS)))
+    return Parsed(
+        reading.values,
+        {
+            _NEITHER if fault is INVALID_NUMBER else fault: mask
+            for fault, mask in reading.faults.items()
+        },
+    )

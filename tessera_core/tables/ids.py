@@ -7,7 +7,7 @@ import polars as pl
 from tessera_core.tables.cells import (
     NULL_MARKERS,
     Fault,
-    Reading,
+    Parsed,
     as_text,
     null_where,
     without_zero_fraction,
@@ -40,12 +40,12 @@ def read_entity_ids(
     allow_empty: bool = False,
     is_guarded: Callable[[], bool] = lambda: False,
     most_digits: Callable[[], int] = lambda: _DIGITS_KEPT,
-) -> Reading:
+) -> Parsed:
     """The callables tell `find_guards` and `find_most_digits` of the column, should that matter."""
     is_float = cells.dtype.is_float()
     reading = _from_floats(cells) if is_float else _from_text(cells, is_guarded, most_digits)
     empty = {} if allow_empty else {_EMPTY: reading.values.is_null()}
-    return Reading(reading.values, reading.faults | empty)
+    return Parsed(reading.values, reading.faults | empty)
 
 
 def find_guards(column: Iterable[pl.Series]) -> bool:
@@ -63,13 +63,13 @@ def find_most_digits(column: Iterable[pl.Series]) -> int:
 
 def _from_text(
     cells: pl.Series, is_guarded: Callable[[], bool], most_digits: Callable[[], int]
-) -> Reading:
+) -> Parsed:
     if cells.dtype.is_integer():
-        return Reading(cells.cast(pl.String))
+        return Parsed(cells.cast(pl.String))
     text = as_text(cells)
     # Only these characters call for more than trimming, and most ids have none.
     if not text.str.contains("[.=+']").any():
-        return Reading(_unless_null(text))
+        return Parsed(_unless_null(text))
     has_guard = text.str.starts_with("'")
     if has_guard.any() and (has_guard := has_guard & needs_guard(text)).any() and is_guarded():
         text = text.str.slice(1).str.strip_chars().zip_with(has_guard, text)
@@ -77,14 +77,14 @@ def _from_text(
         text = text.str.replace(_FORMULA_WRAPPER, "$1")
     ids = _unless_null(without_zero_fraction(text))
     if cells.dtype.is_decimal():
-        return Reading(ids, {_NOT_WHOLE: ids.str.contains(".", literal=True)})
+        return Parsed(ids, {_NOT_WHOLE: ids.str.contains(".", literal=True)})
     is_rounded = ids.str.contains(_SCIENTIFIC_NOTATION)
     if is_rounded.any():
         places = is_rounded.arg_true()
         in_full = _in_full(ids.gather(places), most_digits)
         ids = ids.clone().scatter(places, in_full.fill_null(ids.gather(places)))
         is_rounded.scatter(places, in_full.is_null())
-    return Reading(ids, {_ROUNDED: is_rounded})
+    return Parsed(ids, {_ROUNDED: is_rounded})
 
 
 def _in_full(cells: pl.Series, most_digits: Callable[[], int]) -> pl.Series:
@@ -117,10 +117,10 @@ def _unless_null(text: pl.Series) -> pl.Series:
     return null_where(text.is_in(NULL_MARKERS), text)
 
 
-def _from_floats(cells: pl.Series) -> Reading:
+def _from_floats(cells: pl.Series) -> Parsed:
     numbers = cells.cast(pl.Float64).fill_nan(None)
     exact_below = 2.0 ** _SIGNIFICAND_BITS[cells.dtype.base_type()]
-    return Reading(
+    return Parsed(
         numbers.cast(pl.Int64, strict=False).cast(pl.String),
         {
             _NOT_WHOLE: ~numbers.is_finite() | (numbers != numbers.floor()),

@@ -8,12 +8,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tessera_core.tables.cells import RawRows
+from tessera_core.tables.cells import RawRows, regroup
 from tessera_core.tables.columns import locate_columns
 from tessera_core.tables.csv_file import BLOCK_BYTES
 from tessera_core.tables.csv_text import Utf8Text, detect_encoding, require_text
 from tessera_core.tables.layout import Layout, Limits
-from tessera_core.tables.parts import regroup
 from tessera_core.tables.signatures import empty_file
 from tessera_core.tables.violations import UnusableFile, Violation
 

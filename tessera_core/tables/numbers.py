@@ -6,17 +6,22 @@ from functools import partial
 import polars as pl
 
 from tessera_core.remedies import Remedy
-from tessera_core.tables.amounts import PERCENT, undressed
 from tessera_core.tables.cells import (
     NULL_MARKERS,
     Fault,
-    Reading,
+    Parsed,
     as_text,
     null_where,
     read_distinct,
     spells_null,
 )
-from tessera_core.tables.decimal_marks import POINT_OR_THOUSANDS, MarkFinder, parse_with_mark
+from tessera_core.tables.number_formats import (
+    PERCENT,
+    POINT_OR_THOUSANDS,
+    MarkFinder,
+    parse_with_mark,
+    undressed,
+)
 from tessera_core.tables.outcomes import comparable, comparable_words
 from tessera_core.tables.violations import UnusableFile
 
@@ -44,11 +49,11 @@ def read_numbers(
     decimal_mark: MarkFinder,
     allow_empty: bool,
     words: Mapping[str, float] | None,
-) -> Reading:
+) -> Parsed:
     if words:
         reading = read_distinct(cells, partial(_from_words, words=words, decimal_mark=decimal_mark))
     elif cells.dtype == pl.Float64 or cells.dtype.is_integer():
-        reading = Reading(cells.cast(pl.Float64).fill_nan(None))
+        reading = Parsed(cells.cast(pl.Float64).fill_nan(None))
     else:
         # Narrow floats and decimals go by their digits too, so that 0.1 is 0.1 in every format.
         text = cells.cast(pl.String)
@@ -60,7 +65,7 @@ def read_numbers(
     if not allow_empty:
         faults[EMPTY_NUMBER] = numbers.is_null()
     # Zero has one spelling, since fingerprints see the sign of -0.0.
-    return Reading(numbers.set(numbers == 0, 0.0), faults)
+    return Parsed(numbers.set(numbers == 0, 0.0), faults)
 
 
 def respelled(
@@ -69,7 +74,7 @@ def respelled(
     decimal_mark: MarkFinder,
     is_declared: bool,
     unit: Callable[[], str | None],
-) -> Reading:
+) -> Parsed:
     """The plain spelling of each amount, and of each number that a declared mark settles."""
     text = as_text(cells)
     digits, units = undressed(text)
@@ -95,7 +100,7 @@ def respelled(
     exponent = parts[:, 1].cast(pl.Int32).fill_null(0) - 2 * (units == PERCENT).cast(pl.Int32)
     plain = null_where(~numbers.is_finite().fill_null(False), parts[:, 0])
     plain += "e" + exponent.cast(pl.String)
-    return Reading(null_where(ambiguous, plain).fill_null(text), {_AMBIGUOUS: ambiguous})
+    return Parsed(null_where(ambiguous, plain).fill_null(text), {_AMBIGUOUS: ambiguous})
 
 
 def _first_spellings(keys: pl.Series, words: Mapping[str, float]) -> list[str]:
@@ -104,7 +109,7 @@ def _first_spellings(keys: pl.Series, words: Mapping[str, float]) -> list[str]:
     ]
 
 
-def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading | None:
+def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Parsed | None:
     """The quick reading of a column whose every cell is empty or a number as programs write it."""
     numbers = text.cast(pl.Float64, strict=False)
     if not text.filter(numbers.is_null()).is_in(NULL_MARKERS).all():
@@ -114,10 +119,10 @@ def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading | Non
     # Signed NaNs cast too, but are not spellings of a null.
     if not spells_null(text.filter(numbers.is_nan())).all():
         return None
-    return Reading(numbers.fill_nan(None))
+    return Parsed(numbers.fill_nan(None))
 
 
-def _from_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading:
+def _from_text(text: pl.Series, decimal_mark: MarkFinder) -> Parsed:
     with_point, with_comma = parse_with_mark(text, "."), parse_with_mark(text, ",")
     ambiguous = with_point != with_comma
     mark = decimal_mark() if ambiguous.any() else None
@@ -126,14 +131,12 @@ def _from_text(text: pl.Series, decimal_mark: MarkFinder) -> Reading:
     # 1,234 and 1.234 are read only as decimals, and only with the column's own mark.
     if mark:
         ambiguous &= ~text.str.contains(mark, literal=True)
-    return Reading(
+    return Parsed(
         numbers, {_AMBIGUOUS: ambiguous, INVALID_NUMBER: numbers.is_null() & ~spells_null(text)}
     )
 
 
-def _from_words(
-    text: pl.Series, *, words: Mapping[str, float], decimal_mark: MarkFinder
-) -> Reading:
+def _from_words(text: pl.Series, *, words: Mapping[str, float], decimal_mark: MarkFinder) -> Parsed:
     keys = comparable_words(words)
     scores = dict(zip(keys, map(float, words.values()), strict=True))
     if len(scores) < len(set(zip(keys, words.values(), strict=True))):
@@ -156,4 +159,4 @@ def _from_words(
         plain = _from_text(text, decimal_mark)
         numbers = mapped.fill_null(plain.values)
         faults = {fault: mask for fault, mask in plain.faults.items() if fault is _AMBIGUOUS}
-    return Reading(numbers, faults | {_UNMAPPED: numbers.is_null() & ~spells_null(text)})
+    return Parsed(numbers, faults | {_UNMAPPED: numbers.is_null() & ~spells_null(text)})

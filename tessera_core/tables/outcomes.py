@@ -8,7 +8,7 @@ import polars as pl
 from tessera_core.tables.cells import (
     NULL_MARKERS,
     Fault,
-    Reading,
+    Parsed,
     as_text,
     null_where,
     read_distinct,
@@ -49,34 +49,34 @@ def comparable_words(words: Iterable[str]) -> pl.Series:
     return comparable(as_text(pl.Series([storable(word) for word in words])))
 
 
-def read_binary_outcomes(cells: pl.Series, *, positive: str | None) -> Reading:
+def read_binary_outcomes(cells: pl.Series, *, positive: str | None) -> Parsed:
     """`positive` is spelled as `comparable` does."""
     if positive is None:
         return read_distinct(cells, _from_yes_or_no)
     return read_distinct(cells, partial(_from_positive_value, positive=positive))
 
 
-def read_classes(cells: pl.Series) -> Reading:
+def read_classes(cells: pl.Series) -> Parsed:
     return read_distinct(cells, _from_class_names)
 
 
-def _from_yes_or_no(text: pl.Series) -> Reading:
+def _from_yes_or_no(text: pl.Series) -> Parsed:
     words = _OUTCOMES | _SPREADSHEET_BOOLEANS
     outcomes = comparable(text).replace_strict(words, default=None, return_dtype=pl.Float64)
-    return Reading(outcomes, {INVALID_OUTCOME: outcomes.is_null() & ~spells_null(text)})
+    return Parsed(outcomes, {INVALID_OUTCOME: outcomes.is_null() & ~spells_null(text)})
 
 
-def _from_positive_value(text: pl.Series, *, positive: str) -> Reading:
+def _from_positive_value(text: pl.Series, *, positive: str) -> Parsed:
     names = null_where(text.is_in(NULL_MARKERS), comparable(text))
     is_positive = names == positive
     unknown = spells_null(text) | text.str.contains(_SPREADSHEET_ERROR)
     if positive not in _OUTCOMES:
         unknown &= names != "none"  # Among named outcomes, it is usually one of them.
-    return Reading(is_positive.cast(pl.Float64), {_AMBIGUOUS: unknown & ~is_positive})
+    return Parsed(is_positive.cast(pl.Float64), {_AMBIGUOUS: unknown & ~is_positive})
 
 
-def _from_class_names(text: pl.Series) -> Reading:
+def _from_class_names(text: pl.Series) -> Parsed:
     # Each tool has its own case for booleans, and Parquet has none.
     is_boolean = text.str.contains("^(?i:true|false)$")
     names = text.str.to_lowercase().zip_with(is_boolean, without_zero_fraction(text))
-    return Reading(null_where(text.is_in(NULL_MARKERS), names))
+    return Parsed(null_where(text.is_in(NULL_MARKERS), names))

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tessera_core.tables.cells import RawRows
+from tessera_core.tables.cells import RawRows, regroup
 from tessera_core.tables.columns import locate_columns
 from tessera_core.tables.layout import Layout, Limits
-from tessera_core.tables.parts import regroup
 from tessera_core.tables.violations import UnusableFile, unsupported_type
 
 _BATCH_BYTES = 16 << 20

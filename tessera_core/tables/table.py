@@ -9,8 +9,8 @@ import polars as pl
 from tessera_core.remedies import Remedy
 from tessera_core.tables.cells import (
     Fault,
+    Parsed,
     RawRows,
-    Reading,
     as_text,
     decoded,
     null_where,
@@ -19,11 +19,15 @@ from tessera_core.tables.cells import (
     without_lone_points,
 )
 from tessera_core.tables.columns import column_key
-from tessera_core.tables.decimal_marks import MarkFinder
-from tessera_core.tables.features import CATEGORIES, holds_times, read_numeric_feature
+from tessera_core.tables.features import (
+    CATEGORIES,
+    holds_times,
+    read_measurements,
+    read_numeric_feature,
+)
 from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import Layout
-from tessera_core.tables.measurements import read_measurements
+from tessera_core.tables.number_formats import MarkFinder
 from tessera_core.tables.numbers import EMPTY_NUMBER, INVALID_NUMBER, read_numbers, respelled
 from tessera_core.tables.outcomes import (
     INVALID_OUTCOME,
@@ -270,7 +274,7 @@ class Table:
     def _heeded(self, cells: pl.Series) -> pl.Series:
         return cells.filter(~self._ignored_rows)
 
-    def _numeric(self, column: str, cells: pl.Series, rule: Callable[..., Reading]) -> Reading:
+    def _numeric(self, column: str, cells: pl.Series, rule: Callable[..., Parsed]) -> Parsed:
         """Applies a rule for numbers, and again to the plain spelling of cells that it refuses."""
         if cells.dtype != pl.String:
             return rule(cells, decimal_mark=lambda: ".")
@@ -296,15 +300,15 @@ class Table:
         faults = dict(plain.faults)
         for fault, mask in reading.faults.items():
             faults[fault] = mask.fill_null(False) | faults.get(fault, False)
-        return Reading(reading.values, faults)
+        return Parsed(reading.values, faults)
 
     def _offering(
         self,
-        reading: Reading,
+        reading: Parsed,
         cured: Fault,
         cells: pl.Series,
         remedies: Callable[[pl.Series], Iterable[Remedy]],
-    ) -> Reading:
+    ) -> Parsed:
         """Gives the faults of one reason the remedies that suit their cells."""
         faults = {}
         for fault, mask in reading.faults.items():
@@ -313,9 +317,9 @@ class Table:
                 faults[replace(fault, remedies=tuple(remedies(faulty)))] = mask
             else:
                 faults[fault] = mask
-        return Reading(reading.values, faults)
+        return Parsed(reading.values, faults)
 
-    def _accept(self, column: str, reading: Reading) -> pl.Series:
+    def _accept(self, column: str, reading: Parsed) -> pl.Series:
         faulty = self._unreadable_rows
         for fault, cells in reading.faults.items():
             self.flag(

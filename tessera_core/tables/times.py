@@ -3,30 +3,30 @@
 Finer digits round up, so that a time just after a cut-off never becomes equal to it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
 from tessera_core.remedies import Remedy
-from tessera_core.tables.cells import Fault, Reading, null_where, read_distinct, spells_null
+from tessera_core.tables.cells import Fault, Parsed, null_where, read_distinct, spells_null
 from tessera_core.tables.clocks import (
     DAY,
+    SECOND,
     YEAR_10000,
     Clock,
+    FormatFinder,
     counted_ticks,
     filled_in,
+    has_ordered_dates,
+    read_ordered_dates,
     scale_up,
     spelled_clock,
     standard_clock,
-)
-from tessera_core.tables.date_orders import (
-    FormatFinder,
-    has_ordered_dates,
-    read_ordered_dates,
     unrivalled,
 )
-from tessera_core.tables.local_times import to_utc
 from tessera_core.tables.options import REPEATED_HOURS
 from tessera_core.tables.time_patterns import (
     EVIDENT_TIMES,
@@ -37,7 +37,7 @@ from tessera_core.tables.time_patterns import (
     translate_time_format,
 )
 from tessera_core.tables.violations import UnusableFile
-from tessera_core.tables.zones import zone_names
+from tessera_core.tables.zones import SPAN_SECONDS, changes_in_span, start_of_day, zone_names
 
 _IN_UTC = Remedy("timezone", "Read its times as UTC", {"timezone": "UTC"})
 _IN_A_ZONE = Remedy(
@@ -98,6 +98,10 @@ _COUNTS = {
 _PART_NAMES = {"d": "day", "m": "month", "y": "year", "Y": "year"}
 _CELLS_TRIED = 1000
 
+_SPAN = SPAN_SECONDS * SECOND
+# Up to this many, working out every span in the range is quicker than finding those in use.
+_FEW_SPANS = 32
+
 
 @dataclass(frozen=True)
 class TimeRule:
@@ -107,7 +111,7 @@ class TimeRule:
     repeated_hour: str | None = None
 
 
-def read_times(cells: pl.Series, rule: TimeRule) -> Reading:
+def read_times(cells: pl.Series, rule: TimeRule) -> Parsed:
     if cells.dtype.is_temporal():
         return _from_timestamps(cells, rule)
     return read_distinct(cells, partial(_from_text, rule=rule))
@@ -119,7 +123,7 @@ def spells_time(text: pl.Series) -> pl.Series:
     return filled_in(standard_clock(text), text, patterns).ticks.is_not_null()
 
 
-def _from_timestamps(cells: pl.Series, rule: TimeRule) -> Reading:
+def _from_timestamps(cells: pl.Series, rule: TimeRule) -> Parsed:
     if isinstance(cells.dtype, pl.Datetime):
         unit, is_local = _UNIT_NANOSECONDS[cells.dtype.time_unit], cells.dtype.time_zone is None
     else:
@@ -129,7 +133,7 @@ def _from_timestamps(cells: pl.Series, rule: TimeRule) -> Reading:
     return _as_instants(clock, rule, {_EMPTY: cells.is_null()})
 
 
-def _from_text(text: pl.Series, *, rule: TimeRule) -> Reading:
+def _from_text(text: pl.Series, *, rule: TimeRule) -> Parsed:
     clock, faults = _clock(text, rule)
     if clock.ticks.has_nulls():
         is_empty = spells_null(null_where(clock.ticks.is_not_null(), text)).fill_null(False)
@@ -203,7 +207,7 @@ def _describe(time_format: str | None, ticks: pl.Series) -> str:
     return f"Read its dates as {', '.join(_PART_NAMES[letter] for letter in time_format[1::3])}"
 
 
-def _as_instants(clock: Clock, rule: TimeRule, faults: dict[Fault, pl.Series]) -> Reading:
+def _as_instants(clock: Clock, rule: TimeRule, faults: dict[Fault, pl.Series]) -> Parsed:
     out_of_range = _is_out_of_range(clock.ticks)
     ticks = null_where(out_of_range, clock.ticks).cast(pl.Int64)
     is_local = ticks.is_not_null() & clock.is_local
@@ -222,8 +226,50 @@ def _as_instants(clock: Clock, rule: TimeRule, faults: dict[Fault, pl.Series]) -
             faults[_REPEATED] = is_local & (earlier != later)
         ticks = (later if rule.repeated_hour == "later" else earlier).zip_with(is_local, ticks)
         out_of_range |= _is_out_of_range(ticks)
-    return Reading(ticks.cast(pl.Datetime("us", "UTC")), faults | {_OUT_OF_RANGE: out_of_range})
+    return Parsed(ticks.cast(pl.Datetime("us", "UTC")), faults | {_OUT_OF_RANGE: out_of_range})
 
 
 def _is_out_of_range(ticks: pl.Series) -> pl.Series:
     return ((ticks < _YEAR_1) | (ticks >= YEAR_10000)).fill_null(False)
+
+
+class Instants(NamedTuple):
+    """Microseconds since 1970. They differ in a repeated hour, and are null in a skipped one."""
+
+    earlier: pl.Series
+    later: pl.Series
+
+
+def to_utc(ticks: pl.Series, timezone: str) -> Instants:
+    """Midnight stands for a date, so it is its day's first instant whatever the clocks did."""
+    rows = [
+        (start * SECOND, before * SECOND, after * SECOND)
+        for span in _spans(ticks)
+        for start, (before, after) in changes_in_span(timezone, span)
+    ]
+    if len({row[1:] for row in rows}) == 1 and rows[0][1] == rows[0][2]:
+        return Instants(*[ticks - rows[0][1]] * 2)
+    starts, befores, afters = pl.DataFrame(rows, orient="row")
+    places = starts.search_sorted(ticks.fill_null(starts[0]), side="right") - 1
+    earlier, later = ticks - befores.gather(places), ticks - afters.gather(places)
+    at_a_change = (earlier != later).fill_null(False)
+    if not at_a_change.any():
+        return Instants(earlier, later)
+    is_skipped = (earlier > later).fill_null(False)
+    dates = (at_a_change & (ticks % DAY == 0)).arg_true()
+    midnights = ticks.gather(dates)
+    firsts = {each: start_of_day(timezone, each // SECOND) for each in midnights.unique()}
+    for instants in (earlier, later):
+        instants.scatter(is_skipped.arg_true(), None)
+        if firsts:
+            instants.scatter(
+                dates, midnights.replace_strict(firsts, return_dtype=pl.Int64) * SECOND
+            )
+    return Instants(earlier, later)
+
+
+def _spans(ticks: pl.Series) -> Iterable[int]:
+    first, last = (int(each) // _SPAN for each in (ticks.min(), ticks.max()))  # type: ignore[arg-type]
+    if last - first < _FEW_SPANS:
+        return range(first, last + 1)
+    return (ticks // _SPAN).drop_nulls().unique().sort()

@@ -8,18 +8,19 @@ from typing import TypeVar
 
 import polars as pl
 
-from tessera_core.tables.amounts import find_unit, undressed
 from tessera_core.tables.cells import as_text, decoded
-from tessera_core.tables.date_orders import has_ordered_dates, weigh_date_formats
-from tessera_core.tables.decimal_marks import (
-    POINT_OR_THOUSANDS,
-    casts_doubt_on_point,
-    is_number,
-    weigh_decimal_marks,
-)
+from tessera_core.tables.clocks import has_ordered_dates, weigh_date_formats
 from tessera_core.tables.features import find_feature_kind
 from tessera_core.tables.ids import find_guards, find_most_digits
 from tessera_core.tables.layout import EDITION, Layout
+from tessera_core.tables.number_formats import (
+    POINT_OR_THOUSANDS,
+    casts_doubt_on_point,
+    find_unit,
+    is_number,
+    undressed,
+    weigh_decimal_marks,
+)
 
 _Fact = TypeVar("_Fact")
 _IS_NO_PLAIN_NUMBER = r"[^-0-9.]|[0-9]-|\..*\."

@@ -17,7 +17,7 @@ class _DropZone(forms.FileInput):
     allow_multiple_selected = True
 
 
-class Files(forms.FileField):
+class FilesField(forms.FileField):
     """A drop zone. Its value is a list, of one file unless `most` allows more."""
 
     def __init__(

@@ -13,7 +13,7 @@ from tessera_core.uploads.services import byte_limit
 from tessera_core.uploads.storage import StoredFile, read_verified
 
 if TYPE_CHECKING:
-    from tessera_core.tables.preview import Column
+    from tessera_core.tables.preview import FileColumn
 
 # How many times larger than the largest upload its columns may be, once Parquet is decoded.
 MOST_EXPANSION = 16
@@ -74,7 +74,7 @@ def settle_upload_ahead(upload: Upload, layout: dict[str, Any]) -> dict[str, Any
     return asdict(settle_ahead(data, file_format=upload.format, limits=limits, layout=recorded))
 
 
-def preview_upload(upload: Upload) -> list["Column"]:
+def preview_upload(upload: Upload) -> list["FileColumn"]:
     from tessera_core.tables.preview import preview  # Loads the Parquet library, whatever the file.
 
     return preview(bytes_of(upload), file_format=upload.format, limits=limits_of(upload))

@@ -12,18 +12,17 @@ from tessera_core.datasets.events.parsing import LARGEST_VALUE
 from tessera_core.datasets.models import NO_TIME, Label
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
+from tessera_core.roles import Candidates, times
 from tessera_core.roles import events as event_roles
-from tessera_core.roles import times
-from tessera_core.roles.candidates import Candidates
 from tessera_core.roles.keys import KeyedFile, find_keys, is_unique, outcomes_agree
 from tessera_core.roles.scores import NO, YES, is_chance_of, outcome_column, score_column
 from tessera_core.tables import column_names as names
 from tessera_core.tables.columns import column_key
-from tessera_core.tables.profiles import Profile
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.reading import read_upload_in_parts
-from tessera_flows.bakeoffs.files import File, Files
+from tessera_flows.bakeoffs.files import InputFile, InputFiles
 from tessera_flows.bakeoffs.label_task import infer_task
 
 _MOST_CANDIDATES = 20
@@ -41,12 +40,12 @@ _ROLES_IN_WORDS = {
 
 
 class Chooser:
-    def __init__(self, files: Files, *, ignore_times: bool) -> None:
+    def __init__(self, files: InputFiles, *, ignore_times: bool) -> None:
         self._files = files
         self._ignore_times = ignore_times
         self._reads_every_row = True
         self._doubts: list[JobFailure] = []
-        self._possible_ids: dict[File, list[Profile]] = {}
+        self._possible_ids: dict[InputFile, list[Profile]] = {}
         self.choices: list[dict[str, Any]] = []
 
     def choose_columns(self) -> None:
@@ -75,10 +74,10 @@ class Chooser:
         ):
             self._choose_ids()
 
-    def note(self, role: str, message: str, file: File | None = None) -> None:
+    def note(self, role: str, message: str, file: InputFile | None = None) -> None:
         self.choices.append({"file": file and file.name, "role": role, "message": message})
 
-    def _choose(self) -> list[File]:
+    def _choose(self) -> list[InputFile]:
         """Returns the files that have no times."""
         labels, events = self._files.labels, self._files.events
         untimed = [file for file in self._timed_files() if not self._choose_time(file)]
@@ -97,10 +96,10 @@ class Chooser:
                 self.note("timezone", f"times in UTC, as {quoted(column.name)} says", file)
         return untimed
 
-    def _timed_files(self) -> list[File]:
+    def _timed_files(self) -> list[InputFile]:
         return [*filter(None, [self._files.labels]), *self._files.scores]
 
-    def _choose_time(self, file: File) -> bool:
+    def _choose_time(self, file: InputFile) -> bool:
         """Whether it has a time, or is asked which."""
         role = _time_role(file)
         has_value = f"{role}_value" in file.options
@@ -119,7 +118,7 @@ class Chooser:
             self._take(file, role, found)
         return has_value or bool(found.columns)
 
-    def _settle_untimed(self, untimed: list[File]) -> None:
+    def _settle_untimed(self, untimed: list[InputFile]) -> None:
         # Events have times, and so do the targets that they give or describe.
         needs_times = self._files.events or len(untimed) < len(self._timed_files())
         hinting = [file for file in untimed if times.possible_times(file.free_columns)]
@@ -131,7 +130,7 @@ class Chooser:
             file.options[f"{_time_role(file)}_value"] = NO_TIME
         self.note("time", "all files are taken as one moment, so point in time is not checked")
 
-    def _ask_for_time(self, file: File) -> None:
+    def _ask_for_time(self, file: InputFile) -> None:
         role = _time_role(file)
         columns = list(filter(times.holds_times, times.possible_times(file.free_columns)))
         remedies = _remedies(role, columns)
@@ -147,7 +146,7 @@ class Chooser:
             file, "time_required", role, f"No column's name says {moment}.{hint}", columns, remedies
         )
 
-    def _ask_how_cells_read(self, file: File, role: str) -> None:
+    def _ask_how_cells_read(self, file: InputFile, role: str) -> None:
         """Reading the file would ask next, whichever of the offered columns has this role."""
         offered = [
             remedy.settings[role]
@@ -161,16 +160,16 @@ class Chooser:
         if first and first.remedies and all(e and e.remedies == first.remedies for e in faults):
             self._doubts.append(first)
 
-    def _can_be_untimed(self, file: File) -> bool:
+    def _can_be_untimed(self, file: InputFile) -> bool:
         role = _time_role(file)
         was_chosen = any((file.name, role) == (e["file"], e["role"]) for e in self.choices)
         was_given = f"{role}_value" in file.options or (role in file.mapping and not was_chosen)
         return not was_given and self._has_each_entity_once(file)
 
-    def _has_each_entity_once(self, file: File) -> bool:
+    def _has_each_entity_once(self, file: InputFile) -> bool:
         return all(map(is_unique, file.columns_as("entity_id")))
 
-    def _example_time(self, file: File) -> str:
+    def _example_time(self, file: InputFile) -> str:
         """One that suits the others: no score may be later than its target."""
         anchors = self._files.window.get("anchors", {})
         known = [*anchors.get("at", ()), *filter(None, [anchors.get("from")])]
@@ -204,7 +203,7 @@ class Chooser:
                 self._possible_ids[file] = found[file].columns
                 self._take(file, "entity_id", found[file])
 
-    def _find_ids(self) -> tuple[dict[File, KeyedFile], dict[File, Candidates]]:
+    def _find_ids(self) -> tuple[dict[InputFile, KeyedFile], dict[InputFile, Candidates]]:
         outcomes = self._outcome_keys()
         files = {}
         for file in self._files:
@@ -234,11 +233,11 @@ class Chooser:
         labels = self._files.labels
         return set(map(column_key, labels.mapping.get("labels", ()) if labels else ()))
 
-    def _data_of(self, file: File) -> list[Profile]:
+    def _data_of(self, file: InputFile) -> list[Profile]:
         taken = [*self._possible_ids.get(file, ()), *names.named(file.columns, names.WHEN_TARGETED)]
         return [each for each in file.free_columns if each not in taken]
 
-    def _choose_score(self, file: File) -> None:
+    def _choose_score(self, file: InputFile) -> None:
         positives, negatives = self._classes()
         columns = [each for each in self._data_of(file) if not self._copies_outcome(file, each)]
         found = score_column(
@@ -312,7 +311,7 @@ class Chooser:
                         break
         return any(each.record["reason"] == "task_required" for each in self._doubts)
 
-    def _copies_outcome(self, file: File, column: Profile) -> bool:
+    def _copies_outcome(self, file: InputFile, column: Profile) -> bool:
         labels = self._files.labels
         if not labels or not (
             column.key in self._outcome_keys() or names.is_named(column, names.AN_OUTCOME)
@@ -325,7 +324,7 @@ class Chooser:
             for outcome in labels.columns_as("labels")
         )
 
-    def _choose_event_columns(self, events: File) -> None:
+    def _choose_event_columns(self, events: InputFile) -> None:
         mapping = events.mapping
         if "occurred_at" not in mapping:
             self._take(events, "occurred_at", times.event_time(events.free_columns))
@@ -356,7 +355,7 @@ class Chooser:
             self.note("values", f"values {', '.join(map(quoted, values))}", events)
 
     def _try(
-        self, events: File, amounts: list[Profile], orders: list[Profile]
+        self, events: InputFile, amounts: list[Profile], orders: list[Profile]
     ) -> tuple[list[Profile], list[Profile]]:
         """The order numbers that rows share, and the amounts that some row would refuse."""
         entities, dates = events.columns_as("entity_id"), events.columns_as("occurred_at")
@@ -390,7 +389,7 @@ class Chooser:
         )
 
     def _take(
-        self, file: File, role: str, found: Candidates, remedies: list[Remedy] | None = None
+        self, file: InputFile, role: str, found: Candidates, remedies: list[Remedy] | None = None
     ) -> None:
         if column := found.chosen:
             file.mapping[role] = _setting(role, column)
@@ -412,7 +411,7 @@ class Chooser:
 
     def _ask(
         self,
-        file: File,
+        file: InputFile,
         reason: str,
         role: str,
         message: str,
@@ -439,15 +438,15 @@ def _leaving_faults_to_the_sync(trial: event_roles.Trial) -> Iterator[None]:
         trial.unsound.update(each.column for each in error.violations if each.column)
 
 
-def _time_role(file: File) -> str:
+def _time_role(file: InputFile) -> str:
     return {"labels": "observed_at", "events": "occurred_at"}.get(file.part, "as_of")
 
 
-def _lacks_values(file: File) -> bool:
+def _lacks_values(file: InputFile) -> bool:
     return file.part != "test_ids" and not {"labels", "score", "scores"} & set(file.mapping)
 
 
-def _undecided_times(file: File) -> list[Profile]:
+def _undecided_times(file: InputFile) -> list[Profile]:
     columns = file.free_columns
     if file.part == "events":
         return times.event_time(columns).columns

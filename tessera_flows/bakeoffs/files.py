@@ -8,15 +8,13 @@ from itertools import count
 from pathlib import PurePath
 from typing import Any, Literal
 
-from tessera_core.datasets.products import factors
 from tessera_core.errors import Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.projects.access import Actor
 from tessera_core.remedies import Remedy, as_records
-from tessera_core.tables.columns import column_key, near_name_remedies
+from tessera_core.tables.columns import column_key, factors, near_name_remedies
 from tessera_core.tables.options import TIME_OPTIONS
-from tessera_core.tables.preview import preview
-from tessera_core.tables.profiles import Profile, first_part, profile_columns
+from tessera_core.tables.preview import Profile, first_part, preview, profile_columns
 from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
@@ -29,7 +27,7 @@ _FAULTS_OF_AMOUNTS = ("invalid_number", "non_finite_number", "value_too_large", 
 
 
 @dataclass(eq=False)
-class File:
+class InputFile:
     part: Part
     name: str
     uploads: list[Upload]  # several only for events
@@ -122,26 +120,26 @@ class File:
 
 
 @dataclass(frozen=True)
-class Files:
-    labels: File | None
-    events: File | None
-    model: File | None
-    comparators: list[File]
-    test_ids: File | None
+class InputFiles:
+    labels: InputFile | None
+    events: InputFile | None
+    model: InputFile | None
+    comparators: list[InputFile]
+    test_ids: InputFile | None
     window: dict[str, Any]  # by which outcomes come from the events, if they do
 
     @property
-    def scores(self) -> list[File]:
+    def scores(self) -> list[InputFile]:
         return [*filter(None, [self.model]), *self.comparators]
 
-    def __iter__(self) -> Iterator[File]:
+    def __iter__(self) -> Iterator[InputFile]:
         return filter(None, [self.labels, self.events, *self.scores, self.test_ids])
 
 
-def files_of(actor: Actor, request: dict[str, Any]) -> Files:
+def files_of(actor: Actor, request: dict[str, Any]) -> InputFiles:
     names: set[str] = {"labels", "events", "test_ids"}
 
-    def file(part: Part, given: dict[str, Any]) -> File:
+    def file(part: Part, given: dict[str, Any]) -> InputFile:
         ids = given.get("upload_ids") or [given["upload_id"]]
         uploads = [actor.get(Upload.objects.all(), upload_id) for upload_id in ids]
         name: str = part
@@ -151,7 +149,7 @@ def files_of(actor: Actor, request: dict[str, Any]) -> Files:
             while name in names:
                 name = next(numbered)
             names.add(name)
-        return File(
+        return InputFile(
             part,
             name,
             uploads,
@@ -160,13 +158,13 @@ def files_of(actor: Actor, request: dict[str, Any]) -> Files:
             request.get("window", {}).get("value_column"),
         )
 
-    def optional(part: Part) -> File | None:
+    def optional(part: Part) -> InputFile | None:
         return file(part, request[part]) if part in request else None
 
     labels = optional("labels")
     if labels and request.get("slices"):
         labels.mapping["slices"] = request["slices"]
-    return Files(
+    return InputFiles(
         labels=labels,
         events=optional("events"),
         model=optional("model"),

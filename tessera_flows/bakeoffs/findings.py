@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from evaluations.arms import Arm, HoldOut
-from evaluations.handicaps import guard_remedies
 from evaluations.inputs import Inputs
 from evaluations.report.cautions import cautions, counts_of
 from evaluations.report.schema import Criterion
@@ -26,6 +25,7 @@ from evaluations.report.wording import (
     share,
     slice_in_words,
 )
+from evaluations.score_doubts import guard_remedies
 from metrics_core.guards import MIN_ENTITIES
 from metrics_core.ranking import rank
 from protocols.banding import banding_policy

@@ -6,7 +6,7 @@ from tessera_core.datasets.models import Label
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
 from tessera_core.tables.cells import spells_null, without_lone_points
-from tessera_core.tables.decimal_marks import is_number
+from tessera_core.tables.number_formats import is_number
 from tessera_core.tables.outcomes import read_binary_outcomes
 from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import quoted

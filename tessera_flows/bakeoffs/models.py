@@ -38,14 +38,14 @@ class Bakeoff(JobSubject, Archivable):
         running = records.filter(status=cls.Status.RUNNING)
         yield from links_by(running, ["request__event_source_ids"], is_loose=True)
         if bakeoff := running.first():  # It may take up whatever any bake-off made.
-            held = Holding.objects.filter(environment=bakeoff.environment_id)
+            held = MadeRecord.objects.filter(environment=bakeoff.environment_id)
             for record_id in held.values_list("record_id", flat=True):
                 yield Link(bakeoff.id, record_id, is_loose=True)
         if bakeoff := records.first():
             yield from _to_trial_builds(bakeoff.environment_id)
 
 
-class Holding(models.Model):
+class MadeRecord(models.Model):
     """A record that a bake-off made, under the fingerprint of what it was made from."""
 
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="+", db_index=False)
@@ -65,7 +65,7 @@ def _to_trial_builds(environment_id: str) -> Iterator[Link]:
         Evaluation.objects.filter(environment=environment_id).values_list("dataset", flat=True)
     )
     held = set(
-        Holding.objects.filter(environment=environment_id).values_list("record_id", flat=True)
+        MadeRecord.objects.filter(environment=environment_id).values_list("record_id", flat=True)
     )
     builds = Dataset.objects.filter(environment=environment_id)
     alike = defaultdict(set)

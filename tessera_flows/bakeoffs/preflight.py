@@ -11,7 +11,7 @@ import numpy as np
 from django.db import transaction
 
 from comparators.models import ScoreFile
-from comparators.scores import Scores, read_scores
+from comparators.scores import FileScores, read_scores
 from evaluations.aligning import Aligner, UnfitScores
 from evaluations.arms import Arm, HoldOut
 from evaluations.checks import Trainer
@@ -65,7 +65,7 @@ def _of_label(
     inputs: Inputs,
     snapshot: Snapshot,
     file: TargetFile,
-    read: Mapping[str, Scores],
+    read: Mapping[str, FileScores],
 ) -> Iterator[Finding]:
     assert inputs.protocol
     targets = snapshot.all_targets(file)

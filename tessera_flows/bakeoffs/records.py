@@ -25,20 +25,20 @@ from tessera_core.projects.access import Actor
 from tessera_core.projects.archivable import Archivable
 from tessera_core.projects.archiving import reuse
 from tessera_core.uploads.models import Upload
-from tessera_flows.bakeoffs.files import File
-from tessera_flows.bakeoffs.models import Holding
+from tessera_flows.bakeoffs.files import InputFile
+from tessera_flows.bakeoffs.models import MadeRecord
 
 Subject = TypeVar("Subject", bound=JobSubject)
 Held = TypeVar("Held", bound=Archivable)
 
 
-class Records:
+class RecordMaker:
     def __init__(self, actor: Actor, entity_type: str) -> None:
         self._actor = actor
         self._entity_type = entity_type
 
     def source(
-        self, file: File, *, kind: str, mapping: dict[str, Any], options: dict[str, Any]
+        self, file: InputFile, *, kind: str, mapping: dict[str, Any], options: dict[str, Any]
     ) -> Source:
         """The uploads stay open, so that they can serve again with other columns or options."""
         fields: dict[str, Any] = {
@@ -89,7 +89,7 @@ class Records:
         fields["entity_type"] = self._entity_type
         return self._held(Label, fields, lambda: datasets.define_label(self._actor, **fields))
 
-    def score_file(self, file: File, mapping: dict[str, Any]) -> ScoreFile:
+    def score_file(self, file: InputFile, mapping: dict[str, Any]) -> ScoreFile:
         """Registered, but perhaps not yet validated."""
         [upload] = file.uploads
         kind: Any = Model if file.part == "model" else Comparator
@@ -159,11 +159,11 @@ class Records:
             "environment": self._actor.environment,
             "key": fingerprint([kind.__name__, made_from]),
         }
-        held = Holding.objects.filter(**place).values("record_id")
+        held = MadeRecord.objects.filter(**place).values("record_id")
         record = self._actor.visible(kind._default_manager.filter(id__in=held)).first()
         if record is None or not still_serves(record) or not reuse(self._actor, record):
             record = make()
-            Holding.objects.update_or_create(**place, defaults={"record_id": record.id})
+            MadeRecord.objects.update_or_create(**place, defaults={"record_id": record.id})
         return record
 
 

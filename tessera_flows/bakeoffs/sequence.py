@@ -10,7 +10,7 @@ from evaluations.models import Model
 from evaluations.report.wording import masked_in_words
 from protocols.models import Protocol
 from tessera_core.datasets.definitions import window_task
-from tessera_core.datasets.events.questions import require_rows_chosen
+from tessera_core.datasets.events.doubtful_rows import require_rows_chosen
 from tessera_core.datasets.label_tables import HOW_TO_CORRECT
 from tessera_core.datasets.models import Dataset, Label, Source
 from tessera_core.errors import InvalidArgument, Refusal
@@ -23,9 +23,9 @@ from tessera_core.tables.options import READING_OPTIONS
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_flows.bakeoffs.choosing import Chooser
-from tessera_flows.bakeoffs.files import File, files_of
+from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.label_task import infer_task
-from tessera_flows.bakeoffs.records import Records, settled
+from tessera_flows.bakeoffs.records import RecordMaker, settled
 from tessera_flows.bakeoffs.remedies import for_bakeoff
 from tessera_flows.bakeoffs.terms import Terms, can_learn
 
@@ -45,7 +45,7 @@ _TERMS_AS_GIVEN = (
 class Sequence:
     def __init__(self, actor: Actor, request: dict[str, Any]) -> None:
         self._request = request
-        self._records = Records(actor, request["entity_type"])
+        self._records = RecordMaker(actor, request["entity_type"])
         self.files = files_of(actor, request)
         self.chooser = Chooser(self.files, ignore_times=request["ignore_times"])
         self._event_source_ids = list(request.get("event_source_ids", ()))
@@ -65,7 +65,7 @@ class Sequence:
 
     def read_files(
         self, step: Callable[[float], None]
-    ) -> tuple[list[Label], dict[File, ScoreFile]]:
+    ) -> tuple[list[Label], dict[InputFile, ScoreFile]]:
         """A file that is refused goes into `faults`, and the others are still read."""
         try:
             self.chooser.choose_columns()
@@ -103,7 +103,7 @@ class Sequence:
         with outcomes.blamed():
             return self._table_labels(outcomes)
 
-    def _score_file(self, file: File, labels: list[Label]) -> ScoreFile:
+    def _score_file(self, file: InputFile, labels: list[Label]) -> ScoreFile:
         """Registered, with its validation queued."""
         mapping = dict(file.mapping)
         with file.blamed():
@@ -118,7 +118,7 @@ class Sequence:
                 }
             return self._records.score_file(file, mapping)
 
-    def protocol(self, labels: list[Label], scores: Mapping[File, ScoreFile]) -> Protocol:
+    def protocol(self, labels: list[Label], scores: Mapping[InputFile, ScoreFile]) -> Protocol:
         terms = Terms(self._request, labels, self._comparator_ids(scores), self._checks())
         return self._records.protocol(
             **_only(self._request, *_TERMS_AS_GIVEN),
@@ -127,7 +127,7 @@ class Sequence:
         )
 
     def inputs(
-        self, dataset: Dataset, protocol: Protocol, scores: Mapping[File, ScoreFile]
+        self, dataset: Dataset, protocol: Protocol, scores: Mapping[InputFile, ScoreFile]
     ) -> Inputs:
         """As an evaluation would have them."""
         model = scores.get(self.files.model) if self.files.model else None
@@ -140,11 +140,11 @@ class Sequence:
             slots=self.slots(scores),
         )
 
-    def slots(self, scores: Mapping[File, ScoreFile]) -> dict[str, str]:
+    def slots(self, scores: Mapping[InputFile, ScoreFile]) -> dict[str, str]:
         ids = self._comparator_ids(scores)
         return {name: ids[name] for name in self._request.get("comparator_slots", ())}
 
-    def _comparator_ids(self, scores: Mapping[File, ScoreFile]) -> dict[str, str]:
+    def _comparator_ids(self, scores: Mapping[InputFile, ScoreFile]) -> dict[str, str]:
         return {file.name: scores[file].id for file in self.files.comparators if file in scores}
 
     def dataset(self, labels: list[Label], protocol: Protocol | None) -> Dataset:
@@ -173,7 +173,7 @@ class Sequence:
                 )
         return dataset
 
-    def _build_options(self, events: File) -> dict[str, Any]:
+    def _build_options(self, events: InputFile) -> dict[str, Any]:
         """The source holds copies of the request's uploads, under ids of their own."""
         options = _only(events.options, *_BUILD_OPTIONS)
         if dates := options.get("exported_at"):
@@ -211,7 +211,7 @@ class Sequence:
             definition={"kind": "event_window", "source_id": events.id, **window},
         )
 
-    def _table_labels(self, file: File) -> list[Label]:
+    def _table_labels(self, file: InputFile) -> list[Label]:
         mapping, options = file.mapping, file.options
         tasks = self._tasks(file)
         source = self._records.source(
@@ -240,7 +240,7 @@ class Sequence:
             for column, task in tasks.items()
         ]
 
-    def _tasks(self, file: File) -> dict[str, str]:
+    def _tasks(self, file: InputFile) -> dict[str, str]:
         columns = file.mapping["labels"]
         if "task" in file.options or "positive_value" in file.options:
             return dict.fromkeys(columns, file.options.get("task", Label.Task.BINARY.value))

@@ -12,7 +12,7 @@ from tessera_core.pages.base import Action, Download, RecordPage
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.routes import below, of_record
 from tessera_core.projects.models import Role
-from tessera_core.uploads.pages import Files, store_file
+from tessera_core.uploads.pages import FilesField, store_file
 from tessera_flows.deliveries.api import NewDelivery
 from tessera_flows.deliveries.models import Delivery
 from tessera_flows.deliveries.promotion import promote_model
@@ -59,7 +59,7 @@ class Deliver(FormPage):
                     "as_of": fields.moment(
                         "As of", "Each entity's latest score from then or before.", required=True
                     ),
-                    "fresh": Files("Fresh scores", "Optional. They need the model's columns."),
+                    "fresh": FilesField("Fresh scores", "Optional. They need the model's columns."),
                 },
                 folded={
                     "label": fields.one_of("Label", fields.newest(labels), blank="The only one"),

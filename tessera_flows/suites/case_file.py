@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from tessera_core.datasets.conditions import holds
+from tessera_core.datasets.events.conditions import holds
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.jsonl_file import JsonLinesFile, parse_json, standard_json
 from tessera_core.tables.layout import Limits

@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
-from comparators.pages import views as comparators
+from comparators import pages as comparators
 from evaluations.backtests.pages import views as backtests
 from evaluations.pages import evaluations, models, protocols, reports
 from protocols.pages import views as declaring

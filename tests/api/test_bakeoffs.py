@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tessera_flows.bakeoffs.models import Holding
+from tessera_flows.bakeoffs.models import MadeRecord
 from tessera_site.client import File, InvalidArgument, NotFound, Unauthenticated
 from tests.api.support import failure
 from tests.orders import day, orders
@@ -413,14 +413,14 @@ def test_a_preflight_reports_every_problem_at_once(client):
 
 
 def test_a_bakeoff_that_is_cut_short_leaves_no_spare_record(api, shop, monkeypatch):
-    hold, cuts = Holding.objects.update_or_create, [RuntimeError, RuntimeError]
+    hold, cuts = MadeRecord.objects.update_or_create, [RuntimeError, RuntimeError]
 
     def cut_short(**place):
         if cuts:
             raise cuts.pop()
         return hold(**place)
 
-    monkeypatch.setattr(Holding.objects, "update_or_create", cut_short)
+    monkeypatch.setattr(MadeRecord.objects, "update_or_create", cut_short)
     body = {
         "labels": {"upload_id": api.upload(csv(shop.outcomes()))},
         "comparators": [{"upload_id": api.upload(csv(shop.scores(1)))}],

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tessera_core.datasets.events import history
+from tessera_core.datasets.events import scanning
 from tests.client import HALF, invalid, precondition, refusal
 from tests.orders import day, orders
 from tests.shop import MARCH, csv
@@ -33,7 +33,7 @@ def features_at(api, events, anchors):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("on_event", [False, True])
 def test_no_event_from_a_targets_time_on_changes_its_features(api, monkeypatch, seed, on_event):
-    monkeypatch.setattr(history, "MOST_FEATURED_TYPES", 3)
+    monkeypatch.setattr(scanning, "MOST_FEATURED_TYPES", 3)
     anchors = {"on_event": True} if on_event else {"at": [day(30).isoformat()]}
     # A target that sits on events has those at its own time as history.
     is_past = pl.col("occurred_at") < day(30.1 if on_event else 30)

@@ -4,7 +4,8 @@ import io
 
 import pyarrow.parquet as pq
 
-from tessera_core.tables.cutting import IdColumn, cut_rows
+from tessera_core.tables.cutting import cut_rows
+from tessera_core.tables.cutting.id_columns import IdColumn
 from tests.tables.support import LIMITS
 
 ID = "zq81@example.org"

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from tessera_core.tables import csv_file
-from tessera_core.tables.cutting import IdColumn, distinct_ids
+from tessera_core.tables.cutting.id_columns import IdColumn, distinct_ids
 from tessera_core.tables.layout import Layout
 from tests.cutting.support import ID, cut, verdict
 from tests.tables.support import LIMITS, read

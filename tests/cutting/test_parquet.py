@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tessera_core.tables.cutting import IdColumn, distinct_ids
-from tessera_core.tables.cutting.parquet_rewrite import rewrite_parquet
+from tessera_core.tables.cutting.id_columns import IdColumn, distinct_ids
+from tessera_core.tables.cutting.parquet_cut import rewrite_parquet
 from tessera_core.tables.cutting.parquet_source import ParquetSource
 from tests.cutting.support import ID, cut_parquet, opened, verdict, written_by
 from tests.reference_data import reference_file

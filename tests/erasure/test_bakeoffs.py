@@ -10,7 +10,7 @@ from tessera_core.datasets.models import Dataset
 from tessera_core.entities.models import Deletion
 from tessera_core.jobs import runner
 from tessera_core.jobs.models import Job
-from tessera_flows.bakeoffs.models import Holding
+from tessera_flows.bakeoffs.models import MadeRecord
 from tests.api.support import at_once
 from tests.erasure.support import Steps, deleted_counts, start_deleting
 from tests.erasure.world import (
@@ -161,7 +161,7 @@ def test_preflights_and_reports_count_what_deletions_removed(api):
     before = bakeoff(api, shop)["report_id"]
     delete_many(api, ["c-1002", "c-1003"])
     assert deleted_counts(api, shop) == (3, 3)  # A build that was cut.
-    Holding.objects.filter(record_id__startswith="ds_").delete()
+    MadeRecord.objects.filter(record_id__startswith="ds_").delete()
     assert deleted_counts(api, shop) == (3, 3)  # One from files that were.
 
     after = api.get(f"evaluations/{bakeoff(api, shop)['report_id']}")

@@ -10,7 +10,7 @@ from tessera_core.entities import rewriting
 from tessera_core.entities.models import Deletion
 from tessera_core.jobs import queue, relay, runner
 from tessera_core.jobs.failures import JobFailure
-from tessera_core.tables.cutting import Cut
+from tessera_core.tables.cutting.outcome import CutResult
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
 from tests.client import SCORE_MAPPING, invalid, precondition, refusal
@@ -160,7 +160,7 @@ def test_nothing_reads_an_erased_row_from_a_kept_file(api, monkeypatch):
     monkeypatch.setattr(
         rewriting,
         "cut_rows",
-        lambda *a, **k: Cut("kept", None, 0, 1, 0, True, "unfaithful_rewrite"),
+        lambda *a, **k: CutResult("kept", None, 0, 1, 0, True, "unfaithful_rewrite"),
     )
     assert {(each["outcome"], each["reason"]) for each in delete(api)["files"]} == {
         ("kept", "unfaithful_rewrite")

@@ -25,7 +25,7 @@ HOLD_NO_ENTITY_DATA = {
         "Worker",
     ),
     *("IdempotencyRecord", "Source", "Label", "Occasion", "ScoreFile", "Comparator", "Model"),
-    *("FreshScores", "Protocol", "Evaluation", "Verification", "Bakeoff", "Holding"),
+    *("FreshScores", "Protocol", "Evaluation", "Verification", "Bakeoff", "MadeRecord"),
     *("Deletion", "Part", "Tombstone", "Change", "KeyCheck", "Purge"),
     *("Comparison", "Backtest", "Period", "RequestTally", "RateWindow", "AccessChange"),
 }

@@ -5,8 +5,7 @@ import pytest
 
 from tessera_core.roles.proposals import propose
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.preview import preview
-from tessera_core.tables.profiles import profile_columns
+from tessera_core.tables.preview import preview, profile_columns
 from tests.orders import day, orders
 from tests.roles.support import Bakeoff, offered
 
@@ -25,7 +24,7 @@ def chosen(api, events):
 
 @pytest.fixture
 def short_look(monkeypatch):
-    monkeypatch.setattr("tessera_core.tables.profiles._FIRST_ROWS", 100)
+    monkeypatch.setattr("tessera_core.tables.preview._FIRST_ROWS", 100)
 
 
 def test_codes_phone_numbers_and_postcodes_are_no_amounts(api):

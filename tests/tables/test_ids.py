@@ -8,7 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from tessera_core.tables.cutting import IdColumn, cut_rows
+from tessera_core.tables.cutting import cut_rows
+from tessera_core.tables.cutting.id_columns import IdColumn
 from tessera_core.tables.writing import write_table
 from tests.cutting.support import cut
 from tests.tables.support import LIMITS, column_of, read, verdicts

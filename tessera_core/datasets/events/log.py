@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from tessera_core.datasets.events import amounts
@@ -15,16 +16,26 @@ from tessera_core.datasets.events.corrections import (
     LEFT_OUT,
     Corrections,
     event_key,
+    in_export_order,
 )
-from tessera_core.datasets.events.exports import in_export_order
-from tessera_core.datasets.events.ordering import in_order
-from tessera_core.datasets.events.repeats import Repeats
+from tessera_core.datasets.events.ordering import in_order, is_tied
 from tessera_core.datasets.events.versions import Events, Revisions
 from tessera_core.datasets.models import Source, SourceFile
 from tessera_core.datasets.syncing import read_again
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.remedies import Remedy
 from tessera_core.uploads.storage import StoredFile, open_verified, spool
 
 _SAMPLED_ROWS = 100_000  # of two files, to tell how they are related
+
+_HOUR = 3_600_000_000
+# Two exports of one hour make half of its rows repeats.
+_OVERLAP_SHARE = 1 / 3
+_FEWEST_TELLING_ROWS = 5
+_WAYS = {
+    "once": "Count them once, as the same events exported again",
+    "each": "Count each, as different events",
+}
 
 
 @dataclass(frozen=True)
@@ -195,3 +206,54 @@ class EventLog:
         )
         single = rows.with_columns(*rounded, opens=True).filter(~is_shared).drop("event_id")
         return in_order(pl.concat([single, sums.with_columns(**totals).select(single.columns)]))
+
+
+class Repeats:
+    def __init__(self, source: Source, count_as: str) -> None:
+        self._source = source
+        self._count_as = count_as  # "once", "each", or empty when the user has not said
+        self._hours: list[pl.DataFrame] = []
+
+    def settle(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Ordered rows with a `file`, less the repeats if those count once."""
+        if self._count_as == "each":
+            return rows
+        repeated = _is_repeat(rows)
+        if self._count_as == "once":
+            return rows.filter(~repeated)
+        hours = pl.DataFrame({"hour": rows["time"] // _HOUR, "repeats": repeated})
+        self._hours.append(hours.group_by("hour").agg(pl.len(), pl.col("repeats").sum()))
+        return rows
+
+    def refuse_overlap(self) -> None:
+        """Call it once every row has been settled."""
+        if not self._hours:
+            return
+        hours = pl.concat(self._hours).group_by("hour").sum()
+        telling = int(
+            hours.filter(pl.col("repeats") >= _OVERLAP_SHARE * pl.col("len"))["repeats"].sum()
+        )
+        if telling and telling >= min(
+            _FEWEST_TELLING_ROWS, _OVERLAP_SHARE * int(hours["len"].sum())
+        ):
+            raise JobFailure(
+                "overlapping_uploads",
+                f"The files of the source {self._source.name!r} seem to overlap: {telling:,} rows "
+                "are in more than one. Say whether they are the same events. If a later export has "
+                "changed any, map an event id instead, or both versions will count.",
+                remedies=[
+                    Remedy("repeated_events", words, {"repeated_events": way})
+                    for way, words in _WAYS.items()
+                ],
+                details={"source_id": self._source.id, "n_repeated_rows": telling},
+            )
+
+
+def _is_repeat(rows: pl.DataFrame) -> pl.Series:
+    """The nth copy of a row in one file repeats the nth copy in an earlier file, if any."""
+    tied = np.flatnonzero(is_tied(rows))
+    content = [name for name in rows.columns if name != "file"]
+    copies = rows[tied].with_columns(copy=pl.int_range(pl.len()).over(*content, "file"))
+    repeated = np.zeros(rows.height, dtype=np.bool_)
+    repeated[tied] = ~copies.select(pl.struct(*content, "copy").is_first_distinct()).to_series()
+    return pl.Series(repeated)

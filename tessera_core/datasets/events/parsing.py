@@ -5,15 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from tessera_core.datasets.conditions import holds, values_in
 from tessera_core.datasets.doubts import Kind
 from tessera_core.datasets.events.archive import ArchiveWriter
-from tessera_core.datasets.events.orders import Conditions, Read
+from tessera_core.datasets.events.conditions import Read, RowFilter, holds, values_in
 from tessera_core.datasets.events.survey import TALLY_KEYS, Survey
 from tessera_core.datasets.models import Source
-from tessera_core.datasets.products import factors
 from tessera_core.entities.tombstones import living_ids
-from tessera_core.tables.columns import column_key
+from tessera_core.tables.columns import column_key, factors
 from tessera_core.tables.reader import Table
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import peek_at_upload
@@ -36,7 +34,7 @@ class EventReader:
         self.columns = [*reading.mapped, *self._amounts.values(), *self.survey.kinds]
         statuses = [name for name, kind in self.survey.kinds.items() if kind == Kind.STATUS]
         earlier = (upload.synced.survey or {}) if hasattr(upload, "synced") else None
-        self._where = Conditions(
+        self._where = RowFilter(
             source, read, statuses, None if earlier is None else earlier.get("order_columns", [])
         )
         self.skipped = Counter(rows_without_entity=0, rows_left_out=0)

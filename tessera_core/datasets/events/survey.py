@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from tessera_core.datasets.doubts import Kind, Standing
-from tessera_core.tables.amounts import undressed
+from tessera_core.datasets.doubts import Kind, RowStanding
 from tessera_core.tables.cells import spells_null
 from tessera_core.tables.columns import column_key
-from tessera_core.tables.decimal_marks import is_number
+from tessera_core.tables.number_formats import is_number, undressed
 from tessera_core.tables.outcomes import comparable
 from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile
@@ -194,43 +193,45 @@ def _judged(name: str, kind: Kind, cells: pl.Series) -> tuple[pl.Expr, pl.Expr]:
     if kind == Kind.NEGATIVE:
         sign = pl.lit(cells)
         return _first_of(
-            (sign.is_nan(), Standing.OTHER, nothing),
-            (sign < 0, Standing.DOUBTFUL, nothing),
-            (sign > 0, Standing.SOUND, nothing),
-            (sign == 0, Standing.ZERO, nothing),
-            (sign.is_null(), Standing.EMPTY, nothing),
+            (sign.is_nan(), RowStanding.OTHER, nothing),
+            (sign < 0, RowStanding.DOUBTFUL, nothing),
+            (sign > 0, RowStanding.SOUND, nothing),
+            (sign == 0, RowStanding.ZERO, nothing),
+            (sign.is_null(), RowStanding.EMPTY, nothing),
         )
     if kind == Kind.DATE:
         empty = pl.lit(cells)
-        return _first_of((empty, Standing.EMPTY, nothing), (~empty, Standing.DOUBTFUL, nothing))
+        return _first_of(
+            (empty, RowStanding.EMPTY, nothing), (~empty, RowStanding.DOUBTFUL, nothing)
+        )
     text, words = pl.lit(cells.str.to_lowercase()), _words(name)
-    is_empty = (pl.lit(spells_null(cells)), Standing.EMPTY, nothing)
+    is_empty = (pl.lit(spells_null(cells)), RowStanding.EMPTY, nothing)
     if kind == Kind.FLAG:
         bad, good = (_YES, _NO) if _BAD_IF_TRUE.fullmatch(words) else (_NO, _YES)
         answer = pl.lit(comparable(cells))
         word = pl.when(text.is_in(["true", "false"])).then(text).otherwise(answer)
         return _first_of(
-            (answer.is_in(bad), Standing.DOUBTFUL, word),
-            (answer.is_in(good), Standing.SOUND, word),
+            (answer.is_in(bad), RowStanding.DOUBTFUL, word),
+            (answer.is_in(good), RowStanding.SOUND, word),
             is_empty,
         )
     if _OF_A_REFUND.fullmatch(words):
-        return _first_of((text.str.contains(_IS_GIVEN_BACK), Standing.DOUBTFUL, text), is_empty)
+        return _first_of((text.str.contains(_IS_GIVEN_BACK), RowStanding.DOUBTFUL, text), is_empty)
     # Among types of event, `email_failed` and `plan_cancelled` are no failed orders.
     says_so = text.str.contains(_SAYS_UNDONE) & ~text.str.contains(_SAYS_NOT_QUITE)
     says_so &= bool(_A_STATUS.search(words))
     return _first_of(
-        (text.str.contains(_IS_DOUBTFUL), Standing.DOUBTFUL, text),
-        (text.str.contains(_IS_SOUND), Standing.SOUND, text),
-        (says_so, Standing.DOUBTFUL_IN_OTHER_WORDS, text.str.extract(_SAYS_UNDONE)),
+        (text.str.contains(_IS_DOUBTFUL), RowStanding.DOUBTFUL, text),
+        (text.str.contains(_IS_SOUND), RowStanding.SOUND, text),
+        (says_so, RowStanding.DOUBTFUL_IN_OTHER_WORDS, text.str.extract(_SAYS_UNDONE)),
         is_empty,
     )
 
 
-def _first_of(*cases: tuple[pl.Expr, Standing, pl.Expr]) -> tuple[pl.Expr, pl.Expr]:
+def _first_of(*cases: tuple[pl.Expr, RowStanding, pl.Expr]) -> tuple[pl.Expr, pl.Expr]:
     standings = (pl.when(applies).then(pl.lit(standing.value)) for applies, standing, _ in cases)
     words = (pl.when(applies).then(word) for applies, _, word in cases)
-    return pl.coalesce(*standings, pl.lit(Standing.OTHER.value)), pl.coalesce(*words, pl.lit(""))
+    return pl.coalesce(*standings, pl.lit(RowStanding.OTHER.value)), pl.coalesce(*words, pl.lit(""))
 
 
 def _loose_numbers(text: pl.Series) -> pl.Series:

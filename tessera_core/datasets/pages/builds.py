@@ -14,7 +14,7 @@ from tessera_core.pages.base import Download, RecordPage
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import of_record, scoped
-from tessera_core.uploads.pages import Files, store_file
+from tessera_core.uploads.pages import FilesField, store_file
 
 
 def repeats_field() -> forms.Field:
@@ -92,7 +92,7 @@ class DatasetPage(RecordPage):
         }
 
 
-class Targets(Download):
+class TargetsDownload(Download):
     section = "datasets"
     queryset = Dataset.objects.all()
     query = ExportQuery
@@ -139,7 +139,7 @@ class BuildDataset(FormPage):
                         max_value=100,
                     ),
                     "split.test_from": fields.moment("Or targets from this time on"),
-                    "listed": Files("Or the entities in a file"),
+                    "listed": FilesField("Or the entities in a file"),
                 },
                 "Fill in one of these. Whatever is not tested is for training.",
                 {
@@ -178,5 +178,5 @@ class BuildDataset(FormPage):
 pages = [
     scoped("datasets", DatasetList),
     scoped("datasets/new", BuildDataset),
-    *of_record("datasets", "ds", DatasetPage, {"targets": Targets}),
+    *of_record("datasets", "ds", DatasetPage, {"targets": TargetsDownload}),
 ]

@@ -14,11 +14,11 @@ from tessera_core.pages import fields
 from tessera_core.pages.forms import FirstStep, FormPage, Section
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.pages import Files, store_file
+from tessera_core.uploads.pages import FilesField, store_file
 from tessera_core.uploads.services import abandon_upload, require_usable
 
 if TYPE_CHECKING:
-    from tessera_core.tables.profiles import Profile
+    from tessera_core.tables.preview import Profile
 
 SAMPLE_TEMPLATE = "datasets/sample.html"
 SHOWN_ROWS = 5
@@ -26,7 +26,7 @@ SHOWN_COLUMNS = 30
 
 
 @dataclass(frozen=True)
-class Sample:
+class Preview:
     upload: Upload
     columns: list["Profile"] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
@@ -51,10 +51,9 @@ class Sample:
         return fields.one_of(label, self.names, about, **{"blank": blank} | options)
 
 
-def sample_of(upload: Upload) -> Sample:
+def sample_of(upload: Upload) -> Preview:
     from tessera_core.tables.first_rows import first_rows  # These load polars.
-    from tessera_core.tables.preview import preview
-    from tessera_core.tables.profiles import profile_columns
+    from tessera_core.tables.preview import preview, profile_columns
     from tessera_core.uploads.reading import bytes_of, limits_of
 
     data = bytes_of(upload)
@@ -62,10 +61,10 @@ def sample_of(upload: Upload) -> Sample:
     try:
         columns = profile_columns(data, preview(data, **how), **how)
     except UnusableFile as error:
-        return Sample(upload, fault=error.message)
+        return Preview(upload, fault=error.message)
     rows = first_rows(data, columns=[each.name for each in columns], count=SHOWN_ROWS, **how)
     shown = [row for row in rows if not _any_deleted(upload.environment_id, row.possible_ids)]
-    return Sample(upload, columns, [row.cells[:SHOWN_COLUMNS] for row in shown])
+    return Preview(upload, columns, [row.cells[:SHOWN_COLUMNS] for row in shown])
 
 
 def _any_deleted(environment_id: str, ids: list[str]) -> bool:
@@ -106,7 +105,7 @@ class DropPage(FirstStep):
     for_source: ClassVar[bool] = False
 
     def sections(self) -> Sequence[Section]:
-        drop = Files("CSV or Parquet file", for_source=self.for_source, required=True)
+        drop = FilesField("CSV or Parquet file", for_source=self.for_source, required=True)
         return [Section("File", {"file": drop}, self.file_about)]
 
     def chosen(self, **values: Any) -> str:
@@ -121,6 +120,6 @@ class MappingPage(FormPage):
     queryset = Upload.objects.all()
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> Preview:
         require_usable(self.record)
         return sample_of(self.record)

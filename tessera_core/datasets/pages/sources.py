@@ -18,7 +18,7 @@ from tessera_core.datasets.pages.mapping import (
     SAMPLE_TEMPLATE,
     DropPage,
     MappingPage,
-    Sample,
+    Preview,
     entity_type_field,
     time_options,
 )
@@ -30,7 +30,7 @@ from tessera_core.pages.forms import FormPage, Section, flattened, grid
 from tessera_core.pages.lists import PAGE_SIZE, Filter, ListPage, sheet_of
 from tessera_core.pages.routes import below, of_record, record_url, scoped
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.pages import Files, store_file
+from tessera_core.uploads.pages import FilesField, store_file
 
 KINDS = {"events": "Events, such as orders", "table": "A table of outcomes"}
 SPARE_CONDITIONS = 3
@@ -39,14 +39,14 @@ MOST_FILES = 100
 Given = Mapping[str, Any] | None
 
 
-def amount_choices(sample: Sample, given: Given = None) -> list[str]:
+def amount_choices(sample: Preview, given: Given = None) -> list[str]:
     """The numeric columns, and whatever an earlier mapping has, such as a product."""
     numeric = [column.name for column in sample.columns if column.kind in ("number", "empty")]
     return list(dict.fromkeys([*numeric, *(given or {}).get("values", ())]))
 
 
 def event_columns(
-    sample: Sample, prefix: str = "", *, given: Given = None, **time: Any
+    sample: Preview, prefix: str = "", *, given: Given = None, **time: Any
 ) -> dict[str, forms.Field]:
     """`given` is an earlier mapping. Give what the form makes of a body to `finish_events`."""
 
@@ -70,7 +70,7 @@ def event_columns(
     }
 
 
-def conditions(sample: Sample, prefix: str = "", *, given: Given = None) -> Section:
+def conditions(sample: Preview, prefix: str = "", *, given: Given = None) -> Section:
     """`given` is earlier options. Each of their conditions gets a row, and some are spare."""
     comparisons = list(Condition().fields["comparison"].choices)  # type: ignore[attr-defined]
     columns = [each["column"] for each in (given or {}).get("where", ())]
@@ -97,7 +97,7 @@ def conditions(sample: Sample, prefix: str = "", *, given: Given = None) -> Sect
 
 
 def _column(
-    sample: Sample, label: str, given: str | None, about: str = "", **options: Any
+    sample: Preview, label: str, given: str | None, about: str = "", **options: Any
 ) -> forms.Field:
     """A browser drops a value that is not among the choices, if only by its case."""
     if given and given not in sample.names:
@@ -256,7 +256,7 @@ class AddFiles(FormPage):
     queryset = Source.objects.all()
 
     def sections(self) -> Sequence[Section]:
-        drop = Files("CSV or Parquet files", for_source=True, most=MOST_FILES, required=True)
+        drop = FilesField("CSV or Parquet files", for_source=True, most=MOST_FILES, required=True)
         about = "They need the same mapped columns. Their rows are added to those it has."
         asked: dict[str, forms.Field] = {"files": drop}
         if "event_id" in self.record.column_mapping:

@@ -10,12 +10,17 @@ from tessera_core.tables.columns import locate_columns
 from tessera_core.tables.csv_file import read_head
 from tessera_core.tables.csv_header import Row
 from tessera_core.tables.cutting import outcome
-from tessera_core.tables.cutting.csv_bytes import StoredText
-from tessera_core.tables.cutting.csv_survey import CsvFindings, CsvView, survey_csv, suspect_ids
-from tessera_core.tables.cutting.csv_suspects import Needles
-from tessera_core.tables.cutting.failures import FAILURES
+from tessera_core.tables.cutting.csv_survey import (
+    CsvFindings,
+    CsvView,
+    Needles,
+    StoredText,
+    survey_csv,
+    suspect_ids,
+)
 from tessera_core.tables.cutting.id_columns import IdColumn, csv_id_rule
 from tessera_core.tables.cutting.mentions import Mentions
+from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.cutting.spans import Offsets, without_spans
 from tessera_core.tables.layout import EDITION, Limits
 from tessera_core.tables.signatures import check_signature
@@ -26,7 +31,7 @@ _Heads = dict[IdColumn, tuple[str, Row]]
 
 def cut_csv(
     data: bytes, id_columns: Sequence[IdColumn], mentions: Mentions, limits: Limits
-) -> outcome.Cut | None:
+) -> outcome.CutResult | None:
     """None when no mapping can read the file."""
     if _plainly_lacks(data, mentions):
         return outcome.finished()

@@ -7,10 +7,10 @@ from functools import cache
 
 import polars as pl
 
-from tessera_core.tables.cells import Reading, null_where
+from tessera_core.tables.cells import Parsed, null_where
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.csv_file import layout_of, read_head
-from tessera_core.tables.cutting.failures import FAILURES
+from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import EDITION, Layout, Limits
 from tessera_core.tables.reader import read_in_parts, whole_columns
@@ -74,7 +74,7 @@ def _layout(data: bytes, file_format: str, column: IdColumn, limits: Limits) -> 
     return replace(layout_of(*read_head(data, column.columns, limits, None)), edition=EDITION)
 
 
-def _unless_faulty(reading: Reading) -> pl.Series:
+def _unless_faulty(reading: Parsed) -> pl.Series:
     ids = reading.values
     for faulty in reading.faults.values():
         ids = null_where(faulty.fill_null(False), ids)

@@ -11,8 +11,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from tessera_core.tables.cutting.failures import FAILURES
 from tessera_core.tables.cutting.mentions import Mentions
+from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.cutting.parquet_source import ParquetSource
 from tessera_core.tables.cutting.parquet_survey import holds_id
 from tessera_core.tables.layout import Limits

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from django import forms
 
-from comparators.pages.registering import score_columns, score_options
+from comparators.pages import score_columns, score_options
 from comparators.services import lasting_options
 from tessera_core.datasets.pages.builds import overlap_fields
 from tessera_core.datasets.pages.labels import TASKS, finish_window, outcome_options, window_section
-from tessera_core.datasets.pages.mapping import Sample, entity_type_field, time_options
+from tessera_core.datasets.pages.mapping import Preview, entity_type_field, time_options
 from tessera_core.datasets.pages.sources import (
     amount_choices,
     conditions,
@@ -30,7 +30,7 @@ from tessera_flows.bakeoffs.services import start_bakeoff
 from tessera_flows.bakeoffs.terms import can_learn
 
 if TYPE_CHECKING:
-    from tessera_flows.bakeoffs.files import File
+    from tessera_flows.bakeoffs.files import InputFile
     from tessera_flows.bakeoffs.pages.drafts import DraftFile
 
 # What this step decides. The rest of an earlier request is carried over.
@@ -202,7 +202,7 @@ def _type_named_by(id_column: str) -> str:
 Fields = dict[str, forms.Field]
 
 
-def _fields_of(file: "File", sample: Sample, prefix: str) -> tuple[Fields, Fields]:
+def _fields_of(file: "InputFile", sample: Preview, prefix: str) -> tuple[Fields, Fields]:
     """Those that are shown, and those that are folded away."""
     part = file.part
     entity: Fields = {
@@ -229,7 +229,7 @@ def _fields_of(file: "File", sample: Sample, prefix: str) -> tuple[Fields, Field
     }, options
 
 
-def _outcome_columns(sample: Sample, prefix: str) -> Fields:
+def _outcome_columns(sample: Preview, prefix: str) -> Fields:
     return {
         f"{prefix}column_mapping.labels": fields.some_of("Outcomes", sample.names, required=True),
         f"{prefix}column_mapping.observed_at": sample.column(
@@ -238,7 +238,7 @@ def _outcome_columns(sample: Sample, prefix: str) -> Fields:
     }
 
 
-def _outcome_options(sample: Sample, prefix: str) -> Fields:
+def _outcome_options(sample: Preview, prefix: str) -> Fields:
     return {
         f"{prefix}options.task": fields.one_of("The outcome is", TASKS, blank="As its values show"),
         **outcome_options(f"{prefix}options."),

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tessera_core.datasets.pages.mapping import Sample, sample_of
+from tessera_core.datasets.pages.mapping import Preview, sample_of
 from tessera_core.errors import Refusal
 from tessera_core.projects.access import Actor
 from tessera_core.uploads.services import require_usable
 from tessera_flows.bakeoffs.choosing import Chooser
-from tessera_flows.bakeoffs.files import File, Files, files_of
+from tessera_flows.bakeoffs.files import InputFile, InputFiles, files_of
 
 
 @dataclass(frozen=True)
 class DraftFile:
     path: str  # in the request
-    file: File
-    sample: Sample
+    file: InputFile
+    sample: Preview
 
 
 def draft_files(actor: Actor, request: dict[str, Any]) -> list[DraftFile]:
@@ -30,16 +30,16 @@ def draft_files(actor: Actor, request: dict[str, Any]) -> list[DraftFile]:
     return [DraftFile(paths.get(file, file.part), file, samples[file]) for file in files]
 
 
-def _sample(file: File) -> Sample:
+def _sample(file: InputFile) -> Preview:
     try:
         for upload in file.uploads:
             require_usable(upload)
     except Refusal:
-        return Sample(file.uploads[0], fault="This file is no longer stored. Upload it again.")
+        return Preview(file.uploads[0], fault="This file is no longer stored. Upload it again.")
     return sample_of(file.uploads[0])
 
 
-def _without(files: Files, unusable: set[File]) -> Files:
+def _without(files: InputFiles, unusable: set[InputFile]) -> InputFiles:
     single: dict[str, Any] = {each.part: None for each in unusable if each.part != "comparator"}
     comparators = [file for file in files.comparators if file not in unusable]
     return replace(files, comparators=comparators, **single)

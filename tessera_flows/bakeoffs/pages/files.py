@@ -15,7 +15,7 @@ from tessera_core.pages import fields
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.remedies import Remedy
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.pages import Files, store_file
+from tessera_core.uploads.pages import FilesField, store_file
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.remedies import applied, remedies_of
 
@@ -116,7 +116,9 @@ class DropFiles(Step):
         return [*([Section("The files so far", kept, about)] if kept else []), happened, predicted]
 
     def _zone(self, part: str, about: str) -> dict[str, forms.Field]:
-        return {part: Files(TITLES[part], about, for_source=part in OF_SOURCES, most=MOST[part])}
+        return {
+            part: FilesField(TITLES[part], about, for_source=part in OF_SOURCES, most=MOST[part])
+        }
 
     def submit(self, **values: Any) -> Any:
         kept = {part: self._kept(part, values) for part in TITLES}

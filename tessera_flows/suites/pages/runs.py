@@ -13,7 +13,7 @@ from tessera_core.pages.forms import FormPage, Section, flattened, grid
 from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import of_record, scoped
 from tessera_core.remedies import Remedy
-from tessera_core.uploads.pages import Files, store_file
+from tessera_core.uploads.pages import FilesField, store_file
 from tessera_core.web.viewsets import validated
 from tessera_flows.suites.models import CaseRun, Comparison
 from tessera_flows.suites.serializers import CaseRunOptions
@@ -57,7 +57,7 @@ class AddCaseRun(FormPage):
     button = "Add"
 
     def sections(self) -> Sequence[Section]:
-        drop = Files("CSV, JSON or Parquet file", for_source=True, required=True)
+        drop = FilesField("CSV, JSON or Parquet file", for_source=True, required=True)
         names = {
             "name": fields.text("Name", "Left empty, it is the file's."),
             "id_column": fields.text(

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from tessera_core.datasets.doubts import Doubt, Kind, Standing, Tallied, find_doubts, in_words
+from tessera_core.datasets.doubts import Kind, RowDoubt, RowStanding, Tallied, find_doubts, in_words
 from tessera_core.datasets.events.log import open_archive
 from tessera_core.datasets.models import Source, SourceFile
 from tessera_core.datasets.syncing import survey_of
@@ -44,7 +44,7 @@ def require_rows_chosen(source: Source, *, event_types: Sequence[str] | None = N
 
 def doubts_of(
     source: Source, files: Sequence[SourceFile], event_types: Sequence[str] | None
-) -> list[Doubt]:
+) -> list[RowDoubt]:
     distinct = {file.upload.fingerprint: file for file in files}.values()
     names_types = bool(event_types) and "event_type" in source.column_mapping
     tallies = [_tally_of(file, event_types if names_types else None) for file in distinct]
@@ -55,7 +55,7 @@ def doubts_of(
 
 def _tally_of(file: SourceFile, event_types: Sequence[str] | None) -> list[Tallied]:
     tally: list[Tallied] = survey_of(file)["tally"]
-    if not event_types or not any(row[2].startswith(Standing.DOUBTFUL) for row in tally):
+    if not event_types or not any(row[2].startswith(RowStanding.DOUBTFUL) for row in tally):
         return tally
     # The names of types are the file's own text, so only its archive has the counts by type.
     with ExitStack() as stack:
@@ -66,12 +66,12 @@ def _tally_of(file: SourceFile, event_types: Sequence[str] | None) -> list[Talli
     return list(map(list, by_type.filter(pl.col("type").is_in(wanted)).drop("type").rows()))
 
 
-def _can_filter(doubt: Doubt) -> bool:
-    has_junk = doubt.kind == Kind.NEGATIVE and bool(doubt.rows[Standing.OTHER])
+def _can_filter(doubt: RowDoubt) -> bool:
+    has_junk = doubt.kind == Kind.NEGATIVE and bool(doubt.rows[RowStanding.OTHER])
     return doubt.is_in_every_file and not has_junk
 
 
-def _remedies(source: Source, doubts: list[Doubt]) -> list[Remedy]:
+def _remedies(source: Source, doubts: list[RowDoubt]) -> list[Remedy]:
     given = source.options.get("where", [])
     filterable = [each for each in doubts if _can_filter(each)]
     rest = {} if len(filterable) == len(doubts) else {"all_events": True}
@@ -97,27 +97,27 @@ def _remedies(source: Source, doubts: list[Doubt]) -> list[Remedy]:
     return [*remedies, Remedy("rows", "Count them all", {"all_events": True})]
 
 
-def _leaving_out(doubt: Doubt) -> Condition | None:
+def _leaving_out(doubt: RowDoubt) -> Condition | None:
     """None where some cells are worded in a way that may not be stored, and so not named."""
     if doubt.kind == Kind.DATE:
         return {"column": doubt.column, "comparison": "is_empty"}
     if doubt.kind == Kind.NEGATIVE:
-        return _condition(doubt, "!<" if doubt.rows[Standing.EMPTY] else ">=", 0)
-    if doubt.rows[Standing.DOUBTFUL_IN_OTHER_WORDS]:
+        return _condition(doubt, "!<" if doubt.rows[RowStanding.EMPTY] else ">=", 0)
+    if doubt.rows[RowStanding.DOUBTFUL_IN_OTHER_WORDS]:
         return None
     return _among(doubt, sorted(doubt.words), "!=", "not_in")
 
 
-def _keeping_sound(doubt: Doubt) -> Condition | None:
-    sound = sorted(doubt.rows[Standing.SOUND])
+def _keeping_sound(doubt: RowDoubt) -> Condition | None:
+    sound = sorted(doubt.rows[RowStanding.SOUND])
     return _among(doubt, sound, "=", "in") if doubt.kind == Kind.STATUS and sound else None
 
 
-def _among(doubt: Doubt, words: list[str], of_one: str, of_several: str) -> Condition:
+def _among(doubt: RowDoubt, words: list[str], of_one: str, of_several: str) -> Condition:
     return _condition(doubt, *((of_one, words[0]) if len(words) == 1 else (of_several, words)))
 
 
-def _condition(doubt: Doubt, comparison: str, value: Any) -> Condition:
+def _condition(doubt: RowDoubt, comparison: str, value: Any) -> Condition:
     return {"column": doubt.column, "comparison": comparison, "value": value}
 
 

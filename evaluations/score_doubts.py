@@ -183,7 +183,7 @@ def _confidence_doubt(
 
 def _classes_beside(score_file: ScoreFile) -> Iterator[tuple[str, pl.Series]]:
     """The file's other columns that have at most two values, and their cells."""
-    from tessera_core.tables.profiles import profile_columns  # Loads the Parquet library.
+    from tessera_core.tables.preview import profile_columns  # Loads the Parquet library.
 
     upload, taken = score_file.upload, set(map(column_key, score_file.reading.mapped))
     free = [each for each in preview_upload(upload) if each.key not in taken]

@@ -1,4 +1,4 @@
-"""The form that registers a score file."""
+"""The pages of comparators, and what those of models share with them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,23 +7,28 @@ from typing import Any
 
 from django import forms
 
-from comparators.models import ScoreFile
-from comparators.serializers import ComparatorMapping
-from comparators.services import lasting_options
+from comparators.models import Comparator, ScoreFile
+from comparators.serializers import ComparatorMapping, NewComparator
+from comparators.services import lasting_options, register_comparator
 from tessera_core.datasets.pages.mapping import (
     SAMPLE_TEMPLATE,
     DropPage,
     MappingPage,
-    Sample,
+    Preview,
     entity_type_field,
     time_options,
 )
 from tessera_core.pages import fields
+from tessera_core.pages.base import RecordPage
 from tessera_core.pages.forms import Section, flattened
+from tessera_core.pages.lists import Filter, ListPage
+from tessera_core.pages.routes import below, of_record, scoped
+
+BY_STATUS = Filter.by("status", ScoreFile.Status.values)
 
 
 def score_columns(
-    sample: Sample, prefix: str = "", *, needs_score: bool = True
+    sample: Preview, prefix: str = "", *, needs_score: bool = True
 ) -> dict[str, forms.Field]:
     return {
         f"{prefix}column_mapping.entity_id": sample.column("Entity id", required=True),
@@ -36,7 +41,7 @@ def score_columns(
     }
 
 
-def score_options(sample: Sample, prefix: str = "") -> dict[str, forms.Field]:
+def score_options(sample: Preview, prefix: str = "") -> dict[str, forms.Field]:
     return time_options(prefix) | {
         f"{prefix}options.as_of_value": fields.moment("All scored at", "For a file with no times."),
         f"{prefix}options.as_of_until": fields.text(
@@ -138,7 +143,7 @@ class RegisterScores(MappingPage):
             notes |= {_path_of(name): f"{remedy['words']}.{caution}" for name in remedy["settings"]}
         return notes
 
-    def columns(self, sample: Sample) -> dict[str, forms.Field]:
+    def columns(self, sample: Preview) -> dict[str, forms.Field]:
         return score_columns(sample)
 
     def more_fields(self) -> dict[str, forms.Field]:
@@ -163,3 +168,48 @@ def _path_of(setting: str) -> str:
 
 def _in_short(value: Any) -> str:
     return str(value).replace(".000000Z", "Z")
+
+
+class ComparatorList(ListPage):
+    section = "comparators"
+    template = "comparators/list.html"
+    about = "The scores in use today, which a model has to beat."
+    add = "Add a comparator"
+    queryset = Comparator.objects.all()
+    filters = [BY_STATUS]
+
+
+class ScoreFilePage(RecordPage):
+    @property
+    def remedies(self) -> dict[str, list[dict[str, Any]]]:
+        return remedies_by_need(self.record)
+
+
+class ComparatorPage(ScoreFilePage):
+    section = "comparators"
+    template = "comparators/detail.html"
+    waiting = "Checking every row of the file."
+    queryset = Comparator.objects.select_related("job", "upload")
+
+
+class AddComparator(DropScores):
+    section = "comparators"
+    title = "Add a comparator"
+    leads_to = "cmp-register"
+
+
+class RegisterComparator(RegisterScores):
+    section = "comparators"
+    title = "Add a comparator"
+    shape = NewComparator
+
+    def submit(self, **body: Any) -> Comparator:
+        return register_comparator(self.actor, **body)
+
+
+pages = [
+    scoped("comparators", ComparatorList),
+    scoped("comparators/new", AddComparator),
+    below("uploads", "comparator", RegisterComparator, name="cmp-register"),
+    *of_record("comparators", "cmp", ComparatorPage),
+]

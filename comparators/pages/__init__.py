@@ -1,1 +1,0 @@
-"""The pages of comparators, and what those of models share with them."""
