@@ -17,7 +17,7 @@ import polars as pl
 
 from metrics_core import grade
 from metrics_core.arrays import Floats
-from metrics_core.periods import Question, contributions, pooled_difference
+from metrics_core.periods import PeriodQuestion, contributions, pooled_difference
 from metrics_core.registry import Task
 
 POPULATION = 300_000
@@ -76,7 +76,7 @@ def pooled(
             seed=seed if linked else seed + period,
             declared_direction=["old"],
         )
-        question = Question("new", "old", scenario.metric)
+        question = PeriodQuestion("new", "old", scenario.metric)
         parts += contributions(grading, [question], entities=present, n_entities=size)
     result = pooled_difference(parts, scenario.metric)
     assert result.value is not None

@@ -12,19 +12,23 @@ from functools import cache
 import numpy as np
 from scipy.stats import binom
 
-from metrics_core.paired import EXACT_UNCONDITIONAL, RATE_METHODS, Interval, bootstrap
-from metrics_core.paired.rules import Rule
+from metrics_core.paired import EXACT_UNCONDITIONAL, RATE_METHODS, PairedInterval, bootstrap
+from metrics_core.paired.rules import PairedRule
 from metrics_core.paired.samples import Rates
 
 SCENARIOS = {
-    "Within 5 points, with 5% gains and 5% losses": (Rule("non_inferiority", 0.05), 0.05, 0.05),
-    "Superiority, with 10% gains and 5% losses": (Rule("superiority"), 0.10, 0.05),
+    "Within 5 points, with 5% gains and 5% losses": (
+        PairedRule("non_inferiority", 0.05),
+        0.05,
+        0.05,
+    ),
+    "Superiority, with 10% gains and 5% losses": (PairedRule("superiority"), 0.10, 0.05),
 }
 SECONDS_ALLOWED = {2_000: 0.5, 10_000: 3.0}
 SIMULATIONS = 1000
 
 
-def power(rule: Rule, method: str, size: int, gain: float, loss: float) -> float:
+def power(rule: PairedRule, method: str, size: int, gain: float, loss: float) -> float:
     """Walks along the least count of gains that passes, which rises with the losses."""
 
     @cache
@@ -43,7 +47,7 @@ def power(rule: Rule, method: str, size: int, gain: float, loss: float) -> float
     return total
 
 
-def cases_needed(rule: Rule, method: str, gain: float, loss: float) -> int:
+def cases_needed(rule: PairedRule, method: str, gain: float, loss: float) -> int:
     """Power is saw-toothed in the size, so this is one of the sizes at which it crosses 80%."""
     return bisect_left(range(1280), 0.8, lo=256, key=lambda n: power(rule, method, n, gain, loss))
 
@@ -63,7 +67,7 @@ def false_passes(kind: str, n_groups: int) -> float:
     random, wrong = np.random.default_rng(n_groups), 0
     for _ in range(SIMULATIONS):
         groups = np.repeat(np.arange(n_groups), random.integers(1, 10, n_groups))
-        truth, found = 0.0, Interval()
+        truth, found = 0.0, PairedInterval()
         if kind == "A rate that loses 5 points":
             truth, values = -0.05, -1.0 * (random.random(n_groups) < 0.05)[groups]
             found = bootstrap.mean_difference(values, groups, span=1)

@@ -20,7 +20,8 @@ import numpy as np
 from benchmarks import worlds
 from benchmarks.false_pass import compare, pass_rates, population_with_gain
 from benchmarks.scenarios import Scenario
-from metrics_core.power import Power, power_of
+from metrics_core.blocks import Power
+from metrics_core.power import power_of
 
 ABOUT_RIGHT = (0.7, 0.92)
 _CLOSE = 0.1  # of the true difference's distance from the bar
@@ -79,7 +80,7 @@ def follow_advice(case: Scenario, n: int, seed: int) -> Followed:
         assert power.entities_needed
         fresh = population.sampler(power.entities_needed)(rng)
         difference = compare(case, fresh, power.list_size_needed, _RESAMPLES, trial)
-        decided += difference.decide(case.tolerance, case.kind).outcome == power.likely_outcome
+        decided += difference.decide(case.tolerance, case.kind).outcome == power.likely_decision
     detectable = float(np.median([power.detectable or 0.0 for power in advice]))
     at_detectable = replace(case, real_gain=detectable)
     return Followed(

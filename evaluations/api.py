@@ -9,7 +9,7 @@ from evaluations import serializers
 from evaluations.attempts import count_attempts
 from evaluations.exporting import export_route
 from evaluations.models import Evaluation, Model, Verification
-from evaluations.pages.exports import EXPORTS
+from evaluations.pages.contents import EXPORTS
 from evaluations.report.schema import json_schema
 from evaluations.services import register_model, request_evaluation, request_verification
 from tessera_core.web.archiving import ArchivableCollection

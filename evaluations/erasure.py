@@ -22,7 +22,7 @@ from tessera_core.uploads import storage
 
 @receiver(find_holders)
 def derived_records(environment_id: str, **_: Any) -> Iterator[Holder]:
-    from evaluations.report.cells import ReportsHolder  # Loads polars.
+    from evaluations.report.deletions import ReportsHolder  # Loads polars.
 
     if (artifacts := _Artifacts(environment_id)).stored.exists():
         yield artifacts

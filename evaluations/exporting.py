@@ -1,19 +1,106 @@
-"""Serves a report as a file."""
+"""A report as a file to take away, for evaluations and backtests alike."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
+from django.contrib.staticfiles import finders
 from django.http import FileResponse
+from django.template.loader import render_to_string
+from django.utils.safestring import mark_safe
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
+from evaluations.models import Run
+from evaluations.report.schema import Criterion
+from metrics_core.blocks import Measurement
+from tessera_core.canonical import rfc3339
+from tessera_core.errors import FailedPrecondition
 from tessera_core.web.openapi import REFUSED
 from tessera_core.web.serializers import Shape
 from tessera_core.web.viewsets import Collection, validated
+
+_STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "styles/worth.css")
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ExportFormat:
+    media_type: str
+    _write: Callable[[Any], bytes]
+
+    def of(self, run: Run) -> bytes:
+        if run.status != Run.Status.SUCCEEDED:
+            raise FailedPrecondition(
+                "no_report", f"This {run._meta.verbose_name} is {run.status}, so it has no report."
+            )
+        return self._write(run)
+
+
+def exports(
+    template: str, contents_of: Callable[[Any], dict[str, Any]], rows_of: Callable[[Any], list[Row]]
+) -> dict[str, ExportFormat]:
+    """By format. The HTML is one file with no script, which asks for nothing else."""
+
+    def html(run: Run) -> bytes:
+        context = contents_of(run) | {"styles": mark_safe(_styles()), "is_export": True}
+        return render_to_string(template, context).encode()
+
+    def csv(run: Run) -> bytes:
+        note = {"inputs_purged_at": rfc3339(run.purged_at)} if run.purged_at else {}
+        return _csv([row | note for row in rows_of(run)])
+
+    return {
+        "html": ExportFormat("text/html; charset=utf-8", html),
+        "json": ExportFormat("application/json", lambda run: run.report_json.encode()),
+        "csv": ExportFormat("text/csv; charset=utf-8", csv),
+    }
+
+
+def criterion_row(criterion: Criterion, *, label: str, reference: str) -> Row:
+    return {
+        "label": label,
+        "class": criterion.of_class,
+        "slice_column": criterion.slice.column if criterion.slice else None,
+        "slice_value": criterion.slice.value if criterion.slice else None,
+        "metric": criterion.metric,
+        "reference": reference,
+        "kind": criterion.kind,
+        "margin": criterion.margin,
+        "model_value": criterion.model.value if isinstance(criterion.model, Measurement) else None,
+        **_estimate("reference_value", criterion.arm_value, criterion.arm_ci95),
+        **_estimate("delta", criterion.delta, criterion.delta_ci95),
+        "decision": criterion.decision,
+        "reason": criterion.reason,
+    }
+
+
+def _csv(rows: list[Row]) -> bytes:
+    import polars as pl  # The one writer, which keeps a name from running as a formula.
+
+    from tessera_core.tables.writing import write_table
+
+    file = BytesIO()
+    if rows:
+        write_table(pl.DataFrame(rows, infer_schema_length=None), file, file_format="csv")
+    return file.getvalue()
+
+
+def _estimate(name: str, value: float | None, ci95: list[float] | None) -> dict[str, float | None]:
+    low, high = ci95 or (None, None)
+    return {name: value, f"{name}_low": low, f"{name}_high": high}
+
+
+@cache
+def _styles() -> str:
+    return "".join(Path(str(finders.find(name))).read_text("utf-8") for name in _STYLE_SHEETS)
 
 
 def export_route(exports: Mapping[str, Any]) -> Callable[..., FileResponse]:

@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 from django.db import models
 
 from comparators.models import ScoreFile
-from evaluations.report.wording import GATE, title
 from protocols.models import Protocol
 from tessera_core.datasets.models import Dataset, TargetFile
 from tessera_core.jobs.models import JobSubject
 from tessera_core.projects.archivable import Archivable, Link, Standing, links_by
 from tessera_core.uploads.references import StorageKey
+from tessera_core.wording import GATE, title
 
 _NEWEST_FIRST = ("-created_at", "-id")
 

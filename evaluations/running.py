@@ -10,7 +10,7 @@ from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
 from evaluations.models import Artifact, Evaluation, Model
 from evaluations.report.assembly import build_report
-from evaluations.report.cells import flag_if_it_names_the_deleted
+from evaluations.report.deletions import flag_if_it_names_the_deleted
 from evaluations.report.schema import ModelReport
 from evaluations.runtime import meter
 from tessera_core.canonical import fingerprint

@@ -18,7 +18,6 @@ from comparators.models import ScoreFile
 from comparators.scores import unfolds
 from comparators.serializers import MOST_GRACE_HOURS
 from evaluations.arms import Arm, Doubt, HoldOut
-from evaluations.report.wording import duration, plural
 from metrics_core.arrays import Floats
 from metrics_core.handicaps import (
     HOUR,
@@ -36,6 +35,7 @@ from tessera_core.tables.columns import column_key
 from tessera_core.tables.outcomes import comparable, comparable_words, read_binary_outcomes
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.reading import bytes_of, limits_of, preview_upload, read_upload
+from tessera_core.wording import duration, plural
 
 _A_CONFIDENCE = re.compile(r"(?i)confidence|certainty")
 _A_PREDICTED_CLASS = re.compile(r".*(label|class|pred|decision).*|y ?hat|i .*")

@@ -8,10 +8,10 @@ from comparators.serializers import ComparatorMapping, NewComparator, ValidatedS
 from evaluations.backtests.schema import BacktestReport
 from evaluations.models import Evaluation, Verification
 from evaluations.report.schema import REPORT_TYPES
-from evaluations.report.wording import OVERALL
 from tessera_core.web.fields import Distinct, Keyed, Seed, Text
 from tessera_core.web.paging import PageQuery
 from tessera_core.web.serializers import BackgroundResource, Shape
+from tessera_core.wording import OVERALL
 
 _REPORT_COMPONENT = "#/components/schemas/report.{name}"
 (*_REPORTS, _), _REPORT_PARTS = msgspec.json.schema_components(

@@ -25,9 +25,9 @@ ArmInput = ArrayLike | Mapping[Any, ArrayLike]
 
 
 @dataclass(eq=False)
-class Scores:
+class ArmScores:
     values: Floats
-    whole: "Scores | None" = None  # if these are a part of the arm's scores
+    whole: "ArmScores | None" = None  # if these are a part of the arm's scores
 
     @cached_property
     def are_probabilities(self) -> bool:
@@ -43,41 +43,41 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
+class ScoredArm:
     covered: Flags
-    scores: Mapping[ClassName | None, Scores]  # by class for a multiclass task, else under None
+    scores: Mapping[ClassName | None, ArmScores]  # by class for a multiclass task, else under None
     predicted: Integers | None = None  # class codes; one past the last for a class not in y
 
-    def part(self, rows: Integers) -> "Arm":
-        return Arm(
+    def part(self, rows: Integers) -> "ScoredArm":
+        return ScoredArm(
             self.covered[rows],
-            {name: Scores(each.values[rows], whole=each) for name, each in self.scores.items()},
+            {name: ArmScores(each.values[rows], whole=each) for name, each in self.scores.items()},
             None if self.predicted is None else self.predicted[rows],
         )
 
 
 def read_arm(
     name: str, given: ArmInput, targets: Targets, class_weights: Mapping[Any, float] | None = None
-) -> Arm:
+) -> ScoredArm:
     what = f"Arm {name!r}"
     if not isinstance(given, Mapping):
         if targets.task == "multiclass":
             return _read_predicted_classes(given, what, targets)
         values = targets.align(read_numbers(given, what, targets.size))
-        return Arm(~np.isnan(values), {None: Scores(values)})
+        return ScoredArm(~np.isnan(values), {None: ArmScores(values)})
     if targets.task != "multiclass":
         raise ValueError(f"{what} has scores by class, which only a multiclass task takes.")
     return _read_class_scores(given, what, targets, class_weights or {})
 
 
-def _read_predicted_classes(given: ArrayLike, what: str, targets: Targets) -> Arm:
+def _read_predicted_classes(given: ArrayLike, what: str, targets: Targets) -> ScoredArm:
     names, choice = encode_names(targets.align(read_column(given, what, targets.size)), what)
-    return Arm(choice != MISSING, {}, _class_codes(names, what, targets)[choice])
+    return ScoredArm(choice != MISSING, {}, _class_codes(names, what, targets)[choice])
 
 
 def _read_class_scores(
     given: Mapping[Any, ArrayLike], what: str, targets: Targets, class_weights: Mapping[Any, float]
-) -> Arm:
+) -> ScoredArm:
     names, _ = encode_names(np.fromiter(given, dtype=object), f"The class names of {what}")
     if not names or len(names) < len(given):
         raise ValueError(f"{what} needs at least one class, and a name for each.")
@@ -89,9 +89,9 @@ def _read_class_scores(
     )
     weights = np.array([class_weights.get(name, 1.0) for name in names])
     weighted = table * weights[:, None] if class_weights else table
-    return Arm(
+    return ScoredArm(
         covered=~np.isnan(table).any(axis=0),
-        scores={name: Scores(values) for name, values in zip(names, table, strict=True)},
+        scores={name: ArmScores(values) for name, values in zip(names, table, strict=True)},
         predicted=_class_codes(names, what, targets)[weighted.argmax(axis=0)],
     )
 

@@ -9,6 +9,7 @@ Kind = Literal["superiority", "non_inferiority", "equivalence"]
 Outcome = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE"]
 Overall = Literal["pass", "fail", "inconclusive"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+BY_ID_ORDER = "depends_on_id_order"
 
 
 @dataclass(frozen=True)

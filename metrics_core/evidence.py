@@ -6,7 +6,7 @@ import numpy as np
 
 from metrics_core.arrays import Floats, count, run_ends
 from metrics_core.registry import Metric
-from metrics_core.scopes import Scope
+from metrics_core.scopes import TargetScope
 
 _HEAVY_KURTOSIS = 30  # a bell curve has 3
 _TIMES_THAT_ADD_UP = 7
@@ -20,7 +20,7 @@ class Evidence:
     heaviness: float = 0.0  # of a regression outcome's tail, from 0 to 1
 
 
-def weigh_evidence(scope: Scope, metric: Metric) -> Evidence:
+def weigh_evidence(scope: TargetScope, metric: Metric) -> Evidence:
     if metric.is_decision:
         return _of_latest_targets(scope) if scope.is_binary else _of_latest_amounts(scope)
     if scope.targets.task == "regression":
@@ -32,20 +32,20 @@ def weigh_evidence(scope: Scope, metric: Metric) -> Evidence:
     return evidence
 
 
-def _of_latest_targets(scope: Scope) -> Evidence:
+def _of_latest_targets(scope: TargetScope) -> Evidence:
     entities, positives = scope.support.n_entities, scope.support.n_positive_entities or 0
     smallest = min(positives, entities - positives)
     return Evidence(entities / scope.targets.n_latest, smallest, max(smallest, 1))
 
 
-def _of_latest_amounts(scope: Scope) -> Evidence:
+def _of_latest_amounts(scope: TargetScope) -> Evidence:
     """An entity counts by its share of the total, so one with nothing does not count."""
     amounts = scope.targets.outcome[scope.latest]
     effective = _effective_count(amounts / amounts.max()) if amounts.any() else 1.0
     return Evidence(len(amounts) / scope.targets.n_latest, count(amounts > 0), effective)
 
 
-def _of_classes(scope: Scope) -> Evidence:
+def _of_classes(scope: TargetScope) -> Evidence:
     """An entity is in a class when any of its covered targets is."""
     targets = scope.targets
     n_classes = len(targets.classes) or 2
@@ -61,7 +61,7 @@ def _of_classes(scope: Scope) -> Evidence:
     return Evidence(_target_coverage(scope), int(entities.min()), max(float(effective.min()), 1))
 
 
-def _of_amounts(scope: Scope, *, power: int) -> Evidence:
+def _of_amounts(scope: TargetScope, *, power: int) -> Evidence:
     """An entity counts by its share of the loss that a constant forecast would make."""
     entities = count(scope.targets_by_entity > 0)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -75,7 +75,7 @@ def _of_amounts(scope: Scope, *, power: int) -> Evidence:
     return Evidence(_target_coverage(scope), entities, effective, heaviness)
 
 
-def _effective_within_time(scope: Scope) -> float:
+def _effective_within_time(scope: TargetScope) -> float:
     """A mean of AUCs is as noisy as its thinnest times, and each of them resamples too narrowly.
 
     So many thin times count for no more than a few.
@@ -96,5 +96,5 @@ def _effective_count(shares: Floats) -> float:
     return float(shares.sum() ** 2 / (shares**2).sum())
 
 
-def _target_coverage(scope: Scope) -> float:
+def _target_coverage(scope: TargetScope) -> float:
     return scope.support.n_targets / scope.targets.size

@@ -4,19 +4,21 @@ from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from metrics_core import bands
 from metrics_core.arms import ArmInput, read_arm
+from metrics_core.arrays import Flags, Integers
 from metrics_core.banding import BandingPolicy, is_whole_number
+from metrics_core.blocks import BandCount, BandMatrix, Power
 from metrics_core.decisions import Kind
-from metrics_core.figures.drawing import draw_figures
-from metrics_core.figures.results import Figures
+from metrics_core.figures import Figures, draw_figures
 from metrics_core.measures import curves, lists
 from metrics_core.measures.measure import Measure
 from metrics_core.measuring import Measurer
 from metrics_core.money import ValueModel
-from metrics_core.power import Power, power_of
+from metrics_core.power import power_of
+from metrics_core.ranking import band_at_each_place
 from metrics_core.registry import (
     NET_VALUE,
     TASKS,
@@ -29,17 +31,9 @@ from metrics_core.registry import (
     worth_metrics,
 )
 from metrics_core.resampling import Resampler
-from metrics_core.results import (
-    BandCount,
-    BandMatrix,
-    ClassName,
-    Cut,
-    Difference,
-    Estimate,
-    Support,
-)
+from metrics_core.results import ClassName, Difference, Estimate, ListEnd, Support
 from metrics_core.scopes import View
-from metrics_core.slices import Column, Slices, SliceValue, compare_slices
+from metrics_core.slices import SliceIndex, Slices, SliceValue, compare_slices
 from metrics_core.targets import Targets
 
 MAX_SEED = 2**53 - 1  # the largest integer that JSON carries exactly
@@ -113,7 +107,7 @@ def grade(
         declared_direction=frozenset(declared_direction),
         doubts=dict(doubts or {}),
     )
-    columns = {name: Column(name, given, targets) for name, given in (slices or {}).items()}
+    columns = {name: SliceIndex(name, given, targets) for name, given in (slices or {}).items()}
     return Grading(measurer, columns)
 
 
@@ -150,7 +144,7 @@ class Grading:
     that is resampled when it is first asked for, on the same weights, and so are the figures.
     """
 
-    def __init__(self, measurer: Measurer, columns: Mapping[str, Column]) -> None:
+    def __init__(self, measurer: Measurer, columns: Mapping[str, SliceIndex]) -> None:
         self.classes = measurer.targets.classes
         self.measurer = measurer
         self._columns = columns
@@ -226,13 +220,16 @@ class Grading:
     def band_matrix(self, a: str, b: str, *, of_class: ClassName | None = None) -> BandMatrix:
         """The entities that both arms cover, by the band each arm gives them."""
         first, second = map(_rankable, self.measurer.pair(a, b, of_class))
-        return bands.band_matrix(first, second, self.measurer.terms.policy)
+        return BandMatrix(a, b, *_by_band(first, second, self.measurer.terms.policy))
 
     def band_counts(self, arm: str, *, of_class: ClassName | None = None) -> list[BandCount]:
-        view = _rankable(self.measurer.view(arm, of_class))
-        return bands.band_counts(view, self.measurer.terms.policy)
+        matrix = self.band_matrix(arm, arm, of_class=of_class)
+        return [
+            BandCount(band, matrix.counts[place][place], matrix.positives[place][place])
+            for place, band in enumerate(matrix.bands)
+        ]
 
-    def cut(self, arm: str, name: str, *, of_class: ClassName | None = None) -> Cut | None:
+    def cut(self, arm: str, name: str, *, of_class: ClassName | None = None) -> ListEnd | None:
         """Where a decision metric's list ends. None when the arm ranks no entity."""
         top = self._graded_metric(name, of_class).top
         if top is None:
@@ -284,3 +281,21 @@ def _rankable(view: View) -> View:
     if not (view.scope.is_binary and view.has_scores):
         raise ValueError("Bands need a binary task, or of_class and scores for that class.")
     return view
+
+
+def _by_band(
+    rows: View, columns: View, policy: BandingPolicy
+) -> tuple[list[str], list[list[int]], list[list[int]]]:
+    """Two views of one scope, entity by entity: the bands, the counts and the positives."""
+    first, second = rows.ranked_entities, columns.ranked_entities
+    names = policy.band_names
+    column_of_entity = np.empty(rows.scope.targets.n_entities, dtype=np.int64)
+    column_of_entity[second.entity] = band_at_each_place(second.scores, policy)
+    cell = band_at_each_place(first.scores, policy) * len(names) + column_of_entity[first.entity]
+
+    def table(entities: Flags | slice) -> Integers:
+        return np.bincount(cell[entities], minlength=len(names) ** 2).reshape(len(names), -1)
+
+    counts, positives = table(slice(None)), table(first.positive)
+    shown = slice(None if counts[-1].any() or counts[:, -1].any() else -1)
+    return names[shown], counts[shown, shown].tolist(), positives[shown, shown].tolist()

@@ -13,7 +13,7 @@ from metrics_core.arrays import Floats
 from metrics_core.evidence import Evidence
 from metrics_core.intervals import Spread, finite_estimate
 from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
-from metrics_core.noise import TAIL, Z_95, Noise, Reach
+from metrics_core.noise import TAIL, Z_95, BoundReach, Noise
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
 
@@ -32,7 +32,7 @@ _SHARED_ERROR = 0.4  # how much of the allowance is left when the other arm errs
 
 
 @dataclass(frozen=True)
-class Comparison:
+class GuardedPair:
     first: Measure
     second: Measure
     evidence: Evidence
@@ -63,15 +63,15 @@ class Comparison:
         )
 
     @cached_property
-    def _reaches(self) -> tuple[Reach, Reach]:
+    def _reaches(self) -> tuple[BoundReach, BoundReach]:
         spread, evidence = self.spread, self.evidence
         stretch = (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
         adds_amounts = isinstance(self.first, ListMeasure) and self.first.adds_amounts
         # The arm whose bad luck would move the difference down, and the one that would move it up.
         down, up = (self.first, self.second) if self.higher_is_better else (self.second, self.first)
 
-        def reach(seen: float, skew: float, at_risk: Measure, other: Measure) -> Reach:
-            return Reach(
+        def reach(seen: float, skew: float, at_risk: Measure, other: Measure) -> BoundReach:
+            return BoundReach(
                 seen,
                 _SKEW * min(max(skew, 0.0), seen),
                 *self._unseen_misses(at_risk, seen),

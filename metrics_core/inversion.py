@@ -9,12 +9,12 @@ from metrics_core.measures import curves
 from metrics_core.measures.measure import Measure, Undefined
 from metrics_core.registry import Metric
 from metrics_core.resampling import Resampler
-from metrics_core.scopes import Scope, View
+from metrics_core.scopes import TargetScope, View
 
 Auc = Callable[[View], Measure | Undefined]
 
 
-def aucs_that_show_direction(scope: Scope, metric: Metric) -> dict[str, Auc]:
+def aucs_that_show_direction(scope: TargetScope, metric: Metric) -> dict[str, Auc]:
     """By name, the pooled AUC and the AUC on the rows that the metric compares, if others.
 
     A score that follows the base rate over time can look right pooled, yet be backwards each time.

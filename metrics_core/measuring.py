@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from metrics_core.arms import Arm
+from metrics_core.arms import ScoredArm
 from metrics_core.arrays import Integers
 from metrics_core.evidence import Evidence, weigh_evidence
-from metrics_core.guards import Comparison
+from metrics_core.guards import GuardedPair
 from metrics_core.inversion import aucs_that_show_direction, is_below_chance
 from metrics_core.measures import plan
 from metrics_core.measures.lists import ListTerms, at_their_size
@@ -18,7 +18,7 @@ from metrics_core.registry import THEIR_LIST, Metric
 from metrics_core.resampling import Resampler, Tally
 from metrics_core.results import ClassName, Difference, Estimate
 from metrics_core.scale import looks_misscaled
-from metrics_core.scopes import Scope, View
+from metrics_core.scopes import TargetScope, View
 from metrics_core.targets import Targets
 
 
@@ -26,7 +26,7 @@ class Measurer:
     def __init__(
         self,
         targets: Targets,
-        arms: Mapping[str, Arm],
+        arms: Mapping[str, ScoredArm],
         metrics: Sequence[Metric],
         resampler: Resampler,
         *,
@@ -45,13 +45,13 @@ class Measurer:
         self._declared_direction = declared_direction
         self._doubts = doubts
         self._whole = whole
-        self._scopes_by_arms: dict[tuple[frozenset[str], ClassName | None], Scope] = {}
-        self._scopes_by_coverage: dict[tuple[bytes, ClassName | None], Scope] = {}
-        self._views: dict[tuple[str, Scope], View] = {}
+        self._scopes_by_arms: dict[tuple[frozenset[str], ClassName | None], TargetScope] = {}
+        self._scopes_by_coverage: dict[tuple[bytes, ClassName | None], TargetScope] = {}
+        self._views: dict[tuple[str, TargetScope], View] = {}
         self._measures: dict[View, dict[str, Measure | Undefined]] = {}
         self._their_lists: dict[tuple[View, ...], list[Measure | Undefined]] = {}
         self._differences: dict[tuple[str, str, str, ClassName | None], Difference] = {}
-        self._evidence: dict[tuple[Scope, str | None], Evidence] = {}
+        self._evidence: dict[tuple[TargetScope, str | None], Evidence] = {}
         self._inverted: dict[tuple[View, str], bool] = {}
         self._misscaled: dict[View, bool] = {}
 
@@ -72,7 +72,7 @@ class Measurer:
             whole=self,
         )
 
-    def scope(self, arms: Collection[str], of_class: ClassName | None) -> Scope:
+    def scope(self, arms: Collection[str], of_class: ClassName | None) -> TargetScope:
         """The targets that all these arms cover. Equal coverage gives the very same scope."""
         key = frozenset(arms), of_class
         if key not in self._scopes_by_arms:
@@ -84,7 +84,8 @@ class Measurer:
                     raise ValueError(f"Unknown arm {arm!r}. The arms are {list(self.arms)}.")
                 covered &= self.arms[arm].covered
             self._scopes_by_arms[key] = self._scopes_by_coverage.setdefault(
-                (np.packbits(covered).tobytes(), of_class), Scope(self.targets, covered, of_class)
+                (np.packbits(covered).tobytes(), of_class),
+                TargetScope(self.targets, covered, of_class),
             )
         return self._scopes_by_arms[key]
 
@@ -150,7 +151,7 @@ class Measurer:
 
         views = self.pair(a, b, of_class)
         compare = partial(
-            Comparison,
+            GuardedPair,
             evidence=self._weigh(views[0].scope, metric),
             resampler=self.resampler,
             higher_is_better=metric.higher_is_better,
@@ -176,7 +177,7 @@ class Measurer:
             self.resampler.run(tally for each in measures for tally in _tallies(each))
         return self._their_lists[views]
 
-    def _weigh(self, scope: Scope, metric: Metric) -> Evidence:
+    def _weigh(self, scope: TargetScope, metric: Metric) -> Evidence:
         key = scope, None if metric.is_decision else metric.name
         if key not in self._evidence:
             self._evidence[key] = weigh_evidence(scope, metric)

@@ -8,7 +8,7 @@ Z_95 = 1.96
 
 
 @dataclass(frozen=True)
-class Reach:
+class BoundReach:
     """The terms of the distance from the median of the resamples to one guarded bound."""
 
     seen: float  # the distance to the plain percentile bound
@@ -31,8 +31,8 @@ class Reach:
 
 @dataclass(frozen=True)
 class Noise:
-    below: Reach
-    above: Reach
+    below: BoundReach
+    above: BoundReach
     standard_error: float
     n_entities: int
     support: float  # the smallest class, as a multiple of the least that is judged

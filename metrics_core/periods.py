@@ -20,12 +20,12 @@ from metrics_core.intervals import Spread, finite_estimate
 from metrics_core.measures.measure import Measure, with_ties_shared
 from metrics_core.noise import TAIL
 from metrics_core.registry import find_metric
-from metrics_core.resampling import Block, Resampler, Tally
+from metrics_core.resampling import Resampler, Tally, WeightBlock
 from metrics_core.results import ClassName, Difference, Estimate
 
 
 @dataclass(frozen=True)
-class Question:
+class PeriodQuestion:
     """Without a candidate, only the reference is measured."""
 
     candidate: str | None
@@ -53,7 +53,7 @@ class Contribution:
 
 
 def contributions(
-    grading: Grading, questions: Sequence[Question], *, entities: Integers, n_entities: int
+    grading: Grading, questions: Sequence[PeriodQuestion], *, entities: Integers, n_entities: int
 ) -> list[Contribution]:
     """For questions that have a value in this period.
 
@@ -70,7 +70,7 @@ def contributions(
     cohort = _Cohort(measurer.resampler, entities, n_entities)
     cohort.run([measure for four in measures for measure in four])
 
-    def contribution(question: Question, four: Sequence[Measure]) -> Contribution:
+    def contribution(question: PeriodQuestion, four: Sequence[Measure]) -> Contribution:
         first, second, first_shared, second_shared = map(cohort.draws, four)
         if question.candidate is None:
             return Contribution(second.tolist())
@@ -119,7 +119,7 @@ class _Cohort:
         self._has_everyone = len(entities) == n_entities
         self._resampler = own if self._has_everyone else own.for_entities(n_entities)
         self._tallies: dict[Tally, Tally] = {}
-        self._parts: WeakKeyDictionary[Block, Block] = WeakKeyDictionary()
+        self._parts: WeakKeyDictionary[WeightBlock, WeightBlock] = WeakKeyDictionary()
 
     def run(self, measures: Sequence[Measure]) -> None:
         self._resampler.run(self._lifted(tally) for each in measures for tally in each.tallies)
@@ -134,9 +134,9 @@ class _Cohort:
             return tally
         return self._tallies.setdefault(tally, lambda block: self._part_of(block).tally(tally))
 
-    def _part_of(self, block: Block) -> Block:
+    def _part_of(self, block: WeightBlock) -> WeightBlock:
         if block not in self._parts:
-            self._parts[block] = Block(block.weights.take(self._entities, axis=0))
+            self._parts[block] = WeightBlock(block.weights.take(self._entities, axis=0))
         return self._parts[block]
 
 

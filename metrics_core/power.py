@@ -5,10 +5,10 @@ The advice is checked with `python -m benchmarks.power`.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import NormalDist
 
-from metrics_core.decisions import Kind, Outcome, decide
+from metrics_core.blocks import Power
+from metrics_core.decisions import BY_ID_ORDER, Kind, Outcome, decide
 from metrics_core.noise import Noise
 from metrics_core.results import Difference
 
@@ -18,19 +18,6 @@ MOST_ENTITIES = 100_000_000  # past this many, the answer is that no number woul
 _ONE_SIDED, _TWO_SIDED = (NormalDist().inv_cdf(level) for level in (POWER, (1 + POWER) / 2))
 _SPARE_SUPPORT = 1.25  # a class that is expected to be just large enough is too small half the time
 _CURED_BY_ENTITIES = (None, "insufficient_support")
-
-
-@dataclass(frozen=True)
-class Power:
-    """An undecided rule has either `entities_needed`, or the reason why no number would do."""
-
-    # How far past the rule's bar a true difference must be for this test set to show it.
-    detectable: float | None = None
-    entities_needed: int | None = None
-    more_entities: int | None = None
-    list_size_needed: int | None = None  # a list of fixed length must grow along
-    likely_outcome: Outcome | None = None
-    never: str | None = None
 
 
 def power_of(difference: Difference, margin: float, kind: Kind) -> Power:
@@ -43,7 +30,7 @@ def power_of(difference: Difference, margin: float, kind: Kind) -> Power:
         return Power(never=difference.withheld)
     known = None if difference.withheld else detectable
     if difference.decide(margin, kind).outcome != "INSUFFICIENT_EVIDENCE":
-        return Power(known)
+        return Power(smallest_detectable=known)
     if not noise.support:
         return Power(never="insufficient_support")
 
@@ -55,7 +42,7 @@ def power_of(difference: Difference, margin: float, kind: Kind) -> Power:
     if likely == "PASS" and difference.ties_shared and difference.ties_shared.value is not None:
         values.append(shared := difference.ties_shared.value)
         if outcome(shared, shared) != "PASS":
-            return Power(known, never="depends_on_id_order")
+            return Power(smallest_detectable=known, never=BY_ID_ORDER)
     # An equivalence can be missed on either side.
     luck = _TWO_SIDED if (kind, likely) == ("equivalence", "PASS") else _ONE_SIDED
 
@@ -66,15 +53,15 @@ def power_of(difference: Difference, margin: float, kind: Kind) -> Power:
 
     growth = _least_growth(decides, noise)
     if growth is None:
-        return Power(known, never="difference_at_bar")
+        return Power(smallest_detectable=known, never="difference_at_bar")
     more = _rounded_up(noise.n_entities * (growth - 1))
     needed = noise.n_entities + more
     return Power(
-        known,
+        smallest_detectable=known,
         entities_needed=needed,
         more_entities=more,
         list_size_needed=noise.fixed_list and -(-noise.fixed_list * needed // noise.n_entities),
-        likely_outcome=likely,
+        likely_decision=likely,
     )
 
 

@@ -38,6 +38,7 @@ class Metric:
     definition: str
     higher_is_better: bool = True
     top: TopList | None = None
+    is_share: bool = False  # It runs from 0 to 1.
 
     @property
     def is_decision(self) -> bool:
@@ -46,7 +47,7 @@ class Metric:
 
 
 def _decision_metric(name: str, top: TopList, definition: str) -> Metric:
-    return Metric(name, ("binary", "multiclass"), definition, top=top)
+    return Metric(name, ("binary", "multiclass"), definition, top=top, is_share=top.rate != "lift")
 
 
 def _lift(percent: str) -> Metric:
@@ -71,6 +72,7 @@ def _value_capture(percent: str) -> Metric:
         ("regression",),
         f"The share of the outcome's total that belongs to the top {percent}% of entities.",
         top=TopList("capture", Fraction(percent) / 100),
+        is_share=True,
     )
 
 
@@ -81,22 +83,26 @@ _REGISTERED = (
         "auc",
         ("binary",),
         "The chance that a positive target scores above a negative one, a tie counting half.",
+        is_share=True,
     ),
     Metric(
         "auc_within_time",
         ("binary",),
         "The mean of the AUCs at each prediction time that has both positives and negatives.",
+        is_share=True,
     ),
     Metric(
         "average_precision",
         ("binary",),
         "The precision among targets scored at least as high as a positive, averaged over them.",
+        is_share=True,
     ),
     Metric(
         "brier",
         ("binary",),
         "The mean squared gap between the predicted probability and the outcome.",
         higher_is_better=False,
+        is_share=True,
     ),
     Metric(
         "log_loss",
@@ -108,6 +114,7 @@ _REGISTERED = (
         "macro_f1",
         ("multiclass",),
         "The unweighted mean of the F1 scores of the classes present in the test targets.",
+        is_share=True,
     ),
     Metric("r2", ("regression",), "The share of the outcome's variance that is explained."),
     Metric(
@@ -156,6 +163,7 @@ _AT_THEIR_LIST = Metric(
     ("binary",),
     "The share of positives on a list as long as the one that a yes/no score makes.",
     top=TopList("precision", "theirs"),
+    is_share=True,
 )
 
 VALUE_CAPTURES = tuple(name for name in METRICS if name.startswith("value_capture@"))

@@ -16,7 +16,7 @@ _ENTITIES_WORTH_A_THREAD = 4096
 _WEIGHT_BYTES = 512 * 2**20  # fewer threads run when a block for each would take more
 
 
-class Block:
+class WeightBlock:
     """The weights of LANES resamples, and the tallies made on them so far."""
 
     def __init__(self, weights: Weights) -> None:
@@ -31,7 +31,7 @@ class Block:
 
 
 # A few totals for each resample of a block, with lanes on the last axis.
-Tally = Callable[[Block], NDArray[Any]]
+Tally = Callable[[WeightBlock], NDArray[Any]]
 
 
 class Resampler:
@@ -69,7 +69,7 @@ class Resampler:
                 except Empty:
                     return
                 draw_block(weights, self._seed, number)
-                block = Block(weights)
+                block = WeightBlock(weights)
                 made[number] = [block.tally(tally) for tally in new]
 
         _on_threads(work, min(self._threads, n_blocks))

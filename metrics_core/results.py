@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
-from metrics_core.decisions import Decision, Kind, decide, undecided
+from metrics_core.decisions import BY_ID_ORDER, Decision, Kind, decide, undecided
 from metrics_core.noise import TAIL, Z_95, Noise
 
 ClassName = str | int
@@ -46,7 +46,7 @@ class Difference(Estimate):
             return undecided(self.withheld)
         # Ids often follow age or a sorted export, so their order can know what the scores do not.
         if decision.outcome == "PASS" and self.ties_shared and judge(self.ties_shared) != decision:
-            return undecided("depends_on_id_order")
+            return undecided(BY_ID_ORDER)
         return decision
 
     def beats(self, margin: float = 0.0) -> bool:
@@ -86,7 +86,7 @@ class Support:
 
 
 @dataclass(frozen=True)
-class Cut:
+class ListEnd:
     """Where a decision metric's list ends, and what a tie there did to the metric."""
 
     n_top: int
@@ -100,19 +100,3 @@ class Cut:
     @property
     def tie_spans_cut(self) -> bool:
         return self.above_cut_score + self.at_cut_score > self.n_top
-
-
-@dataclass(frozen=True)
-class BandCount:
-    band: str
-    count: int
-    positives: int
-
-
-@dataclass(frozen=True)
-class BandMatrix:
-    """Entities by the first arm's band (rows) and the second's (columns)."""
-
-    bands: list[str]
-    counts: list[list[int]]
-    positives: list[list[int]]

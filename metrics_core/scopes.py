@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from metrics_core.arms import Arm, Scores
+from metrics_core.arms import ArmScores, ScoredArm
 from metrics_core.arrays import Codes, Finds, Flags, Floats, Integers, count, run_ends
 from metrics_core.kernels import run_totals, weighted_counts, weighted_sum
 from metrics_core.resampling import Tally
@@ -16,7 +16,7 @@ _LARGE_AMOUNT = 5  # the fifth largest tells the size of a tail more steadily th
 
 
 @dataclass(eq=False)
-class Scope:
+class TargetScope:
     """Some of the targets, with what every arm that is measured on them has in common."""
 
     targets: Targets
@@ -135,15 +135,15 @@ class Ranking:
 class View:
     """One arm on one scope."""
 
-    arm: Arm
-    scope: Scope
+    arm: ScoredArm
+    scope: TargetScope
 
     @property
     def has_scores(self) -> bool:
         return self.scope.of_class in self.arm.scores
 
     @property
-    def scores(self) -> Scores:
+    def scores(self) -> ArmScores:
         return self.arm.scores[self.scope.of_class]
 
     def agrees_with(self, other: "View") -> bool:

@@ -23,7 +23,7 @@ SliceValue = ClassName | None  # None for the targets that have no value
 
 
 @dataclass(frozen=True)
-class SliceDifference:
+class SliceComparison:
     metric: str
     reference: str
     of_class: ClassName | None
@@ -32,18 +32,18 @@ class SliceDifference:
 
 
 @dataclass(frozen=True)
-class Slice:
+class GradedSlice:
     value: SliceValue
     n_targets: int
     n_entities: int
-    differences: list[SliceDifference]
+    differences: list[SliceComparison]
 
 
 @dataclass(frozen=True)
 class SlicedColumn:
     """Thin slices are only counted. A value that few entities share could name one of them."""
 
-    slices: list[Slice]
+    slices: list[GradedSlice]
     n_withheld_slices: int
     n_withheld_targets: int
 
@@ -54,7 +54,7 @@ class Slices:
     allowed_for: int  # comparisons
 
 
-class Column:
+class SliceIndex:
     """A value for each target."""
 
     def __init__(self, name: str, given: ArrayLike, targets: Targets) -> None:
@@ -84,7 +84,7 @@ class Column:
 
 def compare_slices(
     whole: Measurer,
-    columns: Mapping[str, Column],
+    columns: Mapping[str, SliceIndex],
     candidate: str,
     references: Sequence[str],
     metrics: Sequence[Metric],
@@ -118,15 +118,15 @@ def compare_slices(
         for difference in differences
     )
 
-    def flagged(differences: list[Difference]) -> list[SliceDifference]:
+    def flagged(differences: list[Difference]) -> list[SliceComparison]:
         return [
-            SliceDifference(metric.name, reference, of_class, each, each.is_worse(allowed_for))
+            SliceComparison(metric.name, reference, of_class, each, each.is_worse(allowed_for))
             for (metric, reference, of_class), each in zip(comparisons, differences, strict=True)
         ]
 
     def sliced(name: str) -> SlicedColumn:
         slices = [
-            Slice(value, n_targets, n_entities, flagged(differences))
+            GradedSlice(value, n_targets, n_entities, flagged(differences))
             for value, (n_targets, n_entities, differences) in measured[name].items()
         ]
         n_shown = sum(each.n_targets for each in slices)

@@ -1,6 +1,7 @@
 """The test targets, checked and put in one order whatever order they came in."""
 
 from copy import copy
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +22,13 @@ from metrics_core.arrays import (
 )
 from metrics_core.registry import MAX_PREDICTION_TIMES, Task
 from metrics_core.results import ClassName
-from metrics_core.times import read_times
 from metrics_core.weights import MAX_WEIGHT
 
 MAX_TARGETS = np.iinfo(np.int32).max // MAX_WEIGHT  # the kernels add weights in 32 bits
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_MISSING = "times holds a missing value."
+_NOT_TIMES = "times must hold 64-bit integers, dates, datetimes or datetime64 values."
 
 
 class Targets:
@@ -140,3 +144,36 @@ def _sorting_order(entity: Codes, time: Integers | None) -> Integers | None:
     if in_order.all():
         return None
     return np.argsort(entity) if time is None else np.lexsort((time, entity))
+
+
+def read_times(values: ArrayLike, length: int) -> Integers:
+    """Integers and datetime64 keep their unit. Dates and datetimes become microseconds."""
+    dtype: Any = getattr(values, "dtype", None)
+    if hasattr(dtype, "tz"):  # a zoned pandas column, which would otherwise become objects
+        values = np.asarray(values, dtype=dtype.base)
+    column = read_column(values, "times", length)
+    if column.dtype.kind == "O":
+        return _microseconds_since_epoch(column)
+    if column.dtype.kind == "M":
+        if np.isnat(column).any():
+            raise ValueError(_MISSING)
+    elif column.dtype.kind not in "iu" or column.max() > np.iinfo(np.int64).max:
+        raise ValueError(_NOT_TIMES)
+    return column.astype(np.int64)
+
+
+def _microseconds_since_epoch(column: NDArray[Any]) -> Integers:
+    moments = [_moment(cell) for cell in column]
+    zoned = {moment.utcoffset() is not None for moment in moments}
+    if len(zoned) > 1:
+        raise ValueError("times must all have a time zone, or all have none.")
+    epoch = _EPOCH if True in zoned else _EPOCH.replace(tzinfo=None)
+    return np.array([(moment - epoch) // _MICROSECOND for moment in moments], dtype=np.int64)
+
+
+def _moment(cell: object) -> datetime:
+    if cell is None or (isinstance(cell, date | float) and cell != cell):  # NaT and NaN
+        raise ValueError(_MISSING)
+    if not isinstance(cell, date):
+        raise ValueError(_NOT_TIMES)
+    return cell if isinstance(cell, datetime) else datetime.combine(cell, time())

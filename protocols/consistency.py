@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from metrics_core.registry import NET_VALUE
+from metrics_core.registry import NET_VALUE, find_metric
 from protocols.criteria import MODEL_ARM, comparators_apply, criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Requirement, Rule, Slice
@@ -12,12 +12,6 @@ from tessera_core.errors import InvalidArgument
 from tessera_core.learners import CHECKS
 
 MOST_COMPARATORS = 4
-
-# Metrics from 0 to 1, where a margin of 1 was surely meant as a point, and would pass anything.
-_SHARES = {
-    *("auc", "auc_within_time", "average_precision", "brier", "macro_f1"),
-    *("capture", "value_capture", "precision", "recall", "alert_precision"),
-}
 
 
 def check_terms(protocol: Protocol, labels: Sequence[Label]) -> None:
@@ -87,7 +81,8 @@ def _check_rules(protocol: Protocol, labels: Sequence[Label]) -> None:
 def _check_margin(rule: Rule) -> None:
     if rule.kind != "superiority" and not rule.margin:
         raise _refusal("invalid_margin", rule, "needs a `margin` above 0, in the metric's units.")
-    if rule.margin >= 1 and rule.metric.partition("@")[0] in _SHARES:
+    # A margin of 1 on a share was surely meant as a point, and would pass anything.
+    if rule.margin >= 1 and find_metric(rule.metric).is_share:
         raise _refusal(
             "invalid_margin",
             rule,

@@ -1,6 +1,6 @@
 import pytest
 
-from evaluations.report.wording import duration, share, with_interval
+from tessera_core.wording import duration, share, with_interval
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 from typing import Any
 
 from evaluations.backtests import serializers
-from evaluations.backtests.exports import EXPORTS
+from evaluations.backtests.contents import EXPORTS
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.services import request_backtest
 from evaluations.exporting import export_route

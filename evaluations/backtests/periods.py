@@ -16,7 +16,7 @@ from evaluations.report.schema import Criterion, LabelBasis, Warning
 from evaluations.report.verdict import criteria_of, overall_of, with_safeguards
 from evaluations.report.warnings import label_warnings
 from metrics_core import Grading
-from metrics_core.periods import Contribution, Question, contributions
+from metrics_core.periods import Contribution, PeriodQuestion, contributions
 from protocols.criteria import MODEL_ARM
 from protocols.rules import Slice
 from tessera_core.canonical import short_rfc3339
@@ -25,7 +25,7 @@ from tessera_core.learners.examples import Skip
 NO_TARGETS = "no_targets_in_period"
 
 
-class Entry(msgspec.Struct):
+class PeriodEntry(msgspec.Struct):
     """One criterion in one period."""
 
     criterion: Criterion
@@ -35,7 +35,7 @@ class Entry(msgspec.Struct):
 
 class PeriodResult(msgspec.Struct):
     labels: list[LabelBasis] = []
-    entries: list[Entry] = []
+    entries: list[PeriodEntry] = []
     warnings: list[Warning] = []
 
     def report(self, timeline: Timeline, span: Span) -> PeriodReport:
@@ -58,7 +58,7 @@ def grade_period(timeline: Timeline, span: Span) -> PeriodResult:
         part = timeline.cut(whole, span)
         if part is None:
             absent = dict.fromkeys([*inputs.comparator_ids, *inputs.checks], NO_TARGETS)
-            result.entries += map(Entry, criteria_of(inputs, whole.label, {}, absent))
+            result.entries += map(PeriodEntry, criteria_of(inputs, whole.label, {}, absent))
             continue
         hold_out, files = part
         checks, absent = _fit_checks(timeline, span, hold_out)
@@ -89,9 +89,11 @@ def _fit_checks(
     return arms, skipped
 
 
-def _entries(graded: GradedLabel, criteria: list[Criterion], everyone: pl.Series) -> list[Entry]:
-    entries = [Entry(criterion) for criterion in criteria]
-    groups: dict[tuple[Grading, Slice | None], list[Entry]] = defaultdict(list)
+def _entries(
+    graded: GradedLabel, criteria: list[Criterion], everyone: pl.Series
+) -> list[PeriodEntry]:
+    entries = [PeriodEntry(criterion) for criterion in criteria]
+    groups: dict[tuple[Grading, Slice | None], list[PeriodEntry]] = defaultdict(list)
     for entry in entries:
         criterion, part = entry.criterion, entry.criterion.slice
         if criterion.arm_value is not None:
@@ -102,7 +104,7 @@ def _entries(graded: GradedLabel, criteria: list[Criterion], everyone: pl.Series
     candidate = MODEL_ARM if MODEL_ARM in graded.arms else None
     for (grading, part), group in groups.items():
         questions = [
-            Question(candidate, each.arm, each.metric, each.of_class)
+            PeriodQuestion(candidate, each.arm, each.metric, each.of_class)
             for each in (entry.criterion for entry in group)
         ]
         rows = graded.hold_out.rows_in(part)

@@ -1,10 +1,12 @@
 """From a backtest's graded periods to its report."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-from evaluations.backtests.periods import PeriodResult
-from evaluations.backtests.pooling import pool
+from msgspec.structs import asdict, replace
+
+from evaluations.backtests.periods import NO_TARGETS, PeriodEntry, PeriodResult
 from evaluations.backtests.schema import (
     BacktestReport,
     PeriodReport,
@@ -12,15 +14,32 @@ from evaluations.backtests.schema import (
     PooledVerdict,
     identity_of,
 )
+from evaluations.backtests.sections import day, extent
 from evaluations.backtests.timeline import Timeline
-from evaluations.backtests.wording import day, explain_period, extent
+from evaluations.inputs import Inputs
 from evaluations.report import schema
 from evaluations.report.basis import basis_of, comparator_block, remedies_for
-from evaluations.report.criteria import blank
-from evaluations.report.headline import headline
-from evaluations.report.verdict import counted, overall_of, with_safeguards
-from evaluations.report.wording import arm_names, listed
+from evaluations.report.criteria import as_bar, blank, judged
+from evaluations.report.schema import Criterion
+from evaluations.report.verdict import counted, headline, overall_of, with_safeguards
+from evaluations.report.wording import arm_names, is_unjudged
+from metrics_core.periods import pooled_difference, pooled_reference
+from metrics_core.registry import NOT_A_LIST
 from tessera_core.learners import CHECKS
+from tessera_core.wording import IN_A_PERIOD, explain, listed
+
+# Why a period can be left out. None depends on the model's scores, so it cannot pick its periods.
+_TOO_LITTLE_DATA = {
+    *(NO_TARGETS, "no_covered_targets", "low_coverage", "insufficient_support"),
+    *("no_positive_targets", "no_negative_targets", "no_positive_entities", "constant_target"),
+    *(
+        "no_time_with_both_classes",
+        "insufficient_label_support",
+        "slice_too_thin",
+        "no_value_to_capture",
+        NOT_A_LIST,
+    ),
+}
 
 
 def backtest_report(
@@ -118,7 +137,8 @@ def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterato
     for (when, reason), references in alike.items():
         yield schema.Warning(
             "periods_left_out",
-            f"Against {listed(references)}, the mean leaves out {when}. {explain_period(reason)}",
+            f"Against {listed(references)}, the mean leaves out {when}. "
+            f"{explain(reason, IN_A_PERIOD)}",
         )
 
 
@@ -145,3 +165,38 @@ def _of_periods(periods: list[PeriodReport]) -> Iterator[schema.Warning]:
         origin, first = next(iter(by_origin.items()))
         more = f", and likewise in {len(by_origin) - 1} more" if len(by_origin) > 1 else ""
         yield schema.Warning(reason, f"In the period from {day(origin)}{more}: {first.message}")
+
+
+def pool(
+    inputs: Inputs,
+    criterion: Criterion,
+    by_origin: Mapping[str, PeriodEntry | None],
+    n_targets: int,
+) -> PooledCriterion:
+    """`criterion` is blank. A period has no entry for a class that it lacks."""
+    reasons = {
+        origin: _why_unusable(entry) if entry else "no_positive_entities"
+        for origin, entry in by_origin.items()
+    }
+    left_out = {origin: reason for origin, reason in reasons.items() if reason}
+    used = [entry for origin, entry in by_origin.items() if entry and origin not in left_out]
+    faults = [reason for reason in left_out.values() if reason not in _TOO_LITTLE_DATA]
+    if faults or not used:
+        reason = (faults or list(left_out.values()))[-1]
+        return PooledCriterion(**asdict(replace(criterion, reason=reason)), n_periods=0)
+
+    parts = [entry.contribution for entry in used if entry.contribution]
+    if inputs.model:
+        assert inputs.protocol
+        difference = pooled_difference(parts, criterion.metric)
+        if sum(entry.n_covered for entry in used) / n_targets < inputs.protocol.min_coverage:
+            difference = dataclasses.replace(difference, withheld="low_coverage")
+        criterion = judged(criterion, difference)
+    else:
+        criterion = as_bar(criterion, pooled_reference(parts))
+    return PooledCriterion(**asdict(criterion), n_periods=len(used), periods_left_out=left_out)
+
+
+def _why_unusable(entry: PeriodEntry) -> str | None:
+    is_usable = entry.contribution and not is_unjudged(entry.criterion)
+    return None if is_usable else entry.criterion.reason

@@ -13,7 +13,7 @@ from evaluations.backtests.services import backtest_id
 from evaluations.backtests.timeline import Timeline
 from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
-from evaluations.report.cells import flag_if_it_names_the_deleted
+from evaluations.report.deletions import flag_if_it_names_the_deleted
 from evaluations.runtime import meter
 from tessera_core.canonical import fingerprint
 from tessera_core.entities import holders

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from evaluations.report.blocks import Block, Count
 from evaluations.report.schema import (
     Basis,
     ComparatorBlock,
@@ -14,6 +13,7 @@ from evaluations.report.schema import (
     LabelBasis,
     Warning,
 )
+from metrics_core.blocks import Block, Count
 from protocols.rules import Claim
 from tessera_core.remedies import Remedy
 

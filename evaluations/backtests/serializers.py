@@ -6,10 +6,10 @@ from rest_framework import serializers
 
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.services import MOST_PERIODS
-from evaluations.report.wording import OVERALL
 from evaluations.serializers import NewEvaluation, report_part
 from tessera_core.web.fields import Distinct, Instant, Text
 from tessera_core.web.serializers import BackgroundResource
+from tessera_core.wording import OVERALL
 
 
 class NewBacktest(NewEvaluation):

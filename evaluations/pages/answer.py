@@ -3,8 +3,9 @@
 import math
 
 from evaluations.report.schema import Criterion, DecisionLabel, ModelReport, Report
-from evaluations.report.wording import arm_names, figures, outcome_of, title_of
+from evaluations.report.wording import arm_names, outcome_of, title_of
 from tessera_core.entities.models import UNKNOWN_TYPE
+from tessera_core.wording import RuleOutcome, figures
 
 _LIST_METRIC = "precision@list"
 _ERROR_METRIC = "mae"
@@ -64,7 +65,7 @@ def _under_the_verdict(report: Report, sentence: str, *, is_a_gain: bool) -> str
 
 
 def _judged(criterion: Criterion) -> bool:
-    return criterion.delta_ci95 is not None and outcome_of(criterion) != "Not judged"
+    return criterion.delta_ci95 is not None and outcome_of(criterion) is not RuleOutcome.NOT_JUDGED
 
 
 def _bar(report: Report, ranked: DecisionLabel, rivals: list[str], noun: str) -> str:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from evaluations.report import wording
-from evaluations.report.schema import Criterion, Estimate
+from evaluations.report.schema import Criterion
+from metrics_core.blocks import Measurement
 from metrics_core.registry import Metric, find_metric
 from tessera_core.pages.charts import Interval, interval_plot
+from tessera_core.wording import explain, figures, margin_lines, rule_in_words
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def subject_of(criterion: Criterion, labels: Mapping[str, str]) -> str:
 def panel(metric_name: str, about: str, rows: list[tuple[str, Criterion, str]]) -> Panel:
     """Each row is a title, a criterion and where the title leads."""
     metric = find_metric(metric_name)
-    rules = [wording.rule_in_words(each.kind, each.margin) for _, each, _ in rows]
+    rules = [rule_in_words(each.kind, each.margin) for _, each, _ in rows]
     shared = rules[0] if len(set(rules)) == 1 else ""
     intervals = [
         _interval(metric, *row, rule="" if shared else rule)
@@ -51,7 +53,7 @@ def panel(metric_name: str, about: str, rows: list[tuple[str, Criterion, str]]) 
 
 def plotted(criterion: Criterion) -> tuple[float, ...] | None:
     """The paired difference or, with no model, the reference's own value; then its bounds."""
-    paired = isinstance(criterion.model, Estimate)
+    paired = isinstance(criterion.model, Measurement)
     value = criterion.delta if paired else criterion.arm_value
     ci95 = criterion.delta_ci95 if paired else criterion.arm_ci95
     return (value, *ci95) if value is not None and ci95 else None
@@ -64,11 +66,14 @@ def _interval(
     if numbers := plotted(criterion):
         value, *ci95 = numbers
         ours, theirs = criterion.model, criterion.arm_value
-        shown = wording.figures(value, ci95, signed=isinstance(ours, Estimate))
+        shown = figures(value, ci95, signed=isinstance(ours, Measurement))
         drawn = {"numbers": numbers, "shown": shown}
-        if isinstance(ours, Estimate) and theirs is not None:
-            both = (wording.figures(each, ci95)[0] for each in (ours.value, theirs))
-            drawn |= {"detail": " − ".join(both), "margins": _margins(metric, criterion)}
+        if isinstance(ours, Measurement) and theirs is not None:
+            both = (figures(each, ci95)[0] for each in (ours.value, theirs))
+            margins = margin_lines(
+                criterion.kind, criterion.margin, higher_is_better=metric.higher_is_better
+            )
+            drawn |= {"detail": " − ".join(both), "margins": margins}
     return Interval(
         title[:1].upper() + title[1:] if title.startswith("the ") else title,
         outcome=wording.outcome_of(criterion),
@@ -78,16 +83,10 @@ def _interval(
                 None,
                 [
                     rule and f"Must be {rule}.",
-                    criterion.reason and wording.explain(criterion.reason),
+                    criterion.reason and explain(criterion.reason),
                 ],
             )
         ),
         link=link,
         **drawn,
     )
-
-
-def _margins(metric: Metric, criterion: Criterion) -> list[float]:
-    better = criterion.margin if metric.higher_is_better else -criterion.margin
-    bars = {"superiority": [better], "non_inferiority": [-better], "equivalence": [-better, better]}
-    return bars[criterion.kind] if criterion.margin else []

@@ -11,7 +11,7 @@ from evaluations.models import Evaluation
 from evaluations.pages.evaluations import ROWS
 from evaluations.pages.panels import Panel, panel, subject_of
 from evaluations.report.schema import Verdict
-from evaluations.report.wording import arm_names, rule_in_words, slice_in_words
+from evaluations.report.wording import arm_names, slice_in_words
 from protocols.criteria import NOT_APPLICABLE
 from protocols.models import Protocol
 from protocols.rules import Rule
@@ -19,6 +19,7 @@ from tessera_core.datasets.models import Label
 from tessera_core.pages.base import RecordPage
 from tessera_core.pages.lists import sheet_of
 from tessera_core.pages.routes import of_record, record_url
+from tessera_core.wording import rule_in_words
 
 PLOTTED_REPORTS = 12
 MOST_PANELS = 8

@@ -7,8 +7,7 @@ from django.http import Http404
 from rest_framework import serializers
 
 from evaluations.models import Evaluation, Verification
-from evaluations.pages.contents import contents_of, summary_of
-from evaluations.pages.exports import EXPORTS
+from evaluations.pages.contents import EXPORTS, contents_of, summary_of
 from evaluations.services import relaunch_evaluation, request_verification
 from tessera_core.pages.base import Action, Download, Page, RecordPage
 from tessera_core.pages.routes import of_record
@@ -81,14 +80,14 @@ class SideBySide(Page):
         }
 
 
-class ExportQuery(Shape):
+class FormatQuery(Shape):
     format = serializers.ChoiceField(list(EXPORTS))
 
 
 class ExportReport(Download):
     section = "evaluations"
     queryset: QuerySet[Any] = WHOLE
-    query = ExportQuery
+    query = FormatQuery
     exports = EXPORTS
 
     def file(self, **query: Any) -> IO[bytes]:

@@ -1,20 +1,41 @@
 """From inputs to a report. A stage that fails becomes a typed block, and the rest go on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-from evaluations.arms import HoldOut
+from evaluations.arms import Arm, HoldOut
 from evaluations.checks import Keep, Trainer
+from evaluations.grading import grade_label
 from evaluations.inputs import Inputs
-from evaluations.report import schema
-from evaluations.report.basis import align_all, basis_of, comparator_block, remedies_for
+from evaluations.report import gate, measurements, schema
+from evaluations.report.basis import align_all, basis_of, comparator_block, isolated, remedies_for
+from evaluations.report.criteria import Measured, compare_all, measure_requirements
 from evaluations.report.gate import g1
-from evaluations.report.labels import LabelBlocks, label_blocks
+from evaluations.report.measurements import label_slices, worth_blocks
+from evaluations.report.schema import LabelSlices, Money, Worth
 from evaluations.report.verdict import verdict
-from evaluations.report.worth_schema import Money
-from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
+from evaluations.report.warnings import label_warnings, slice_warnings
+from protocols.criteria import GATE_REFERENCE, MODEL_ARM, NOT_APPLICABLE
 from tessera_core.datasets.snapshots import Snapshot
 from tessera_core.jobs.parallel import in_parallel
+from tessera_core.learners.examples import Skip
+from tessera_core.wording import INTERNAL_ERROR
+
+
+@dataclass
+class LabelBlocks:
+    """All that a report says of one label. Each starts out failed, until its stage ends well."""
+
+    files: dict[str, schema.ArmLabel]
+    checks: dict[str, schema.CheckLabel]
+    decisions: list[schema.DecisionLabel]
+    gate: schema.GateLabel
+    compared: list[schema.Criterion] = field(default_factory=list)
+    measured: Measured = field(default_factory=dict)
+    warnings: list[schema.Warning] = field(default_factory=list)
+    worth: list[Worth] = field(default_factory=list)
+    slices: list[LabelSlices] = field(default_factory=list)
 
 
 def build_report(
@@ -103,3 +124,54 @@ def _labels_of(comparator_id: str, labels: dict[str, LabelBlocks]) -> list[schem
         or schema.ArmLabel(label=label_id, status="skipped", reason=NOT_APPLICABLE)
         for label_id, blocks in labels.items()
     ]
+
+
+def label_blocks(
+    inputs: Inputs, hold_out: HoldOut, file_arms: dict[str, Arm], trainer: Trainer
+) -> LabelBlocks:
+    label_id = hold_out.label.id
+    failed: dict[str, Any] = {"label": label_id, "status": "failed", "reason": INTERNAL_ERROR}
+    checks: dict[str, schema.CheckLabel] = dict.fromkeys(inputs.checks, schema.CheckLabel(**failed))
+    check_arms: dict[str, Arm] = {}
+    for name in inputs.checks:
+        with isolated(f"the {name} check on {label_id}"):
+            try:
+                check_arms[name] = trainer.arm(name)
+            except Skip as skip:
+                checks[name] = schema.CheckLabel(
+                    label=label_id, status="skipped", skip_reason=skip.reason
+                )
+
+    skipped = checks[GATE_REFERENCE].skip_reason if GATE_REFERENCE in checks else None
+    blocks = LabelBlocks(
+        files=dict.fromkeys(file_arms, schema.ArmLabel(**failed)),
+        checks=checks,
+        decisions=[schema.DecisionLabel(**failed)],
+        gate=gate.not_evaluated(label_id, hold_out.task, skipped or INTERNAL_ERROR),
+        worth=[Worth(**failed)] if inputs.protocol else [],
+        slices=[LabelSlices(**failed)] if inputs.model and hold_out.slices else [],
+    )
+    with isolated(f"grading {label_id}"):
+        graded = grade_label(inputs, hold_out, file_arms | check_arms)
+        if MODEL_ARM in file_arms and GATE_REFERENCE in check_arms:
+            blocks.gate = gate.gate_label(graded)
+        for key in check_arms:
+            checks[key] = measurements.check_label(graded, key, n_train=len(trainer.train.outcomes))
+        blocks.files = {key: measurements.arm_label(graded, key) for key in file_arms}
+        with isolated(f"the decision metrics of {label_id}"):
+            blocks.decisions = measurements.decision_labels(graded)
+        # Together or not at all: a win must never stand without its warnings.
+        blocks.warnings, blocks.compared, blocks.measured = (
+            label_warnings(inputs, graded),
+            compare_all(inputs, graded),
+            measure_requirements(inputs, graded),
+        )
+        if blocks.worth:
+            with isolated(f"the figures of {label_id}"):
+                blocks.worth = worth_blocks(inputs, graded)
+        if blocks.slices:
+            with isolated(f"the slices of {label_id}"):
+                sliced = label_slices(inputs, graded)
+                blocks.warnings += slice_warnings(graded, sliced)
+                blocks.slices = [sliced]
+    return blocks

@@ -1,8 +1,11 @@
 """What an evaluation or a backtest is graded on: its score files as arms, and their blocks."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
+from django.db import DatabaseError
 from msgspec.structs import replace
 
 from comparators.models import Comparator
@@ -11,20 +14,20 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from evaluations.report import measurements, schema
 from evaluations.report.cautions import counts_of
-from evaluations.report.containment import INTERNAL_ERROR, contained
-from evaluations.report.wording import explain
 from evaluations.score_doubts import guard_remedies
 from metrics_core import ENGINE_VERSION
 from protocols.criteria import MODEL_ARM, comparators_apply
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy, distinct
 from tessera_core.tables.violations import UnusableFile
+from tessera_core.wording import INTERNAL_ERROR, explain
 
 NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
 POINT_IN_TIME = (
     "Each target took its entity's latest score with an as_of no later than itself. "
     "as_of is the uploader's word: Tessera cannot see when a score was really computed."
 )
+logger = logging.getLogger(__name__)
 
 
 def align_all(
@@ -40,7 +43,7 @@ def align_all(
             failures[MODEL_ARM] = failure
     comparable = [each for each in hold_outs if comparators_apply(each.task)]
     for comparator in inputs.comparators:
-        with contained(f"reading {comparator.id}"):
+        with isolated(f"reading {comparator.id}"):
             try:
                 arms[comparator.id] = align(comparator, comparable, is_model=False)
             except UnfitScores as failure:
@@ -113,3 +116,18 @@ def basis_of(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
         if all(each.label.is_timeless for each in hold_outs)
         else POINT_IN_TIME,
     )
+
+
+@contextmanager
+def isolated(stage: str) -> Iterator[None]:
+    """Keeps a fault in one stage of a report from stopping the others.
+
+    A fault of the machine or of a stored file still fails the run, which can be launched again,
+    whereas a report is for ever.
+    """
+    try:
+        yield
+    except (JobFailure, OSError, MemoryError, DatabaseError):
+        raise
+    except Exception:
+        logger.exception("A report's stage failed: %s.", stage)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from evaluations.arms import Arm, HoldOut
-from evaluations.report.wording import duration, listed, plural, share
 from protocols.criteria import MODEL_ARM
 from tessera_core.datasets.doubts import in_words
 from tessera_core.datasets.models import Dataset
+from tessera_core.wording import duration, listed, plural, share
 
 STALE_FACTOR = 2
 STALE_BY_SECONDS = 86_400

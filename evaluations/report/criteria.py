@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from evaluations.grading import GradedLabel
 from evaluations.inputs import Inputs
-from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Criterion, PassCondition
-from evaluations.report.worth_schema import Power
+from metrics_core.blocks import Measurement
 from metrics_core.decisions import Kind
 from metrics_core.power import power_of
 from metrics_core.registry import THEIR_LIST, find_metric
@@ -93,20 +92,8 @@ def measure(
     difference = grading.difference(MODEL_ARM, arm, metric, of_class=of_class)
     criterion = judged(criterion, difference)
     if with_power and criterion.decision:
-        criterion.power = _power(difference, criterion)
+        criterion.power = power_of(difference, criterion.margin, criterion.kind)
     return criterion
-
-
-def _power(difference: Difference, criterion: Criterion) -> Power:
-    power = power_of(difference, criterion.margin, criterion.kind)
-    return Power(
-        smallest_detectable=power.detectable,
-        entities_needed=power.entities_needed,
-        more_entities=power.more_entities,
-        list_size_needed=power.list_size_needed,
-        likely_decision=power.likely_outcome,
-        never=power.never,
-    )
 
 
 def blank(
@@ -136,14 +123,14 @@ def blank(
 
 
 def as_bar(criterion: Criterion, result: Estimate) -> Criterion:
-    if arm := estimate_of(result):
+    if arm := Measurement.of(result):
         return replace(criterion, arm_value=arm.value, arm_ci95=arm.ci95)
     return replace(criterion, reason=result.reason)
 
 
 def judged(criterion: Criterion, difference: Difference) -> Criterion:
     decision = difference.decide(criterion.margin, criterion.kind)
-    delta, model, arm = map(estimate_of, (difference, difference.first, difference.second))
+    delta, model, arm = map(Measurement.of, (difference, difference.first, difference.second))
     if not (delta and model and arm):
         return replace(criterion, reason=decision.reason)
     return replace(

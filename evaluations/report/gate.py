@@ -7,8 +7,8 @@ band can move it.
 from msgspec.structs import replace
 
 from evaluations.grading import GradedLabel
-from evaluations.report.measurements import estimate_of
 from evaluations.report.schema import Gate, GateLabel, GateStatus
+from metrics_core.blocks import Measurement
 from metrics_core.registry import Task, primary_metric
 from metrics_core.results import Difference
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM
@@ -28,9 +28,9 @@ def gate_label(graded: GradedLabel) -> GateLabel:
     difference = graded.grading.difference(MODEL_ARM, GATE_REFERENCE, primary_metric(task))
     status, reason = judge(difference)
     entry = replace(not_evaluated(graded.label_id, task, ""), status=status, reason=reason)
-    if delta := estimate_of(difference):
-        entry.model = estimate_of(difference.first)
-        entry.reference = estimate_of(difference.second)
+    if delta := Measurement.of(difference):
+        entry.model = Measurement.of(difference.first)
+        entry.reference = Measurement.of(difference.second)
         entry.delta, entry.delta_ci95 = delta.value, delta.ci95
     return entry
 

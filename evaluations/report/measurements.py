@@ -1,7 +1,6 @@
 """The blocks that hold one label's numbers."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
@@ -9,15 +8,19 @@ import numpy as np
 
 from evaluations.arms import HoldOut
 from evaluations.grading import GradedLabel
+from evaluations.inputs import Inputs
 from evaluations.report import schema
-from metrics_core.registry import Metric, primary_metric
-from metrics_core.results import Cut, Estimate
+from metrics_core.blocks import Measurement
+from metrics_core.registry import Metric, find_metric, primary_metric
+from metrics_core.results import ListEnd
+from metrics_core.slices import SliceComparison, SlicedColumn
 from protocols.criteria import MODEL_ARM
 from tessera_core.canonical import short_rfc3339
 from tessera_core.datasets.models import Label
 from tessera_core.datasets.target_sets import fingerprint_columns
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_LONGEST_VALUE = 200
 
 
 def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
@@ -103,43 +106,28 @@ def _decision_label(graded: GradedLabel, of_class: str | None) -> schema.Decisio
             }
             for key in graded.arms
         },
-        band_counts={
-            key: [
-                schema.BandCount(**asdict(count))
-                for count in grading.band_counts(key, of_class=of_class)
-            ]
-            for key in graded.arms
-        },
+        band_counts={key: grading.band_counts(key, of_class=of_class) for key in graded.arms},
         band_matrices=[
-            schema.BandMatrix(
-                rows, columns, **asdict(grading.band_matrix(rows, columns, of_class=of_class))
-            )
-            for rows, columns in combinations(graded.arms, 2)
+            grading.band_matrix(*pair, of_class=of_class) for pair in combinations(graded.arms, 2)
         ],
     )
 
 
 def measure_arm(
     graded: GradedLabel, key: str, metrics: Iterable[Metric], of_class: str | None = None
-) -> tuple[dict[str, schema.Estimate], dict[str, str]]:
+) -> tuple[dict[str, Measurement], dict[str, str]]:
     """The arm's estimates, and the reason for each metric that has none."""
     defined, undefined = {}, {}
     for metric in metrics:
         result = graded.grading.metric(key, metric.name, of_class=of_class)
-        if estimate := estimate_of(result):
+        if estimate := Measurement.of(result):
             defined[metric.name] = estimate
         else:
             undefined[metric.name] = str(result.reason)
     return defined, undefined
 
 
-def estimate_of(result: Estimate) -> schema.Estimate | None:
-    if result.value is None or result.lower is None or result.upper is None:
-        return None
-    return schema.Estimate(result.value, [result.lower, result.upper])
-
-
-def _cut(cut: Cut) -> schema.Cut:
+def _cut(cut: ListEnd) -> schema.Cut:
     return schema.Cut(
         n_top=cut.n_top,
         positives=cut.positives,
@@ -156,3 +144,96 @@ def _auc_by_time(graded: GradedLabel, key: str) -> dict[str, float]:
         for time, auc in graded.grading.auc_by_time(key).items()
         if auc is not None
     }
+
+
+def worth_blocks(inputs: Inputs, graded: GradedLabel) -> list[schema.Worth]:
+    if reason := _why_not_applicable(inputs, graded):
+        return [schema.Worth(label=graded.label_id, status="not_applicable", reason=reason)]
+    return [_worth(graded, of_class) for of_class in graded.ranked_classes]
+
+
+def _why_not_applicable(inputs: Inputs, graded: GradedLabel) -> str | None:
+    if graded.hold_out.has_negative_outcome:
+        return "negative_outcomes"
+    # Figures for every class would swamp a report that judges no list.
+    judges_lists = any(
+        metric in graded.decision_metrics
+        for metric in (find_metric(each.metric) for each in inputs.requirements(graded.label_id))
+    )
+    return "no_list_criterion" if graded.grading.classes and not judges_lists else None
+
+
+def _worth(graded: GradedLabel, of_class: str | None) -> schema.Worth:
+    candidate = MODEL_ARM if MODEL_ARM in graded.arms else None
+    figures = graded.grading.figures(candidate, of_class=of_class)
+    return schema.Worth(
+        label=graded.label_id,
+        of_class=of_class,
+        status="graded",
+        gains=figures.gains if figures.gains.arms else None,
+        profit=figures.profit if figures.profit and figures.profit.arms else None,
+        value_capture={
+            key: defined
+            for key in graded.arms
+            if (defined := measure_arm(graded, key, graded.value_captures)[0])
+        },
+        deciles=figures.deciles,
+        calibration=figures.calibration,
+        swap_sets=figures.swaps,
+    )
+
+
+def label_slices(inputs: Inputs, graded: GradedLabel) -> schema.LabelSlices:
+    assert inputs.protocol
+    required = inputs.requirements(graded.label_id)
+    graded_metrics = {metric.name for metric in graded.metrics}
+    found = graded.grading.slices(
+        MODEL_ARM,
+        [each.arm for each in required if each.arm in graded.arms],
+        metrics=[each.metric for each in required if each.metric in graded_metrics],
+        # The chance of a false flag is shared among the labels too.
+        families=sum(
+            any(map(file.label.has_slice_column, inputs.protocol.slices))
+            for file in inputs.target_files
+        ),
+    )
+    return schema.LabelSlices(
+        label=graded.label_id,
+        status="exploratory",
+        allowed_for=found.allowed_for,
+        columns=[_column(graded, name, column) for name, column in found.columns.items()],
+    )
+
+
+def _column(graded: GradedLabel, name: str, column: SlicedColumn) -> schema.SliceColumn:
+    values = graded.slice_values[name]
+    slices = [
+        schema.SliceResult(
+            value=_shortened(values[int(each.value or 0)]),
+            n_targets=each.n_targets,
+            n_entities=each.n_entities,
+            differences=list(map(_difference, each.differences)),
+        )
+        for each in column.slices
+    ]
+    return schema.SliceColumn(name, slices, column.n_withheld_slices, column.n_withheld_targets)
+
+
+def _shortened(value: str | None) -> str | None:
+    return f"{value[:_LONGEST_VALUE]}…" if value and len(value) > _LONGEST_VALUE else value
+
+
+def _difference(found: SliceComparison) -> schema.SliceDifference:
+    difference = found.difference
+    entry = schema.SliceDifference(
+        metric=found.metric,
+        of_class=None if found.of_class is None else str(found.of_class),
+        arm=found.reference,
+        worse=found.worse,
+        reason=difference.withheld,
+    )
+    # Among many slices, a striking figure on too little evidence is all but certain.
+    if not difference.withheld and (delta := Measurement.of(difference)):
+        entry.model_value, entry.arm_value = difference.first.value, difference.second.value
+        entry.delta, entry.delta_ci95 = delta.value, delta.ci95
+    return entry

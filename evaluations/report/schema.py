@@ -5,9 +5,19 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from evaluations.report.blocks import Block, Count, Interval
-from evaluations.report.blocks import Estimate as Estimate
-from evaluations.report.worth_schema import LabelSlices, Money, Power, Worth
+from metrics_core.blocks import (
+    BandCount,
+    BandMatrix,
+    Block,
+    Bounds,
+    Calibration,
+    Count,
+    Curves,
+    Decile,
+    Measurement,
+    Power,
+    SwapSet,
+)
 from metrics_core.decisions import Kind, Outcome
 from protocols.rules import Claim, Safeguard, Slice
 from tessera_core.remedies import Remedy
@@ -71,7 +81,7 @@ class ArmLabel(Block, kw_only=True):
     n_rows_set_aside: Count | None = None
     n_rows_unused: Count | None = None
     distinct_scores: Count | None = None
-    metrics: dict[str, Estimate] | None = None
+    metrics: dict[str, Measurement] | None = None
     undefined_metrics: Annotated[dict[str, str], Meta(description="Metric to reason.")] = {}
     auc_by_time: dict[str, float] | None = None
 
@@ -82,7 +92,7 @@ class ModelBlock(Block, kw_only=True):
     labels: list[ArmLabel]
 
 
-class NamedEstimate(Estimate):
+class NamedEstimate(Measurement):
     name: str
 
 
@@ -97,7 +107,7 @@ class CheckLabel(Block, kw_only=True):
     n_train_targets: Count | None = None
     n_test_targets: Count | None = None
     model_beats_baseline: bool | None = None
-    metrics: dict[str, Estimate] | None = None
+    metrics: dict[str, Measurement] | None = None
 
 
 class BaselineBlock(Block, kw_only=True):
@@ -112,10 +122,10 @@ class GateLabel(Block, kw_only=True):
     metric: str
     status: GateStatus
     reason: str | None = None
-    model: Estimate | None = None
-    reference: Estimate | None = None
+    model: Measurement | None = None
+    reference: Measurement | None = None
     delta: float | None = None
-    delta_ci95: Interval | None = None
+    delta_ci95: Bounds | None = None
 
 
 class Gate(Block, kw_only=True):
@@ -159,22 +169,6 @@ class Cut(Block, kw_only=True):
     shared_value: float | None = None
 
 
-class BandCount(Block):
-    band: str
-    count: Count
-    positives: Count
-
-
-class BandMatrix(Block):
-    """The entities that two arms both cover, by the band that each gives them."""
-
-    rows: str
-    columns: str
-    bands: list[str]
-    counts: list[list[Count]]
-    positives: list[list[Count]]
-
-
 class DecisionLabel(Block, kw_only=True):
     """A binary label, or one class of a multiclass label against the rest."""
 
@@ -184,7 +178,7 @@ class DecisionLabel(Block, kw_only=True):
     reason: str | None = None
     n_entities: Count | None = None
     n_positive_entities: Count | None = None
-    arms: dict[str, dict[str, Estimate]] | None = None
+    arms: dict[str, dict[str, Measurement]] | None = None
     undefined_metrics: dict[str, dict[str, str]] = {}
     cuts: dict[str, dict[str, Cut]] | None = None
     band_counts: dict[str, list[BandCount]] | None = None
@@ -210,20 +204,82 @@ class Criterion(Block, kw_only=True):
     slot: str | None = None
     slice: Slice | None = None
     arm_value: float | None = None
-    arm_ci95: Interval | None = None
+    arm_ci95: Bounds | None = None
     margin: float
     rule: PassCondition
     rule_id: Annotated[str | None, Meta(description="Absent under the default rule.")] = None
     safeguard: Annotated[Safeguard | None, Meta(description="The one that added it.")] = None
     kind: Kind = "superiority"
-    model: Estimate | Literal["absent"] | None = None
+    model: Measurement | Literal["absent"] | None = None
     delta: float | None = None
-    delta_ci95: Interval | None = None
+    delta_ci95: Bounds | None = None
     beats_at_margin: bool | None = None
     is_loss: Annotated[bool, Meta(description="For a safeguard: proven worse.")] = False
     decision: Outcome | None = None
     reason: str | None = None
     power: Power | None = None
+
+
+class Money(Block):
+    """The protocol's value model."""
+
+    value_per_positive: float
+    cost_per_contact: float
+
+
+class Worth(Block, kw_only=True):
+    """A label's figures, or one class's, by arm. An arm is left out where one is undefined."""
+
+    label: str
+    of_class: str | None = field(name="class", default=None)
+    status: Literal["graded", "not_applicable", "failed"]
+    reason: str | None = None
+    gains: Curves | None = None
+    profit: Curves | None = None
+    value_capture: dict[str, dict[str, Measurement]] = {}
+    deciles: dict[str, list[Decile]] = {}
+    calibration: dict[str, Calibration] = {}
+    swap_sets: dict[str, SwapSet] = {}
+
+
+class SliceDifference(Block, kw_only=True):
+    """Model minus reference in one slice. One that is not judged has only a `reason`."""
+
+    metric: str
+    of_class: str | None = field(name="class", default=None)
+    arm: str
+    model_value: float | None = None
+    arm_value: float | None = None
+    delta: float | None = None
+    delta_ci95: Bounds | None = None
+    worse: Annotated[bool, Meta(description="Even allowing for all the comparisons.")] = False
+    reason: str | None = None
+
+
+class SliceResult(Block, kw_only=True):
+    value: Annotated[str | None, Meta(description="Null for the targets that have none.")]
+    n_targets: Count
+    n_entities: Count
+    differences: list[SliceDifference]
+
+
+class SliceColumn(Block):
+    """Thin slices, and those past the limit, are counted but never named."""
+
+    column: str
+    slices: list[SliceResult]
+    n_withheld_slices: Count
+    n_withheld_targets: Count
+
+
+class LabelSlices(Block, kw_only=True):
+    """They are no part of the verdict. `allowed_for` counts the comparisons behind each flag."""
+
+    label: str
+    status: Literal["exploratory", "failed"]
+    reason: str | None = None
+    allowed_for: Count | None = None
+    columns: list[SliceColumn] = []
 
 
 class ApiCall(Block):

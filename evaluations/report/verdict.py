@@ -1,20 +1,31 @@
-"""The protocol's criteria, what they add up to, and how to get them again."""
+"""The protocol's criteria, what they add up to, that in words, and how to get them again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar, cast
 
 from evaluations.inputs import Inputs
 from evaluations.report import schema
-from evaluations.report.containment import INTERNAL_ERROR
 from evaluations.report.criteria import Measured, blank
-from evaluations.report.headline import headline
+from evaluations.report.schema import ComparatorBlock, Criterion
+from evaluations.report.wording import arm_names, outcome_of, slice_in_words, with_class
 from metrics_core.decisions import Overall, overall
 from metrics_core.registry import NOT_A_LIST
 from protocols.criteria import NOT_APPLICABLE, criterion_applies
 from protocols.models import Protocol
 from tessera_core.datasets.models import Label
+from tessera_core.wording import INTERNAL_ERROR, RuleOutcome, listed, share
 
 Judged = TypeVar("Judged", bound=schema.Criterion)
+_PHRASES = {
+    RuleOutcome.BETTER: "beats {reference} on {criteria}",
+    RuleOutcome.NO_WORSE: "is no worse than {reference} on {criteria}",
+    RuleOutcome.EQUIVALENT: "is equivalent to {reference} on {criteria}",
+    RuleOutcome.NOT_BETTER: "does not beat {reference} on {criteria}",
+    RuleOutcome.WORSE: "is worse than {reference} on {criteria}",
+    RuleOutcome.NOT_EQUIVALENT: "differs from {reference} on {criteria}",
+    RuleOutcome.UNDECIDED: "is undecided against {reference} on {criteria}",
+    RuleOutcome.NOT_JUDGED: "could not be judged against {reference} on {criteria}",
+}
 
 
 def verdict(
@@ -116,3 +127,89 @@ def _recompute(inputs: Inputs, protocol: Protocol) -> schema.Recompute:
             schema.ApiCall("GET", f"/v1/evaluations/{inputs.report_id}"),
         ],
     )
+
+
+def headline(
+    inputs: Inputs,
+    criteria: list[Criterion],
+    losses: Sequence[Criterion],
+    comparators: list[ComparatorBlock],
+) -> str:
+    """`criteria` are those that count. Any coverage short of full is named."""
+    known = arm_names(comparators)
+    names = {each.arm: known.get(each.arm, f"{each.arm}, which was left out,") for each in criteria}
+    labels = {file.label_id: file.label.name for file in inputs.target_files}
+    if inputs.model:
+        opening = _findings(inputs.model.name, criteria, names, labels)
+        if losses:
+            joint = "but" if criteria[0].decision == "PASS" else "and"
+            opening[0] = f"{opening[0][:-1]}, {joint} it is {_losses(losses, known, labels)}."
+    elif names:
+        must = "beat" if inputs.claim == "superiority" else "meet the protocol's rules against"
+        opening = [f"A model must {must} {listed(list(names.values()))} on the same targets."]
+    else:
+        opening = ["None of the chosen references applies."]
+    return " ".join([*opening, *_shortfalls(comparators, labels)])
+
+
+def _findings(
+    model: str, criteria: list[Criterion], names: dict[str, str], labels: dict[str, str]
+) -> list[str]:
+    """A sentence for each reference, or for several together when the model fared alike."""
+    alike: dict[tuple[tuple[RuleOutcome, str], ...], list[str]] = {}
+    for arm, name in names.items():
+        results = tuple(
+            (outcome_of(each), _title(each, labels)) for each in criteria if each.arm == arm
+        )
+        alike.setdefault(results, []).append(name)
+
+    sentences: list[str] = []
+    for results, references in alike.items():
+        clauses: list[str] = []
+        for outcome, phrase in _PHRASES.items():
+            if titles := [title for result, title in results if result == outcome]:
+                again = "them" if len(references) > 1 else "it"
+                reference = again if clauses else listed(references)
+                clauses.append(phrase.format(reference=reference, criteria=listed(titles)))
+        found = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+        sentences.append(f"{'It' if sentences else model} {found}.")
+    return sentences
+
+
+def _losses(losses: Sequence[Criterion], names: dict[str, str], labels: dict[str, str]) -> str:
+    titles: dict[str, list[str]] = {}
+    for each in losses:
+        titles.setdefault(names[each.arm], []).append(_title(each, labels))
+    against = [f"than {name} on {listed(each)}" for name, each in titles.items()]
+    return f"proven worse {listed(against)}"
+
+
+def _title(criterion: Criterion, labels: dict[str, str]) -> str:
+    label = labels[criterion.label] if len(labels) > 1 else None
+    about = with_class(label, criterion.of_class)
+    words = [
+        criterion.metric,
+        about and f"({about})",
+        criterion.margin and _margin_in_words(criterion),
+        criterion.slice and slice_in_words(criterion.slice),
+    ]
+    return " ".join(str(each) for each in words if each)
+
+
+def _margin_in_words(criterion: Criterion) -> str:
+    if criterion.kind == "superiority":
+        return f"by {criterion.margin:g}"
+    return f"{'by more than' if criterion.decision == 'FAIL' else 'within'} {criterion.margin:g}"
+
+
+def _shortfalls(comparators: list[ComparatorBlock], labels: dict[str, str]) -> Iterator[str]:
+    for block in comparators:
+        if block.status == "failed":
+            yield f"{block.name} could not be graded."
+        for entry in block.labels:
+            total, covered = entry.n_targets, entry.n_covered
+            if total and covered is not None and covered < total:
+                yield (
+                    f"{block.name} covers only {covered:,} of the {total:,} targets of "
+                    f"{labels[entry.label]} ({share(covered, total)})."
+                )

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from evaluations.grading import GradedLabel
 from evaluations.inputs import Inputs
 from evaluations.report.cautions import cautions
-from evaluations.report.measurements import estimate_of
-from evaluations.report.schema import Warning
-from evaluations.report.wording import listed, with_interval
-from evaluations.report.worth_schema import LabelSlices, SliceDifference
-from evaluations.report.worth_wording import slice_name
+from evaluations.report.schema import LabelSlices, SliceDifference, Warning
+from evaluations.report.worth import slice_name
+from metrics_core.blocks import Measurement
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 from protocols.rules import Rule
+from tessera_core.wording import listed, with_interval
 
 NEAR_PERFECT = 0.99
 _MOST_NAMED = 3
@@ -94,7 +93,7 @@ def _standing(difference: Difference, rule: Rule) -> str:
     }[rule.kind]
     outcome = difference.decide(rule.margin, rule.kind).outcome
     words = {"PASS": passed, "FAIL": failed}.get(outcome, "undecided")
-    delta = estimate_of(difference)
+    delta = Measurement.of(difference)
     return f"{words} ({with_interval(delta.value, delta.ci95, signed=True)})" if delta else words
 
 

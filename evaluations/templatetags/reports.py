@@ -6,14 +6,15 @@ from typing import Any
 from django import template
 
 from evaluations.report import wording
+from tessera_core.wording import duration, explain, figures, share
 
 register = template.Library()
-register.filter("duration", wording.duration)
-register.filter("explain", wording.explain)
+register.filter("duration", duration)
+register.filter("explain", explain)
 register.filter("gate_sentence", wording.gate_sentence)
 register.filter("masked", wording.masked_in_words)
-register.filter("share_of", wording.share)
-register.simple_tag(wording.figures, name="figures")
+register.filter("share_of", share)
+register.simple_tag(figures, name="figures")
 
 
 @register.filter

@@ -4,22 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metrics_core.measures import classes, curves, lists, losses
-from metrics_core.measures.measure import Measure, Undefined
+from metrics_core.measures import classes, curves, lists, losses  # noqa: F401 (they register)
+from metrics_core.measures.measure import OVER_ALL_TARGETS, Measure, Undefined
 from metrics_core.registry import Metric
 from metrics_core.scopes import View
-
-_OVER_ALL_TARGETS = {
-    "auc": curves.auc,
-    "auc_within_time": curves.auc_within_time,
-    "average_precision": curves.average_precision,
-    "brier": losses.brier,
-    "log_loss": losses.log_loss,
-    "macro_f1": classes.macro_f1,
-    "r2": losses.r2,
-    "mae": losses.mae,
-    "rmse": losses.rmse,
-}
 
 
 def plan(
@@ -33,5 +21,5 @@ def plan(
     with np.errstate(over="ignore", invalid="ignore"):  # reported as `not_finite`
         for metric in metrics:
             if not metric.is_decision:
-                measures[metric.name] = _OVER_ALL_TARGETS[metric.name](view)
+                measures[metric.name] = OVER_ALL_TARGETS[metric.name](view)
     return curves.sharing_a_pass(measures)

@@ -6,13 +6,14 @@ import numpy as np
 
 from metrics_core.arrays import Flags, Floats, divide
 from metrics_core.kernels import curve_sums
-from metrics_core.measures.measure import Measure, Undefined
-from metrics_core.resampling import Block, Tally
+from metrics_core.measures.measure import Measure, Undefined, registered
+from metrics_core.resampling import Tally, WeightBlock
 from metrics_core.scopes import Ranking, View
 
 CHANCE_AUC = 0.5
 
 
+@registered
 def auc(view: View) -> Measure | Undefined:
     """The area under the ROC curve. A resample that lacks a class takes 0.5."""
     return auc_of(view.ranked_targets)
@@ -26,6 +27,7 @@ def auc_at_each_time(view: View) -> dict[int, Measure | Undefined]:
     }
 
 
+@registered
 def auc_within_time(view: View) -> Measure | Undefined:
     """The mean AUC over the prediction times whose covered targets hold both classes."""
     if view.scope.targets.prediction_times is None:
@@ -36,6 +38,7 @@ def auc_within_time(view: View) -> Measure | Undefined:
     return Measure(tuple(each.tallies[0] for each in aucs), _mean_area)
 
 
+@registered
 def average_precision(view: View) -> Measure | Undefined:
     """The step-wise area under the precision-recall curve. 0 in a resample with no positive."""
     ranking = view.ranked_targets
@@ -81,7 +84,7 @@ def _curve(ranking: Ranking, *, with_precision: bool) -> Tally:
     entity, positive = ranking.entity, ranking.positive
     ends_step = _step_ends(ranking, with_precision=with_precision)
 
-    def tally(block: Block) -> Floats:
+    def tally(block: WeightBlock) -> Floats:
         sums = curve_sums(block.weights, entity, positive, ends_step, with_precision)
         return np.array(sums, dtype=np.float64)
 

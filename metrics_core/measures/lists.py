@@ -19,9 +19,9 @@ from metrics_core.measures.measure import ListMeasure, Measure, Undefined, could
 from metrics_core.money import ValueModel
 from metrics_core.noise import Z_95
 from metrics_core.registry import NOT_A_LIST, ListSize, TopList
-from metrics_core.resampling import Block, Tally
-from metrics_core.results import Cut
-from metrics_core.scopes import Ranking, Scope, View
+from metrics_core.resampling import Tally, WeightBlock
+from metrics_core.results import ListEnd
+from metrics_core.scopes import Ranking, TargetScope, View
 
 Key = TypeVar("Key")
 
@@ -33,7 +33,7 @@ class ListTerms:
     policy: BandingPolicy
     value_model: ValueModel | None = None
 
-    def length(self, scope: Scope, size: ListSize) -> int:
+    def length(self, scope: TargetScope, size: ListSize) -> int:
         n_covered, n_entities = scope.support.n_entities, scope.targets.n_latest
         return self.policy.n_top(size, n_covered=n_covered, n_entities=n_entities)
 
@@ -83,7 +83,7 @@ class Lists:
         ranking, totals = self._ranking, self._scope.latest_totals
         n_tops, finds = np.array(self._lengths)[:, np.newaxis], ranking.finds
 
-        def tally(block: Block) -> Floats:
+        def tally(block: WeightBlock) -> Floats:
             places = _places(n_tops, len(ranking), block.tally(totals)[0].astype(np.int64))
             return top_sums(block.weights, ranking.entity, finds, ends_group, places)
 
@@ -115,7 +115,7 @@ def at_their_size(views: Sequence[View]) -> list[Measure | Undefined]:
     length, places = count(picked), scope.total_of(picked.astype(np.float64))
 
     def precision(ranking: Ranking, ends_group: Flags) -> ListMeasure:
-        def found(block: Block) -> Floats:
+        def found(block: WeightBlock) -> Floats:
             lengths = block.tally(places).astype(np.int64)[np.newaxis]
             sums = top_sums(block.weights, ranking.entity, ranking.finds, ends_group, lengths)
             return np.asarray(sums[0])
@@ -152,7 +152,7 @@ def why_unranked(view: View) -> str | None:
     return "not_finite" if could_overflow(scope.targets.outcome) else None
 
 
-def describe_cut(view: View, top: TopList, terms: ListTerms) -> Cut:
+def describe_cut(view: View, top: TopList, terms: ListTerms) -> ListEnd:
     ranking, scope = view.ranked_entities, view.scope
     n_top = terms.length(scope, top.size)
     cut_score = float(ranking.scores[n_top - 1])
@@ -164,7 +164,7 @@ def describe_cut(view: View, top: TopList, terms: ListTerms) -> Cut:
     shared_hits = count(ranking.positive[:above]) + taken * tied_rate
     variance = taken * tied_rate * (1 - tied_rate) * (tied - taken) / max(tied - 1, 1)
     rate = _Rate(top, n_top, scope, terms.value_model)
-    return Cut(
+    return ListEnd(
         n_top=n_top,
         positives=hits,
         cut_score=cut_score,
@@ -175,7 +175,7 @@ def describe_cut(view: View, top: TopList, terms: ListTerms) -> Cut:
     )
 
 
-def _why_undefined(top: TopList, scope: Scope) -> str | None:
+def _why_undefined(top: TopList, scope: TargetScope) -> str | None:
     if top.rate not in ("lift", "capture") or scope.finds.total:
         return None
     return "no_positive_entities" if scope.is_binary else "no_value_to_capture"
@@ -187,7 +187,7 @@ class _Rate:
 
     top: TopList
     n_top: int
-    scope: Scope
+    scope: TargetScope
     value_model: ValueModel | None
 
     def of(self, found: Floats, places: Floats, entities: Floats, total: Floats) -> Floats:

@@ -6,7 +6,13 @@ import numpy as np
 
 from metrics_core.arrays import Floats, divide
 from metrics_core.kernels import weighted_sum
-from metrics_core.measures.measure import LossMeasure, Measure, Undefined, could_overflow
+from metrics_core.measures.measure import (
+    LossMeasure,
+    Measure,
+    Undefined,
+    could_overflow,
+    registered,
+)
 from metrics_core.resampling import Tally
 from metrics_core.scopes import View
 
@@ -14,10 +20,12 @@ _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _ROUNDING = 1e-10  # a variance below this share of the mean square is rounding error
 
 
+@registered
 def brier(view: View) -> Measure | Undefined:
     return _not_probabilities(view) or _mean_loss(view, _errors(view) ** 2, _mean)
 
 
+@registered
 def log_loss(view: View) -> Measure | Undefined:
     """Probabilities are kept 2⁻⁵² from 0 and 1, as in scikit-learn: a sure miss costs 36."""
     scores = view.scores.values
@@ -26,14 +34,17 @@ def log_loss(view: View) -> Measure | Undefined:
     return _not_probabilities(view) or _mean_loss(view, -np.log(given), _mean)
 
 
+@registered
 def mae(view: View) -> Measure | Undefined:
     return _mean_loss(view, np.abs(_errors(view)), _mean)
 
 
+@registered
 def rmse(view: View) -> Measure | Undefined:
     return _squared_error(view, lambda loss, n: np.sqrt(_mean(loss, n)))
 
 
+@registered
 def r2(view: View) -> Measure | Undefined:
     """One less the squared error over the outcome's own. Undefined for a constant outcome."""
     scope = view.scope

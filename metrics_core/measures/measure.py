@@ -9,6 +9,7 @@ import numpy as np
 from metrics_core.arrays import Floats
 from metrics_core.intervals import Spread
 from metrics_core.resampling import Resampler, Tally
+from metrics_core.scopes import View
 from metrics_core.weights import MAX_WEIGHT
 
 
@@ -59,6 +60,16 @@ class LossMeasure(Measure):
     loss_by_entity: Floats
     error_kurtosis: float = 0.0  # for a loss that squares unbounded errors
     span: float = math.inf
+
+
+Planner = Callable[[View], Measure | Undefined]
+OVER_ALL_TARGETS: dict[str, Planner] = {}
+
+
+def registered(planner: Planner) -> Planner:
+    """Makes a function the measure of the metric in the registry that has its name."""
+    OVER_ALL_TARGETS[planner.__name__] = planner
+    return planner
 
 
 def with_ties_shared(measure: Measure) -> Measure:

@@ -21,7 +21,7 @@ Obstacle = Literal["missing_pairs", "wrong_side", "too_many_cases", "no_interval
 
 
 @dataclass(frozen=True)
-class Interval:
+class PairedInterval:
     """An infinite bound is a side left open. With no interval at all, there is a `reason`."""
 
     estimate: float | None = None
@@ -31,10 +31,10 @@ class Interval:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Widened(Interval):
+class Widened(PairedInterval):
     """A `resampled` interval, made to reach at least `unseen` to each side of the estimate."""
 
-    resampled: Interval
+    resampled: PairedInterval
     unseen: float
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from metrics_core.arrays import Floats, Integers
 from metrics_core.grading import grade
 from metrics_core.noise import TAIL
-from metrics_core.paired import Interval, Widened
+from metrics_core.paired import PairedInterval, Widened
 from metrics_core.paired.quantiles import at_rank, bounding_ranks
 from metrics_core.results import Difference
 
@@ -19,7 +19,7 @@ _UNSEEN_CHANGES = -math.log(TAIL)
 
 def auc_difference(
     labels: Floats, candidate: Floats, baseline: Floats, groups: Integers | None
-) -> tuple[Interval, float | None, float | None]:
+) -> tuple[PairedInterval, float | None, float | None]:
     """The interval, and then each run's own AUC."""
     arms = dict(zip(_ARMS, (candidate, baseline), strict=True))
     grading = grade(labels, arms, entities=groups, metrics=["auc"], declared_direction=_ARMS)
@@ -29,7 +29,7 @@ def auc_difference(
 
 def mean_difference(
     differences: Floats, groups: Integers | None, *, span: float, is_limit: bool = False
-) -> Interval:
+) -> PairedInterval:
     """`span` is how far one case could move: at most if it `is_limit`, else as far as seen."""
     # Against an outcome of zero, these two arms' absolute errors differ by just the differences.
     parts = np.maximum(differences, 0), np.maximum(-differences, 0)
@@ -55,7 +55,7 @@ def mean_difference(
     )
 
 
-def clustered_quantile(differences: Floats, groups: Integers, level: Fraction) -> Interval:
+def clustered_quantile(differences: Floats, groups: Integers, level: Fraction) -> PairedInterval:
     """Woodruff's (1952) interval: that of the share below the quantile, read back as values.
 
     It is never narrower than it would be for independent cases.
@@ -69,7 +69,7 @@ def clustered_quantile(differences: Floats, groups: Integers, level: Fraction) -
         return share
     reach = math.ceil(size * max(share.upper - share.estimate, share.estimate - share.lower))
     low, high = bounding_ranks(size, level)
-    return Interval(
+    return PairedInterval(
         at_rank(ascending, rank),
         at_rank(ascending, min(low, rank - reach)),
         at_rank(ascending, max(high, rank + reach)),
@@ -77,9 +77,9 @@ def clustered_quantile(differences: Floats, groups: Integers, level: Fraction) -
     )
 
 
-def _interval(difference: Difference) -> Interval:
+def _interval(difference: Difference) -> PairedInterval:
     reason = "interval_unavailable" if difference.lower is None else difference.withheld
-    return Interval(difference.value, difference.lower, difference.upper, reason)
+    return PairedInterval(difference.value, difference.lower, difference.upper, reason)
 
 
 def _effective_entities(size: int, groups: Integers | None) -> float:

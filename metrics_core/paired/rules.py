@@ -7,19 +7,19 @@ import numpy as np
 
 from metrics_core.decisions import Decision, Kind, decide, undecided
 from metrics_core.paired import BOOTSTRAP, LARGEST_ADVISED_SIZE, Bar, Obstacle, bars_of
-from metrics_core.paired.samples import Sample
+from metrics_core.paired.samples import PairedSample
 
 _FEWEST_LATER_SIZES, _MOST_LATER_SIZES = 64, 2048
 
 
 @dataclass(frozen=True)
-class Rule:
+class PairedRule:
     kind: Kind
     margin: float = 0.0
     higher_is_better: bool = True
     max_missing_fraction: float | None = None
 
-    def decide(self, sample: Sample) -> Decision:
+    def decide(self, sample: PairedSample) -> Decision:
         if reason := self._reason_to_withhold(sample):
             return undecided(reason)
         return decide(
@@ -30,7 +30,7 @@ class Rule:
             higher_is_better=self.higher_is_better,
         )
 
-    def size_to_pass(self, sample: Sample) -> int | Obstacle:
+    def size_to_pass(self, sample: PairedSample) -> int | Obstacle:
         """For an undecided rule: how many pairs in all, if they keep the observed make-up."""
         if sample.missing:
             return "missing_pairs"
@@ -46,7 +46,7 @@ class Rule:
             return "no_interval"
         return _first_lasting_size(sample, bars) or "too_many_cases"
 
-    def _reason_to_withhold(self, sample: Sample) -> str | None:
+    def _reason_to_withhold(self, sample: PairedSample) -> str | None:
         if not sample.size:
             return "no_observations"
         if self.max_missing_fraction is not None:
@@ -58,7 +58,7 @@ class Rule:
         return sample.interval.reason
 
 
-def _first_lasting_size(sample: Sample, bars: list[Bar]) -> int | None:
+def _first_lasting_size(sample: PairedSample, bars: list[Bar]) -> int | None:
     """Rounded counts make passing come and go, so a size counts only if later ones pass too."""
     size = sample.size + 1
     while size <= LARGEST_ADVISED_SIZE:

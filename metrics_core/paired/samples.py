@@ -21,13 +21,13 @@ from metrics_core.paired import (
     EXACT_UNCONDITIONAL,
     ORDER_STATISTIC,
     Bar,
-    Interval,
+    PairedInterval,
     Widened,
     bounded,
     quantiles,
 )
 
-NO_OBSERVATIONS = Interval(reason="no_observations")
+NO_OBSERVATIONS = PairedInterval(reason="no_observations")
 # By name, since two of them load SciPy or numba.
 _RATE_MODULES = {
     BOUNDED: "bounded",
@@ -37,7 +37,7 @@ _RATE_MODULES = {
 
 
 @dataclass(kw_only=True)
-class Sample(ABC):
+class PairedSample(ABC):
     method: str
     missing: int = 0
 
@@ -47,11 +47,11 @@ class Sample(ABC):
         """The pairs that were observed on both sides."""
 
     @cached_property
-    def interval(self) -> Interval:
+    def interval(self) -> PairedInterval:
         return self._interval() if self.size else NO_OBSERVATIONS
 
     @abstractmethod
-    def _interval(self) -> Interval: ...
+    def _interval(self) -> PairedInterval: ...
 
     @abstractmethod
     def would_clear(self, bar: Bar, sizes: Integers) -> Flags:
@@ -65,7 +65,7 @@ class Sample(ABC):
 
 
 @dataclass(kw_only=True)
-class Rates(Sample):
+class Rates(PairedSample):
     """Pass or fail on each side."""
 
     paired: int
@@ -77,9 +77,9 @@ class Rates(Sample):
     def size(self) -> int:
         return self.paired
 
-    def _interval(self) -> Interval:
+    def _interval(self) -> PairedInterval:
         bound, total = self._module.rate_lower_bound, self.paired + self.missing
-        return Interval(
+        return PairedInterval(
             (self.gains - self.losses) / self.paired,
             bound(self.gains, self.losses + self.missing, total),
             -bound(self.losses, self.gains + self.missing, total),
@@ -96,7 +96,7 @@ class Rates(Sample):
 
 
 @dataclass(kw_only=True)
-class BoundedScores(Sample):
+class BoundedScores(PairedSample):
     """Scores within a declared range, which is `span` wide."""
 
     differences: Floats
@@ -107,14 +107,14 @@ class BoundedScores(Sample):
     def size(self) -> int:
         return len(self.differences)
 
-    def _interval(self) -> Interval:
+    def _interval(self) -> PairedInterval:
         values, counts = self._grouped
         lower, upper = (
             sign
             * bounded.lower_bound(np.append(sign * values, -1), np.append(counts, self.missing))
             for sign in (1, -1)
         )
-        return Interval(float(self.differences.mean()), lower * self.span, upper * self.span)
+        return PairedInterval(float(self.differences.mean()), lower * self.span, upper * self.span)
 
     def would_clear(self, bar: Bar, sizes: Integers) -> Flags:
         values, counts = self._grouped
@@ -127,7 +127,7 @@ class BoundedScores(Sample):
 
 
 @dataclass(kw_only=True)
-class Quantile(Sample):
+class Quantile(PairedSample):
     """The quantile of the differences, which is not the difference of two quantiles."""
 
     differences: Floats
@@ -138,12 +138,12 @@ class Quantile(Sample):
     def size(self) -> int:
         return len(self.differences)
 
-    def _interval(self) -> Interval:
+    def _interval(self) -> PairedInterval:
         low, high = quantiles.bounding_ranks(self.size + self.missing, self.level)
         ranks = math.ceil(self.level * self.size), low - self.missing, high
         ascending = np.sort(self.differences)
         estimate, lower, upper = (quantiles.at_rank(ascending, rank) for rank in ranks)
-        return Interval(estimate, lower, upper)
+        return PairedInterval(estimate, lower, upper)
 
     def would_clear(self, bar: Bar, sizes: Integers) -> Flags:
         values = bar.sign * self.differences
@@ -153,18 +153,18 @@ class Quantile(Sample):
 
 
 @dataclass(kw_only=True)
-class Resampled(Sample):
+class Resampled(PairedSample):
     """An interval from `bootstrap`. It rests on the observed pairs alone."""
 
     paired: int
-    found: Interval
+    found: PairedInterval
     method: str = BOOTSTRAP
 
     @property
     def size(self) -> int:
         return self.paired
 
-    def _interval(self) -> Interval:
+    def _interval(self) -> PairedInterval:
         return self.found
 
     def would_clear(self, bar: Bar, sizes: Integers) -> Flags:

@@ -1,11 +1,11 @@
 """A backtest on the terminal: a table for each criterion, with a row for each period."""
 
 from evaluations.backtests.schema import BacktestReport
-from evaluations.backtests.series import series_of
-from evaluations.backtests.wording import day, explain_period
+from evaluations.backtests.sections import day, series_of
 from evaluations.report import wording
 from tessera.cli.printing import criterion_figures, figure_headings
 from tessera.cli.terminal import paragraph, print_table, say
+from tessera_core.wording import IN_A_PERIOD, explain, title
 
 
 def print_backtest(report: BacktestReport) -> None:
@@ -22,7 +22,7 @@ def print_backtest(report: BacktestReport) -> None:
             ],
         )
         if wording.is_unjudged(series.pooled):
-            reasons[explain_period(str(series.pooled.reason))] = None
-    say(f"{wording.title(verdict.overall, verdict.claim)}. {verdict.headline}", style="bold")
+            reasons[explain(str(series.pooled.reason), IN_A_PERIOD)] = None
+    say(f"{title(verdict.overall, verdict.claim)}. {verdict.headline}", style="bold")
     paragraph(f"Note: {note}" for note in [*reasons, *(each.message for each in report.warnings)])
     paragraph([f"Backtest {report.backtest_id}"])

@@ -184,7 +184,7 @@ def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flag
 def offer(remedies: Sequence[Remedy], flags: dict[str, Any]) -> None:
     """Prints them as additions to a bake-off's flags."""
     from tessera.cli.bakeoff_request import spell_remedy
-    from tessera.cli.remedies import print_remedies
+    from tessera.cli.printing import print_remedies
 
     print_remedies(as_records(remedies), partial(spell_remedy, flags))
 

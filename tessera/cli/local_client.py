@@ -80,8 +80,8 @@ class LocalClient(LocalSuites, BaseClient):
 
     def export(self, record_id: str, format: Format) -> bytes:
         # These load the templates' machinery, which most commands never need.
-        from evaluations.backtests.exports import EXPORTS as BACKTEST_EXPORTS
-        from evaluations.pages.exports import EXPORTS
+        from evaluations.backtests.contents import EXPORTS as BACKTEST_EXPORTS
+        from evaluations.pages.contents import EXPORTS
 
         if record_id.startswith(Backtest.id_prefix):
             return BACKTEST_EXPORTS[format].of(self._actor.get(Backtest.objects.all(), record_id))

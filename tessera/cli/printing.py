@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,10 +11,12 @@ from rich.console import Console
 
 from evaluations.report import wording
 from evaluations.report.schema import Criterion, ModelReport, Report
-from evaluations.report.worth_tables import Names
+from evaluations.report.worth import Names
 from protocols.criteria import NOT_APPLICABLE
 from tessera.cli import worth_lines
 from tessera.cli.terminal import paragraph, print_table, say
+from tessera_core.remedies import Remedy, by_need
+from tessera_core.wording import explain, figures, plural, with_interval
 from tessera_site.client.base import Choice, Preflight
 
 _MOST_VIOLATIONS = 5
@@ -66,7 +68,7 @@ def print_verdict(report: Report, *, details: bool = False) -> None:
     warned = {each.reason for each in report.warnings}
     unjudged = dict.fromkeys(each.reason for each in criteria if wording.is_unjudged(each))
     notes = [
-        *(wording.explain(str(reason)) for reason in unjudged if reason not in warned),
+        *(explain(str(reason)) for reason in unjudged if reason not in warned),
         *(each.message for each in report.warnings),
     ]
     # A gate that had nothing to learn from is no news to someone who brought only scores.
@@ -86,7 +88,7 @@ def _unused_rows(report: Report) -> Iterator[str]:
     for block in [*model, *(report.comparators or ())]:
         unused = [(each.n_rows_unused or 0) + (each.n_rows_set_aside or 0) for each in block.labels]
         if count := max(unused, default=0):
-            rows = wording.plural(count, "row")
+            rows = plural(count, "row")
             yield f"Unused: {block.name} has {rows} of tested entities that no target takes."
 
 
@@ -141,9 +143,23 @@ def criterion_figures(criterion: Criterion, is_model: bool) -> list[str]:
         or criterion.delta_ci95 is None
         or isinstance(criterion.model, str | None)
     ):
-        return [wording.with_interval(criterion.arm_value, criterion.arm_ci95)]
+        return [with_interval(criterion.arm_value, criterion.arm_ci95)]
     values = criterion.model.value, criterion.arm_value
     return [
-        *(wording.figures(value, criterion.delta_ci95)[0] for value in values),
-        wording.with_interval(criterion.delta, criterion.delta_ci95, signed=True),
+        *(figures(value, criterion.delta_ci95)[0] for value in values),
+        with_interval(criterion.delta, criterion.delta_ci95, signed=True),
     ]
+
+
+def print_remedies(records: Iterable[dict[str, Any]], spell: Callable[[Remedy], str]) -> None:
+    """`spell` gives a remedy's flags. Flags that meet the needs of two files are shown once."""
+    shown = set()
+    for choices in by_need(Remedy(**record) for record in records):
+        flags = tuple(map(spell, choices))
+        if flags in shown:
+            continue
+        shown.add(flags)
+        for place, (remedy, spelled) in enumerate(zip(choices, flags, strict=True)):
+            example = ", for example" if remedy.is_example else ""
+            say(f"{'    or' if place else 'Remedy'}: {remedy.words}{example}:", stderr=True)
+            say(f"          {spelled}", stderr=True, wraps=False)

@@ -67,7 +67,7 @@ def purge(
     **place: Any,
 ) -> None:
     """Remove the stored files of archived records. The ID of a preview purges what it showed."""
-    from tessera.cli.remedies import print_remedies
+    from tessera.cli.printing import print_remedies
     from tessera_core.errors import FailedPrecondition
 
     ids = _ids_or_days(place["record_ids"], archived_days, "--archived-days DAYS")

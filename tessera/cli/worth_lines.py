@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from evaluations.report import wording
-from evaluations.report import worth_tables as tables
-from evaluations.report import worth_wording as words
-from evaluations.report.schema import ModelReport, Report
-from evaluations.report.worth_schema import LabelSlices, Worth
-from evaluations.report.worth_tables import Names, Table
+from evaluations.report import worth as tables
+from evaluations.report import worth as words
+from evaluations.report.schema import LabelSlices, ModelReport, Report, Worth
+from evaluations.report.worth import Names, TextTable
+from tessera_core.wording import RuleOutcome, explain
 
 _MOST_ADVICE = 3
 
@@ -24,12 +24,12 @@ def summary(report: Report) -> Iterator[str]:
         yield f"{names.about('Slices', sliced.label)}: {_slices(sliced)}"
 
 
-def details(report: Report) -> Iterator[tuple[str, Table]]:
+def details(report: Report) -> Iterator[tuple[str, TextTable]]:
     """Each table that has rows, under its title."""
     return ((title, table) for title, table in _tables(report) if table.rows)
 
 
-def _tables(report: Report) -> Iterator[tuple[str, Table]]:
+def _tables(report: Report) -> Iterator[tuple[str, TextTable]]:
     names = Names(report)
     yield "Power", tables.power_table(report, names)
     for worth in report.worth:
@@ -69,7 +69,8 @@ def _advice(report: Report, names: Names) -> Iterator[str]:
     advised = [
         each
         for each in criteria
-        if each.power and (each.power.entities_needed or wording.outcome_of(each) == "Undecided")
+        if each.power
+        and (each.power.entities_needed or wording.outcome_of(each) is RuleOutcome.UNDECIDED)
     ]
     for each in advised[:_MOST_ADVICE]:
         yield f"{names.criterion(each)} against {names.arm(each.arm)}: {words.power_advice(each)}"
@@ -85,6 +86,6 @@ def _list(report: Report, worth: Worth, names: Names) -> Iterator[str]:
 
 def _slices(sliced: LabelSlices) -> str:
     if sliced.reason:
-        return wording.explain(sliced.reason)
+        return explain(sliced.reason)
     withheld = filter(None, map(words.withheld_slices, sliced.columns))
     return " ".join([words.slices_sentence(sliced), *withheld])

@@ -15,16 +15,7 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import Inputs
 from evaluations.report.cautions import cautions, counts_of
 from evaluations.report.schema import Criterion
-from evaluations.report.wording import (
-    check_name,
-    duration,
-    explain,
-    listed,
-    masked_in_words,
-    plural,
-    share,
-    slice_in_words,
-)
+from evaluations.report.wording import check_name, masked_in_words, slice_in_words
 from evaluations.score_doubts import guard_remedies
 from metrics_core.guards import MIN_ENTITIES
 from metrics_core.ranking import rank
@@ -34,6 +25,7 @@ from protocols.models import Protocol
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
 from tessera_core.remedies import Remedy
+from tessera_core.wording import duration, explain, listed, plural, share
 
 Severity = Literal["ok", "warning", "error"]
 

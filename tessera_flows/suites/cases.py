@@ -24,7 +24,7 @@ from tessera_flows.suites.metrics import (
     GROUP_ID,
     LATENCY,
     LONGEST_NAME,
-    Column,
+    RunColumn,
 )
 from tessera_flows.suites.tools import open_run
 
@@ -42,7 +42,7 @@ class Cases:
     """Rows are in id order. A metric's column is null wherever the case has no result."""
 
     frame: pl.DataFrame
-    columns: list[Column]
+    columns: list[RunColumn]
     id_column: str
     row_count: int | None  # of the file, that the cases were made from
 
@@ -181,19 +181,19 @@ def _flags(values: pl.Series | Violation, rows: pl.Series) -> bool:
 
 def _describe(
     name: str, read: pl.Series | Violation, kept: pl.Series | None, file: CaseFile
-) -> Column:
+) -> RunColumn:
     if isinstance(read, Violation):
         place = f"Row {read.row:,}: " if read.row else ""
         way = _PLAIN_NUMBERS if read.reason == "ambiguous_number" else ""
-        return Column(name=name, kind="other", fault=place + read.message + way)
+        return RunColumn(name=name, kind="other", fault=place + read.message + way)
     if kept is None:
-        return Column(name=name, kind="empty")
+        return RunColumn(name=name, kind="empty")
     if column_key(name) == LATENCY:
-        return Column(name=name, kind="score")
+        return RunColumn(name=name, kind="score")
     kind = _kind_of(kept)
     if kind == "score" and (name in file.grades or _kind_of(read) == "rate"):
-        return Column(name=name, kind=kind, is_share=True)
-    return Column(name=name, kind=kind)
+        return RunColumn(name=name, kind=kind, is_share=True)
+    return RunColumn(name=name, kind=kind)
 
 
 def _averaged(frame: pl.DataFrame) -> pl.DataFrame:

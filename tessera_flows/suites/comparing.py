@@ -11,7 +11,6 @@ from tessera_core.entities.turns import after_erasures
 from tessera_core.errors import Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
-from tessera_flows.suites.keeping import load_cases
 from tessera_flows.suites.measuring import measure
 from tessera_flows.suites.metrics import Catalogue
 from tessera_flows.suites.models import Comparison
@@ -20,6 +19,7 @@ from tessera_flows.suites.policy import read_policy
 from tessera_flows.suites.questions import agenda_of
 from tessera_flows.suites.results import Notice
 from tessera_flows.suites.services import require_errors_known
+from tessera_flows.suites.storing import load_cases
 
 
 @after_erasures

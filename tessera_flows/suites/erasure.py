@@ -10,7 +10,7 @@ from tessera_flows.suites.models import CaseRun, Comparison
 
 @receiver(find_holders)
 def case_runs(environment_id: str, **_: Any) -> list[Holder]:
-    from tessera_flows.suites.keeping import RunHolder  # Loads polars.
+    from tessera_flows.suites.storing import RunHolder  # Loads polars.
 
     runs = CaseRun.objects.filter(environment=environment_id)
     return [RunHolder(each) for each in runs.exclude(storage_key="", upload__storage_key="")]

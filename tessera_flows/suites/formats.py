@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from tessera_core.wording import IN_A_SUITE, explain
 from tessera_flows.suites import wording
 from tessera_flows.suites.results import Compared, Decided, Measured
 
@@ -81,7 +82,7 @@ def as_junit(compared: Compared) -> str:
             message = f"{rule.decision} {rule.reason}: {evidence}"
             failure = ElementTree.SubElement(case, "failure", type=rule.decision, message=message)
             failure.text = (
-                wording.plan(rule, metric) if rule.sizing else wording.REASONS[rule.reason]
+                wording.plan(rule, metric) if rule.sizing else explain(rule.reason, IN_A_SUITE)
             )
         ElementTree.SubElement(case, "system-out").text = evidence
     warnings = [f"Warning: {warning.message}" for warning in compared.warnings]

@@ -108,7 +108,7 @@ def runs_in(file: CaseFile, columns: list[str]) -> list[list[dict[str, Any]]]:
     ]
 
 
-def keeping(need: str, where: list[dict[str, Any]], setting: str = "where") -> Remedy:
+def keep_rows(need: str, where: list[dict[str, Any]], setting: str = "where") -> Remedy:
     named = (f"{quoted(each['column'])} is {quoted(each.get('value', ''))}" for each in where)
     return Remedy(need, f"Keep the rows where {' and '.join(named)}", {setting: where})
 
@@ -173,7 +173,7 @@ def _several_runs(file: CaseFile, column: str, variants: list[str]) -> UnusableF
     message = f"The file repeats {cases} for every {each}, so it holds more than one run."
     need, runs = "one row for each case", runs_in(file, variants)
     if all(_A_KNOWN_SETTING.fullmatch(words(name)) for name in variants):
-        keep = [keeping(need, where) for where in runs[:MOST_RUNS_OFFERED]]
+        keep = [keep_rows(need, where) for where in runs[:MOST_RUNS_OFFERED]]
     else:
         where = [each | {"comparison": "=", "value": UNKNOWN_VALUE} for each in runs[0]]
         keep = [Remedy(need, "Keep one run", {"where": where}, is_example=True)]

@@ -8,21 +8,21 @@ from msgspec import structs
 
 from metrics_core.arrays import Floats, Integers, count
 from metrics_core.decisions import overall
-from metrics_core.paired import BOOTSTRAP, BOUNDED, Interval
-from metrics_core.paired.rules import Rule
+from metrics_core.paired import BOOTSTRAP, BOUNDED, PairedInterval
+from metrics_core.paired.rules import PairedRule
 from metrics_core.paired.samples import (
     NO_OBSERVATIONS,
     BoundedScores,
+    PairedSample,
     Quantile,
     Rates,
     Resampled,
-    Sample,
 )
 from tessera_core.errors import InvalidArgument
 from tessera_core.remedies import Remedy
 from tessera_core.tables.columns import column_key
 from tessera_flows.suites import wording
-from tessera_flows.suites.metrics import LATENCY, Metric
+from tessera_flows.suites.metrics import LATENCY, CaseMetric
 from tessera_flows.suites.pairing import SIDES, Observed, Pairs, subtract
 from tessera_flows.suites.policy import LARGEST_NUMBER
 from tessera_flows.suites.questions import Agenda, Question, Subject
@@ -51,7 +51,7 @@ def measure(pairs: Pairs, agenda: Agenda, rate_method: str) -> Result:
     )
 
 
-def _measure(pairs: Pairs, subject: Subject, rate_method: str) -> tuple[Sample, Measured]:
+def _measure(pairs: Pairs, subject: Subject, rate_method: str) -> tuple[PairedSample, Measured]:
     metric = subject.metric
     _check_range(pairs, subject)
     _check_percentages(pairs, subject)
@@ -61,7 +61,7 @@ def _measure(pairs: Pairs, subject: Subject, rate_method: str) -> tuple[Sample, 
     differences = subtract(*sides)
     groups = pairs.groups(observed.rows)
     own = [_own_value(values, metric) for values in sides]
-    sample: Sample
+    sample: PairedSample
     if metric.kind == "auc":
         interval, *own = _auc(pairs, observed, groups)
         sample = Resampled(paired=len(differences), found=interval)
@@ -95,7 +95,7 @@ def _measure(pairs: Pairs, subject: Subject, rate_method: str) -> tuple[Sample, 
     )
 
 
-def _exact_sample(differences: Floats, subject: Subject, rate_method: str) -> Sample:
+def _exact_sample(differences: Floats, subject: Subject, rate_method: str) -> PairedSample:
     if subject.metric.level:
         return Quantile(differences=differences, level=subject.metric.level)
     if subject.range:
@@ -106,7 +106,7 @@ def _exact_sample(differences: Floats, subject: Subject, rate_method: str) -> Sa
 
 def _resampled(
     differences: Floats, groups: Integers | None, subject: Subject, values: Floats
-) -> Interval:
+) -> PairedInterval:
     if not len(differences):
         return NO_OBSERVATIONS
     from metrics_core.paired import bootstrap  # Loads numba.
@@ -123,7 +123,7 @@ def _resampled(
 
 def _auc(
     pairs: Pairs, observed: Observed, groups: Integers | None
-) -> tuple[Interval, float | None, float | None]:
+) -> tuple[PairedInterval, float | None, float | None]:
     if observed.candidate.is_empty():
         return NO_OBSERVATIONS, None, None
     from metrics_core.paired import bootstrap  # Loads numba.
@@ -134,10 +134,10 @@ def _auc(
 
 
 def _decide(
-    question: Question, sample: Sample, measured: Measured, seconds_per_pair: float | None
+    question: Question, sample: PairedSample, measured: Measured, seconds_per_pair: float | None
 ) -> Decided:
     asked = question.rule
-    rule = Rule(
+    rule = PairedRule(
         asked.kind, asked.margin or 0.0, question.higher_is_better, asked.max_missing_fraction
     )
     decision = rule.decide(sample)
@@ -232,7 +232,7 @@ def _wider_range(pairs: Pairs, name: str, words: str, low: float, high: float) -
     return [Remedy("scale", words, {"policy": change}, is_example=True)]
 
 
-def _own_value(values: Floats, metric: Metric) -> float | None:
+def _own_value(values: Floats, metric: CaseMetric) -> float | None:
     if not len(values):
         return None
     if metric.level is None:
@@ -241,7 +241,7 @@ def _own_value(values: Floats, metric: Metric) -> float | None:
     return float(np.partition(values, place)[place])
 
 
-def _decimals(metric: Metric, differences: Floats, interval: Interval) -> int:
+def _decimals(metric: CaseMetric, differences: Floats, interval: PairedInterval) -> int:
     if metric.kind in ("rate", "auc"):
         return 1 if metric.kind == "rate" else 4
     largest = float(np.abs(differences).max(initial=0))

@@ -24,7 +24,7 @@ _QUANTILE = re.compile(r"(.+)_p([1-9][0-9]?(?:\.[0-9]{1,4})?)")
 _MIXED = {"rate", "score"}
 
 
-class Column(TypedDict):
+class RunColumn(TypedDict):
     """One of a run's columns. One of kind `other` is not kept, and `fault` says why."""
 
     name: str
@@ -35,7 +35,7 @@ class Column(TypedDict):
 
 
 @dataclass(frozen=True)
-class Metric:
+class CaseMetric:
     name: str
     kind: MetricKind
     column: str  # by its key
@@ -50,7 +50,7 @@ class Metric:
             return "points"
         return "ms" if self.column == LATENCY else ""
 
-    def shares_a_scale_with(self, other: "Metric") -> bool:
+    def shares_a_scale_with(self, other: "CaseMetric") -> bool:
         return self.column == other.column and (self.kind == "auc") == (other.kind == "auc")
 
     @property
@@ -61,13 +61,13 @@ class Metric:
 class Catalogue:
     """The metrics that both runs have."""
 
-    def __init__(self, candidate: Sequence[Column], baseline: Sequence[Column]) -> None:
+    def __init__(self, candidate: Sequence[RunColumn], baseline: Sequence[RunColumn]) -> None:
         self._sides = {
             side: {column_key(column["name"]): column for column in columns}
             for side, columns in (("candidate", candidate), ("baseline", baseline))
         }
 
-    def find(self, name: str) -> Metric | None:
+    def find(self, name: str) -> CaseMetric | None:
         key = column_key(name)
         if kinds := self._kinds(key):
             # Scores that happen to be all 0 or 1 in one run are still scores.
@@ -80,17 +80,19 @@ class Catalogue:
                     for side in self._sides.values()
                 )
             )
-            return Metric(name, kind, key, self._name(key), None, kinds == _MIXED, is_share)
+            return CaseMetric(name, kind, key, self._name(key), None, kinds == _MIXED, is_share)
         if key == ROC_AUC and self._kinds(SCORE) and self._label_kinds - {"empty"} == {"rate"}:
-            return Metric(name, "auc", SCORE, SCORE)
+            return CaseMetric(name, "auc", SCORE, SCORE)
         if match := _QUANTILE.fullmatch(key):
             column = self._column_of_quantile(match[1])
             if kinds := self._kinds(column):
                 level = Fraction(match[2]) / 100
-                return Metric(name, "quantile", column, self._name(column), level, kinds == _MIXED)
+                return CaseMetric(
+                    name, "quantile", column, self._name(column), level, kinds == _MIXED
+                )
         return None
 
-    def all(self) -> list[Metric]:
+    def all(self) -> list[CaseMetric]:
         """Each column with results in both runs, as it is usually compared."""
         usual = {LATENCY: MEDIAN_LATENCY} | (
             {LABEL: "", SCORE: ROC_AUC} if self.find(ROC_AUC) else {}

@@ -17,7 +17,7 @@ from tessera_flows.suites.metrics import (
     EXCLUDED_BY_RESULT,
     GROUP_ID,
     LABEL,
-    Metric,
+    CaseMetric,
 )
 from tessera_flows.suites.results import Measured
 
@@ -76,7 +76,7 @@ class Pairs:
         sides = (self._aligned(side, run.values(key)) for side, run in enumerate(self._runs))
         return [values.set(self.excluded, None) for values in sides]
 
-    def observed(self, metric: Metric) -> Observed:
+    def observed(self, metric: CaseMetric) -> Observed:
         candidate, baseline = self.results(metric.column)
         rows = candidate.is_not_null() & baseline.is_not_null()
         if metric.kind == "auc":

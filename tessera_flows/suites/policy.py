@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import Any, Literal, cast
 
 import msgspec
+import yaml
 
 from metrics_core.decisions import KINDS, Kind
 from metrics_core.paired import BOUNDED, RATE_METHODS
+from tessera_core.documents import BadDocument, load_document
 from tessera_core.errors import InvalidArgument
 from tessera_core.remedies import Remedy
 from tessera_core.tables.columns import column_key
@@ -15,6 +17,7 @@ from tessera_flows.suites.metrics import LONGEST_NAME
 
 MOST_RULES = 100
 LARGEST_NUMBER = 1e15
+LONGEST_POLICY = 1 << 16
 
 
 class PolicyRule(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -57,8 +60,6 @@ def invalid_policy(
 def read_policy(given: object) -> Policy:
     """From YAML, or from what YAML or JSON parses to. Raises InvalidArgument, naming the rule."""
     if isinstance(given, str | bytes):
-        from tessera_flows.suites.policy_text import parse_yaml
-
         given = parse_yaml(given)
     try:
         fields = _fields(given, Policy.__struct_fields__, "A policy")
@@ -169,3 +170,31 @@ def _number(given: object, what: str) -> float:
             if abs(number := float(cast(str, given))) <= LARGEST_NUMBER:
                 return number
     raise ValueError(f"{what} must be a plain number, such as 0.05, with no unit or percent sign.")
+
+
+def parse_yaml(text: str | bytes) -> object:
+    if len(text) > LONGEST_POLICY:
+        raise invalid_policy(f"A policy may be up to {LONGEST_POLICY >> 10} KiB long.")
+    try:
+        return load_document(text, as_text=True)
+    except BadDocument as fault:
+        raise invalid_policy(f"The policy {fault}") from None
+
+
+def as_yaml(policy: dict[str, Any]) -> str:
+    """A stored policy in the order that people write one, which a database may not have kept."""
+    fields = {key: value for key, value in read_policy(policy).as_json().items() if value}
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def spell_change(change: dict[str, Any]) -> str:
+    """A remedy's change to a policy, as the lines to write and where they go."""
+    places = {"under `metrics:`": change["metrics"]} if "metrics" in change else {}
+    for rule in change.get("rules", ()):
+        places[f"in the rule `{rule['id']}`"] = {key: rule[key] for key in rule if key != "id"}
+    return "; ".join(f"put `{_entry(entry)}` {place}" for place, entry in places.items())
+
+
+def _entry(entry: dict[str, Any]) -> str:
+    text = yaml.safe_dump(entry, default_flow_style=True, allow_unicode=True, width=LONGEST_POLICY)
+    return text.strip()[1:-1]

@@ -7,7 +7,7 @@ from typing import Any
 
 from tessera_core.remedies import Remedy
 from tessera_core.tables.columns import column_key
-from tessera_flows.suites.metrics import Catalogue, Metric
+from tessera_flows.suites.metrics import CaseMetric, Catalogue
 from tessera_flows.suites.policy import Declaration, Policy, PolicyRule, invalid_policy
 from tessera_flows.suites.results import Notice
 
@@ -16,7 +16,7 @@ _LARGEST_COUNT = 99  # of faults in one case. From 100, it is a percentage or an
 
 @dataclass(frozen=True)
 class Subject:
-    metric: Metric
+    metric: CaseMetric
     range: tuple[float, float] | None
     higher_is_better: bool
     is_in_doubt: bool  # which way is better
@@ -59,7 +59,7 @@ class Agenda:
 
 def agenda_of(policy: Policy, catalogue: Catalogue) -> Agenda:
     """Measures what the policy names, and besides that the rates and the median latency."""
-    found: dict[str, Metric] = {}
+    found: dict[str, CaseMetric] = {}
     named = [
         *((rule.metric, rule.id) for rule in policy.rules),
         *((n, None) for n in policy.metrics),
@@ -89,7 +89,7 @@ def agenda_of(policy: Policy, catalogue: Catalogue) -> Agenda:
     return Agenda(list(subjects.values()), questions, unmeasured, catalogue.faults())
 
 
-def _subject(metric: Metric, policy: Policy, metrics: Mapping[str, Metric]) -> Subject:
+def _subject(metric: CaseMetric, policy: Policy, metrics: Mapping[str, CaseMetric]) -> Subject:
     declarations = {column_key(name): each for name, each in policy.metrics.items()}
     declared = declarations.get(column_key(metric.name), Declaration())
     if declared.range and metric.kind in ("quantile", "auc"):

@@ -63,7 +63,7 @@ def register_case_run(
         run.where, run.updated_at, run.purged_at = list(where), timezone.now(), None
         run.erased_count = 0
         run.save()
-    enqueue(run, "tessera_flows.suites.keeping.read_upload")
+    enqueue(run, "tessera_flows.suites.storing.read_upload")
     actor.audit("case_run.registered", run.id)
     return run
 

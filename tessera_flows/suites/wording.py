@@ -1,8 +1,9 @@
 """A comparison's numbers and reasons as a reader sees them, in the terminal and on pages."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal, localcontext
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from metrics_core import paired
+from tessera_core.wording import IN_A_SUITE, explain, rounded
 from tessera_flows.suites.results import Decided, Measured, Result
 
 METHODS = {
@@ -12,35 +13,14 @@ METHODS = {
     paired.ORDER_STATISTIC: "order statistics",
     paired.BOOTSTRAP: "paired bootstrap",
 }
-REASONS = {
-    "difference_above_zero": "The whole interval is on the better side of zero.",
-    "difference_below_zero": "None of the interval is on the better side of zero.",
-    "interval_overlaps_zero": "The interval reaches across zero, so the cases cannot tell.",
-    "lower_bound_above_margin": "Even the worse end of the interval is within the margin.",
-    "upper_bound_below_margin": "Even the better end of the interval is beyond the margin.",
-    "interval_overlaps_margin": "The interval reaches across the margin, so the cases cannot tell.",
-    "interval_within_margins": "The whole interval is between the margins.",
-    "interval_outside_margins": "The whole interval is beyond a margin.",
-    "interval_overlaps_margins": "The interval reaches across a margin, so the cases cannot tell.",
-    "interval_unbounded": "There are too few cases to bound this quantile on both sides.",
-    "no_observations": "No case has a result in both runs.",
-    "missingness_exceeds_policy": "More pairs are missing than the rule accepts.",
-    "missingness_unbounded": (
-        "This method cannot bound missing pairs. Resolve them, or give the rule a "
-        "`max_missing_fraction` to accept them as missing at random."
-    ),
-    "interval_unavailable": "There is no interval: AUC needs both positive and negative labels.",
-    "insufficient_support": (
-        "The bootstrap needs at least 30 cases or groups, and for AUC 30 with each label."
-    ),
-}
 
 
-def figure(value: float, metric: Measured, rounding: str = ROUND_HALF_EVEN, sign: str = "+") -> str:
+def figure(
+    value: float, metric: Measured, rounding: str = ROUND_HALF_EVEN, *, signed: bool = True
+) -> str:
     """From the float's shortest digits, in the unit that the metric is printed in."""
-    with localcontext(rounding=rounding):
-        style = ".3e" if abs(value) >= 1e15 else f".{metric.decimals}f"
-        return format(_in_units(value, metric), f"{sign}z{style}")
+    number = _in_units(value, metric)
+    return rounded(number, metric.decimals, rounding, signed=signed, grouped=False)
 
 
 def with_unit(text: str, metric: Measured) -> str:
@@ -63,7 +43,7 @@ def difference(metric: Measured) -> str:
 
 def level(value: float, metric: Measured) -> str:
     """One run's own value."""
-    text = figure(value, metric, sign="")
+    text = figure(value, metric, signed=False)
     return f"{text}%" if metric.kind == "rate" else with_unit(text, metric)
 
 
@@ -160,7 +140,7 @@ def plan(rule: Decided, metric: Measured) -> str:
         )
         return rule.advice + time
     if not (metric.missing and metric.paired):
-        return REASONS[rule.reason]
+        return explain(rule.reason, IN_A_SUITE)
     pairs = f"{counted(metric.missing, 'missing pair')} {'is' if metric.missing == 1 else 'are'}"
     treated = "left out by the bootstrap" if metric.approximate else "bounded at their worst"
     return (

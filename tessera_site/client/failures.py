@@ -68,7 +68,7 @@ def _as_python(remedy: Remedy, side: str | None) -> Iterator[str]:
     parts: dict[str, Json] = {}
     for key, value in remedy.settings.items():
         if key == "policy":
-            from tessera_flows.suites.policy_text import spell_change
+            from tessera_flows.suites.policy import spell_change
 
             yield f"# in the policy, {spell_change(value)}"
         elif key == "test_ids":

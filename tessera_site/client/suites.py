@@ -118,7 +118,7 @@ def _listed(where: Conditions) -> list[Mapping[str, Any]]:
 
 
 def _policy_bytes(path: os.PathLike[str] | str) -> bytes:
-    from tessera_flows.suites.policy_text import LONGEST_POLICY
+    from tessera_flows.suites.policy import LONGEST_POLICY
 
     with opened(path) as content:
         return content.stream.read(LONGEST_POLICY + 1)

@@ -2,7 +2,7 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
 from comparators import pages as comparators
-from evaluations.backtests.pages import views as backtests
+from evaluations.backtests import pages as backtests
 from evaluations.pages import evaluations, models, protocols, reports
 from protocols.pages import views as declaring
 from tessera_core.datasets.pages import builds, labels, sources

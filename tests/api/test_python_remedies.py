@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tessera_core.remedies import Remedy
-from tessera_flows.suites.policy_text import spell_change
+from tessera_flows.suites.policy import spell_change
 from tessera_site.client import File, InvalidArgument, JobFailed
 from tests.api.support import failure
 from tests.orders import day, orders

@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score
 
 from evaluations import aligning
-from evaluations.report import labels as label_stage
+from evaluations.report import assembly as label_stage
 from evaluations.report import measurements
 from tests.shop import FEBRUARY, JANUARY, MARCH, Shop, csv, valid_report
 

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from evaluations.report import labels
+from evaluations.report import assembly
 from evaluations.report.schema import ModelReport
 from metrics_core import grade
 from tessera.cli.printing import print_verdict
@@ -179,7 +179,7 @@ def test_spend_is_judged_as_a_ranking_unless_some_is_negative(api, shop, refund)
     ("stage", "block"), [("worth_blocks", "worth"), ("label_slices", "slices")]
 )
 def test_a_fault_in_the_figures_leaves_the_verdict_standing(api, shop, monkeypatch, stage, block):
-    monkeypatch.setattr(labels, stage, lambda *_: 1 / 0)
+    monkeypatch.setattr(assembly, stage, lambda *_: 1 / 0)
     report = report_of(api, shop, shop.scores(0), shop.scores(3), slices=["region"])
     assert (report[block][0]["status"], report["verdict"]["overall"]) == ("failed", "pass")
 

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from django.urls import reverse
 
+from evaluations.backtests.contents import contents_of
 from evaluations.backtests.models import Backtest
-from evaluations.backtests.pages.contents import contents_of
 from tessera_core.projects.models import Environment, Role
 from tessera_core.projects.services import create_user, ensure_project
 from tests.backtests.support import MONTHS, backtest, succeeded

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from metrics_core import grade
-from metrics_core.periods import Question, contributions, pooled_difference, pooled_reference
+from metrics_core.periods import PeriodQuestion, contributions, pooled_difference, pooled_reference
 from tests.metrics_core.slow_twin import weights_of
 
 RESAMPLES = 200
@@ -41,7 +41,7 @@ def make_period(random, *, share_present=0.7, skills=(1.5, 1.0)):
 def contribution(period, metric, seed=0, candidate="new"):
     entities, y, arms = period
     grading = grade(y, arms, entities=entities, metrics=[metric], resamples=RESAMPLES, seed=seed)
-    question = Question(candidate, "old", metric)
+    question = PeriodQuestion(candidate, "old", metric)
     [made] = contributions(grading, [question], entities=entities, n_entities=ENTITIES)
     return made, grading.difference("new", "old", metric)
 

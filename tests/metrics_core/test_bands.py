@@ -3,8 +3,8 @@ import pytest
 
 from metrics_core import grade
 from metrics_core.banding import Band, BandingPolicy
+from metrics_core.blocks import BandCount, BandMatrix
 from metrics_core.registry import METRICS, standard_metrics
-from metrics_core.results import BandCount, BandMatrix
 
 BY_SCORE = BandingPolicy((Band("high", 0.8), Band("medium", 0.5)))
 BY_SHARE = BandingPolicy((Band("top", top_fraction=0.25), Band("rest", top_fraction=1)))
@@ -31,6 +31,8 @@ def test_min_score_is_inclusive_and_lower_scores_are_unbanded():
     arms = {"a": [0.8, 0.5, 0.5, 0.9], "b": [0.79, 0.49, 0.5, 0.8]}
     result = grade([1, 0, 1, 0], arms, policy=BY_SCORE)
     assert result.band_matrix("a", "b") == BandMatrix(
+        "a",
+        "b",
         ["high", "medium", "unbanded"],
         counts=[[1, 1, 0], [0, 1, 1], [0, 0, 0]],
         positives=[[0, 1, 0], [0, 1, 0], [0, 0, 0]],
@@ -41,7 +43,9 @@ def test_min_score_is_inclusive_and_lower_scores_are_unbanded():
 def test_top_fraction_compares_dollars_and_chances_at_equal_volume():
     arms = {"dollars": [900, 20, 5, 1], "chance": [0.9, 0.3, 0.2, 0.1]}
     matrix = grade([1, 0, 0, 1], arms, policy=BY_SHARE).band_matrix("dollars", "chance")
-    assert matrix == BandMatrix(["top", "rest"], [[1, 0], [0, 3]], [[1, 0], [0, 1]])
+    assert matrix == BandMatrix(
+        "dollars", "chance", ["top", "rest"], [[1, 0], [0, 3]], [[1, 0], [0, 1]]
+    )
 
 
 def test_top_fraction_breaks_ties_in_utf8_byte_order():

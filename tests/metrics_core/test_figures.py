@@ -8,7 +8,10 @@ import pytest
 
 from metrics_core import grade
 from metrics_core.banding import BandingPolicy
+from metrics_core.figures import ListFigures
 from metrics_core.money import ValueModel
+from metrics_core.registry import find_metric
+from metrics_core.results import Estimate
 from tests.metrics_core import slow_twin
 from tests.metrics_core.cases import MONEY, POLICY, SHAPES, assert_summarises, random_case
 
@@ -29,6 +32,7 @@ class Twin:
         self.metric = LIST_METRIC[task]
         grading = case.grade([], resamples=RESAMPLES, seed=self.seed)
         self.figures = grading.figures("new", of_class=case.of_class(self.metric))
+        self.lists = ListFigures(grading.measurer, "new", case.of_class(self.metric))
         ids = sorted(set(case.entities.tolist()), key=str.encode)
         drawn = slow_twin.weights_of(len(ids), RESAMPLES, self.seed)
         self.weights = [dict(zip(ids, row, strict=True)) for row in drawn]
@@ -44,6 +48,11 @@ class Twin:
         latest = {id: max(row.time for row in rows if row.entity == id) for id in self.weights[0]}
         return [row for row in self.targets(arm, beside) if row.time == latest[row.entity]]
 
+    def difference(self, rate, point):
+        """What stands behind a point of a curve of differences."""
+        view, _ = self.lists.pairs["old"]
+        return self.lists.difference("old", rate, self.lists.ladders[view].sizes[point.n_top])
+
     def resampled(self, rows):
         return [[row for row in rows for _ in range(times[row.entity])] for times in self.weights]
 
@@ -52,6 +61,14 @@ class Twin:
         return np.array(
             [slow_twin.list_rate(name, each, share, **terms) for each in self.resampled(rows)]
         )
+
+
+def estimate(found):
+    return Estimate(found.value, found.lower, found.upper) if found else Estimate(reason="none")
+
+
+def assert_holds(found, difference):
+    assert [found.value, *found.ci95] == [difference.value, difference.lower, difference.upper]
 
 
 def rates(groups):
@@ -85,10 +102,14 @@ def test_gains_and_profit(twin):
         assert {min(POLICY.list_size, len(own)), len(own)} <= set(lengths)
         for point in curves.arms["new"]:
             assert point.share == point.n_top / len(own)
-            assert_summarises(point.estimate, twin.list_draws(name, own, point.n_top))
+            assert_summarises(
+                Estimate(point.value, *point.ci95), twin.list_draws(name, own, point.n_top)
+            )
         for point in curves.differences["old"]:
             first, second = (twin.list_draws(name, rows, point.n_top) for rows in (new, old))
-            assert_summarises(point.estimate.unguarded, first - second)
+            difference = twin.difference(name, point)
+            assert_summarises(difference.unguarded, first - second)
+            assert_holds(point, difference)
 
 
 def test_deciles(twin):
@@ -101,11 +122,11 @@ def test_deciles(twin):
         return math.ceil(Fraction(n_top, len(ranked)) * len(rows))
 
     for decile in deciles:
-        number = decile.number
+        number = decile.decile
         groups = [
             rows[cut(rows, number - 1) : cut(rows, number)] for rows in twin.resampled(ranked)
         ]
-        assert_summarises(decile.rate, rates(groups))
+        assert_summarises(estimate(decile.rate), rates(groups))
         assert decile.n_entities == len(groups[0])
         assert decile.found == pytest.approx(sum(row.y for row in groups[0]))
         if not total:
@@ -129,7 +150,7 @@ def test_calibration(twin):
     for found, members in zip(calibration.bins, reversed(bins.values()), strict=True):
         assert found.n_targets == len(members)
         assert found.predicted == pytest.approx(np.mean([row.score for row in members]))
-        assert_summarises(found.observed, rates(twin.resampled(members)))
+        assert_summarises(estimate(found.observed), rates(twin.resampled(members)))
         gap += abs(sum(row.score - row.y for row in members)) / len(rows)
     assert [calibration.predicted, calibration.observed, calibration.mean_gap] == pytest.approx(
         [np.mean([row.score for row in rows]), rates([rows])[0], gap]
@@ -147,9 +168,11 @@ def test_swap_sets(twin):
         (swaps.leaving, [row for row in old if row.entity not in on_new]),
     ]:
         assert (group.n_entities, group.found) == pytest.approx((len(rows), sum(r.y for r in rows)))
-        assert_summarises(group.rate, rates(twin.resampled(rows)) if rows else None)
+        assert_summarises(estimate(group.rate), rates(twin.resampled(rows)) if rows else None)
     first, second = (twin.list_draws("precision", rows, swaps.n_top) for rows in ranked)
-    assert_summarises(swaps.gained.unguarded, swaps.n_top * (first - second))
+    gained = twin.lists.difference("old", "found", "list")
+    assert_holds(swaps.gained, gained)
+    assert_summarises(gained.unguarded, swaps.n_top * (first - second))
     assert swaps.gained.value == pytest.approx(swaps.entering.found - swaps.leaving.found)
 
 
@@ -165,7 +188,11 @@ def test_a_curve_passes_through_its_metric_with_the_same_guards(task, curve, nam
     result = random_case(task, 1, n_entities=600, most_targets=2).grade(None, resamples=200)
     points = getattr(result.figures("new"), curve).differences["old"]
     [point] = (each for each in points if each.n_top == n_top)
-    assert point.estimate == result.difference("new", "old", name)
+    difference = result.difference("new", "old", name)
+    assert_holds(point, difference)
+    lists = ListFigures(result.measurer, "new", None)
+    top = find_metric(name).top
+    assert lists.difference("old", top.rate, top.size) == difference
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])

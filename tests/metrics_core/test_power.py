@@ -40,7 +40,7 @@ def scorers(n, rate=0.3, **options):
 def test_the_advice_is_that_of_a_paired_z_test(gap, margin, kind, distance, likely):
     power = forecasts(gap).power("new", "old", "mae", margin, kind)
     assert power.entities_needed == pytest.approx((Z / distance) ** 2, rel=0.12)
-    assert (power.more_entities, power.likely_outcome) == (power.entities_needed - N, likely)
+    assert (power.more_entities, power.likely_decision) == (power.entities_needed - N, likely)
     assert power.detectable == pytest.approx(Z / N**0.5, rel=0.06)
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from metrics_core import grade
 from metrics_core.banding import Band, BandingPolicy
+from metrics_core.blocks import BandCount
 from metrics_core.ranking import rank
-from metrics_core.results import BandCount
 
 BY_SCORE = BandingPolicy((Band("high", 0.8), Band("medium", 0.5)), list_size=70, alert_budget=9)
 BY_SHARE = BandingPolicy((Band("top", top_fraction=0.07), Band("rest", top_fraction=1)))

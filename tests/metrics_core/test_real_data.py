@@ -8,8 +8,8 @@ import pytest
 
 from metrics_core import grade
 from metrics_core.banding import Band, BandingPolicy
+from metrics_core.blocks import BandCount
 from metrics_core.registry import find_metric, standard_metrics
-from metrics_core.results import BandCount
 from tests.reference_data import reference_file
 
 SCORERS = ("bgnbd", "recency", "gbdt")

@@ -11,7 +11,7 @@ from scipy.stats import binom
 
 from metrics_core.noise import TAIL
 from metrics_core.paired import BOUNDED, EXACT_UNCONDITIONAL, RATE_METHODS, bars_of
-from metrics_core.paired.rules import Rule
+from metrics_core.paired.rules import PairedRule
 from metrics_core.paired.samples import Rates
 from metrics_core.paired.trinomial import chances_of, least_gains
 from tests.reference_data import reference_file
@@ -119,18 +119,21 @@ def test_the_walk_gives_the_plain_sum(size, limit):
 )
 def test_the_check_values_of_the_advice(n, gains, losses, margin, total):
     kind = "non_inferiority" if margin else "superiority"
-    assert Rule(kind, margin).size_to_pass(rates(n, gains, losses)) == total
-    assert Rule(kind, margin, higher_is_better=False).size_to_pass(rates(n, losses, gains)) == total
+    assert PairedRule(kind, margin).size_to_pass(rates(n, gains, losses)) == total
+    assert (
+        PairedRule(kind, margin, higher_is_better=False).size_to_pass(rates(n, losses, gains))
+        == total
+    )
 
 
 def test_the_cases_that_identical_runs_need():
-    rule = Rule("non_inferiority", 0.05)
+    rule = PairedRule("non_inferiority", 0.05)
     assert [rule.size_to_pass(rates(50, 0, 0, 0, each)) for each in RATE_METHODS] == [107, 86, 72]
 
 
 @pytest.mark.parametrize("method", RATE_METHODS)
 @pytest.mark.parametrize(
-    "rule", [Rule("superiority"), Rule("equivalence", 0.35)], ids=lambda r: r.kind
+    "rule", [PairedRule("superiority"), PairedRule("equivalence", 0.35)], ids=lambda r: r.kind
 )
 def test_advice_is_the_first_size_from_which_the_decision_stays_a_pass(method, rule):
     def passes(size):
@@ -143,18 +146,18 @@ def test_advice_is_the_first_size_from_which_the_decision_stays_a_pass(method, r
 
 
 def test_advice_says_why_it_has_no_size():
-    rule = Rule("non_inferiority", 0.05)
+    rule = PairedRule("non_inferiority", 0.05)
     assert rule.size_to_pass(rates(34, 4, 0, 4)) == "missing_pairs"
     assert rule.size_to_pass(rates(200, 0, 10)) == "wrong_side"
-    assert Rule("equivalence", 0.05).size_to_pass(rates(200, 10, 0)) == "wrong_side"
-    assert Rule("superiority").size_to_pass(rates(200, 5, 5)) == "wrong_side"
-    assert Rule("non_inferiority", 0.004).size_to_pass(rates(200, 20, 20)) == "too_many_cases"
+    assert PairedRule("equivalence", 0.05).size_to_pass(rates(200, 10, 0)) == "wrong_side"
+    assert PairedRule("superiority").size_to_pass(rates(200, 5, 5)) == "wrong_side"
+    assert PairedRule("non_inferiority", 0.004).size_to_pass(rates(200, 20, 20)) == "too_many_cases"
     assert len(bars_of("equivalence", 0.1, higher_is_better=True)) == 2
 
 
 def test_what_keeps_a_rule_from_the_table():
     def reason(sample, share=None):
-        return Rule("superiority", max_missing_fraction=share).decide(sample).reason
+        return PairedRule("superiority", max_missing_fraction=share).decide(sample).reason
 
     assert reason(rates(0, 0, 0, 5), 0.1) == "no_observations"
     assert (

@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
 
-from metrics_core.paired import Interval, bootstrap
+from metrics_core.paired import PairedInterval, bootstrap
 from metrics_core.paired.quantiles import bounding_ranks
-from metrics_core.paired.rules import Rule
+from metrics_core.paired.rules import PairedRule
 from metrics_core.paired.samples import BoundedScores, Quantile, Resampled
 
 HALF = Fraction(1, 2)
@@ -49,7 +49,9 @@ def test_a_bounded_score_has_the_bound_of_the_plain_formula_and_never_a_tighter(
 )
 def test_the_check_values_of_the_median(size, missing, expected):
     values = np.arange(size, 0.0, -1)
-    assert Quantile(differences=values, level=HALF, missing=missing).interval == Interval(*expected)
+    assert Quantile(differences=values, level=HALF, missing=missing).interval == PairedInterval(
+        *expected
+    )
 
 
 @pytest.mark.parametrize("percent", [1, 7, 50, 95, 99])
@@ -75,7 +77,10 @@ def test_ranks_are_those_of_the_binomial_distribution(percent):
     ids=["score", "quantile"],
 )
 def test_advice_agrees_with_repeating_the_differences(sample_of):
-    values, rule = np.linspace(-2, 2, 10), Rule("non_inferiority", 1.2, higher_is_better=False)
+    values, rule = (
+        np.linspace(-2, 2, 10),
+        PairedRule("non_inferiority", 1.2, higher_is_better=False),
+    )
     assert rule.decide(sample_of(values)).outcome == "INSUFFICIENT_EVIDENCE"
     total = rule.size_to_pass(sample_of(values))
     outcomes = [
@@ -118,7 +123,8 @@ def test_auc_is_that_of_scikit_learn_and_missing_rows_must_be_accepted():
     assert own == pytest.approx([roc_auc_score(labels, new), roc_auc_score(labels, old)])
     sample = Resampled(paired=600, missing=6, found=found)
     reasons = [
-        Rule("superiority", max_missing_fraction=x).decide(sample).reason for x in (None, 0, 0.01)
+        PairedRule("superiority", max_missing_fraction=x).decide(sample).reason
+        for x in (None, 0, 0.01)
     ]
     assert reasons == [
         "missingness_unbounded",

@@ -6,8 +6,8 @@ import pytest
 
 from tessera_core.errors import InvalidArgument
 from tessera_core.tables.violations import UnusableFile
-from tessera_flows.suites.keeping import load_cases
 from tessera_flows.suites.models import CaseRun
+from tessera_flows.suites.storing import load_cases
 from tests.erasure.world import delete
 from tests.suites import tools
 from tests.suites.support import BETTER, cases, compare, register

@@ -5,7 +5,7 @@ from typing import Any
 from evaluations.pages.worth.figures import figures_of
 from evaluations.pages.worth.slices import slices_of
 from evaluations.report.schema import ModelReport, Report
-from evaluations.report.worth_tables import Names, power_table
+from evaluations.report.worth import Names, power_table
 
 
 def sections(report: Report) -> dict[str, Any]:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from evaluations.report import wording
-from evaluations.report import worth_tables as tables
-from evaluations.report import worth_wording as words
-from evaluations.report.schema import Report
-from evaluations.report.worth_schema import BY_ID_ORDER, Calibration, Curves, Point, Worth
-from evaluations.report.worth_tables import Names
+from evaluations.report import worth as tables
+from evaluations.report import worth as words
+from evaluations.report.schema import Report, Worth
+from evaluations.report.worth import Names
+from metrics_core.blocks import Calibration, Curves, Point
+from metrics_core.decisions import BY_ID_ORDER
 from protocols.criteria import MODEL_ARM
 from tessera_core.pages.charts import Series, line_chart, plain
+from tessera_core.wording import explain
 
 _ACROSS = "Share of the entities on the list, highest scores first"
 _LEAST_SHOWN = 0.2  # of the entities, on a profit curve
@@ -28,7 +29,7 @@ class Chart:
 def figures_of(report: Report, worth: Worth, names: Names) -> dict[str, Any]:
     about = names.subject(worth.label, worth.of_class)
     if worth.reason:
-        return {"about": about, "reason": wording.explain(worth.reason)}
+        return {"about": about, "reason": explain(worth.reason)}
     is_amount, rival = names.is_amount(worth.label), words.closest_rival(report, worth)
     found = "the total" if is_amount else "all positives"
     charts = _Charts(worth, names, rival)
@@ -131,7 +132,7 @@ class _Charts:
         model, reference = self._names.arm(MODEL_ARM), self._names.scores(key, self._worth.label)
         title = f"{model} minus {reference}, {unit}"
         if not (judged := [point for point in points if not point.withheld]):
-            return Chart(title, None, f"Not judged. {wording.explain(str(points[0].withheld))}")
+            return Chart(title, None, f"Not judged. {explain(str(points[0].withheld))}")
         ahead = sum(point.ci95[0] > 0 for point in judged)
         behind = sum(point.ci95[1] < 0 for point in judged)
         lines = [
@@ -146,7 +147,7 @@ class _Charts:
             line_chart, lines, about=about, x_title=_ACROSS, x_tick=_percent, y_tick=tick
         )
         by_ids = sum(point.withheld == BY_ID_ORDER for point in points)
-        note = f"Left out at {by_ids} of {len(points)} sizes. {wording.explain(BY_ID_ORDER)}"
+        note = f"Left out at {by_ids} of {len(points)} sizes. {explain(BY_ID_ORDER)}"
         return Chart(title, chart, note if by_ids else "")
 
 

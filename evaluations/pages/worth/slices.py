@@ -4,17 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from evaluations.report import wording
-from evaluations.report import worth_wording as words
-from evaluations.report.schema import Report
-from evaluations.report.worth_schema import LabelSlices, SliceColumn, SliceDifference, SliceResult
-from evaluations.report.worth_tables import Names
+from evaluations.report import worth as words
+from evaluations.report.schema import LabelSlices, Report, SliceColumn, SliceDifference, SliceResult
+from evaluations.report.worth import Names
 from metrics_core.registry import Metric, find_metric
 from tessera_core.pages.charts import Interval, interval_plot
+from tessera_core.wording import RuleOutcome, explain, figures
 
 
 @dataclass(frozen=True)
-class Panel:
+class SlicePanel:
     metric: Metric
     arm: str
     about: str
@@ -31,7 +30,7 @@ class Panel:
 def slices_of(report: Report, sliced: LabelSlices, names: Names) -> dict[str, Any]:
     about = names.subject(sliced.label)
     if sliced.reason:
-        return {"about": about, "sentence": wording.explain(sliced.reason)}
+        return {"about": about, "sentence": explain(sliced.reason)}
     worth = next(each for each in report.worth if each.label == sliced.label)
     rival = words.closest_rival(report, worth)
     columns = []
@@ -49,14 +48,14 @@ def slices_of(report: Report, sliced: LabelSlices, names: Names) -> dict[str, An
     return {"about": about, "sentence": words.slices_sentence(sliced), "columns": columns}
 
 
-def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[Panel]:
+def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[SlicePanel]:
     """Those against the closest rival come first, and within each, those with a flag."""
     groups = defaultdict(list)
     for part in column.slices:
         for each in part.differences:
             groups[each.metric, each.of_class, each.arm].append((part, each))
     panels = [
-        Panel(
+        SlicePanel(
             find_metric(metric),
             arm,
             f"{f'of {of_class} ' if of_class else ''}against {names.arm(arm)}, by {column.column}",
@@ -70,19 +69,18 @@ def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[Panel]
 def _row(part: SliceResult, found: SliceDifference) -> Interval:
     title, size = words.slice_name(part.value), f"{part.n_entities:,} entities"
     if found.delta is None or found.delta_ci95 is None:
-        note = wording.explain(str(found.reason))
-        return Interval(title, detail=size, outcome="Not judged", note=note)
+        note = explain(str(found.reason))
+        return Interval(title, detail=size, outcome=RuleOutcome.NOT_JUDGED, note=note)
     low, high = found.delta_ci95
     ours, theirs = (
-        wording.figures(each or 0.0, found.delta_ci95)[0]
-        for each in (found.model_value, found.arm_value)
+        figures(each or 0.0, found.delta_ci95)[0] for each in (found.model_value, found.arm_value)
     )
     return Interval(
         title,
         numbers=(found.delta, low, high),
-        shown=wording.figures(found.delta, found.delta_ci95, signed=True),
+        shown=figures(found.delta, found.delta_ci95, signed=True),
         detail=size,
-        outcome="Worse" if found.worse else "",
+        outcome=RuleOutcome.WORSE if found.worse else "",
         tone="fail" if found.worse else "",
         note=f"The model has {ours}, against {theirs}.",
     )

@@ -9,7 +9,7 @@ MOVED = {
     "foundation.purges.services.discard_files": "tessera_core.purges.services.discard_files",
     "foundation.uploads.expiry.purge": "tessera_core.uploads.expiry.purge",
     "suites.comparing.compare": "tessera_flows.suites.comparing.compare",
-    "suites.keeping.read_upload": "tessera_flows.suites.keeping.read_upload",
+    "suites.keeping.read_upload": "tessera_flows.suites.storing.read_upload",
 }
 
 

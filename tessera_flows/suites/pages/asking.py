@@ -14,8 +14,7 @@ from tessera_core.tables.columns import column_key
 from tessera_flows.suites import wording
 from tessera_flows.suites.metrics import Catalogue
 from tessera_flows.suites.models import CaseRun, Comparison
-from tessera_flows.suites.policy import read_policy
-from tessera_flows.suites.policy_text import as_yaml, spell_change
+from tessera_flows.suites.policy import as_yaml, read_policy, spell_change
 from tessera_flows.suites.serializers import NewComparison
 from tessera_flows.suites.services import request_comparison
 

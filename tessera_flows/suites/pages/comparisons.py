@@ -1,3 +1,5 @@
+import math
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from django.core.paginator import Paginator
@@ -7,21 +9,27 @@ from django.http import HttpRequest, HttpResponse
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.pages.base import Download, Page, RecordPage
+from tessera_core.pages.charts import Interval, interval_plot, plain
 from tessera_core.pages.lists import PAGE_SIZE, Filter, ListPage
 from tessera_core.pages.routes import of_record, scoped
 from tessera_core.remedies import Remedy
+from tessera_core.wording import IN_A_SUITE, RuleOutcome, explain, margin_lines
 from tessera_flows.suites import formats, services, wording
 from tessera_flows.suites.models import Comparison
 from tessera_flows.suites.pages.asking import AddComparison, policy_remedies
-from tessera_flows.suites.pages.plots import panels
-from tessera_flows.suites.policy_text import as_yaml
-from tessera_flows.suites.results import EXIT_CODES
+from tessera_flows.suites.policy import as_yaml
+from tessera_flows.suites.results import EXIT_CODES, Decided, Measured, Result
 from tessera_flows.suites.serializers import ChangesQuery
 
 _EXPORTS = {
     "json": ("json", "application/json"),
     "markdown": ("md", "text/markdown; charset=utf-8"),
     "junit": ("xml", "application/xml"),
+}
+_OUTCOMES = {
+    "PASS": RuleOutcome.PASS,
+    "FAIL": RuleOutcome.FAIL,
+    "INSUFFICIENT_EVIDENCE": RuleOutcome.UNDECIDED,
 }
 
 
@@ -87,7 +95,7 @@ class ChangedCases(Download):
         return download_of(cases, file_format=query["format"])
 
 
-class Export(Page):
+class ExportComparison(Page):
     section = "comparisons"
     queryset = Comparison.objects.filter(status=Comparison.Status.SUCCEEDED)
 
@@ -107,6 +115,64 @@ pages = [
         "comparisons",
         Comparison.id_prefix,
         ComparisonPage,
-        {"changes": ChangedCases, "export": Export},
+        {"changes": ChangedCases, "export": ExportComparison},
     ),
 ]
+
+
+@dataclass(frozen=True)
+class MetricPanel:
+    name: str
+    metric: Measured
+    about: str
+    plot: dict[str, Any]
+    advice: list[tuple[str, str]]  # by rule
+
+
+def panels(result: Result) -> list[MetricPanel]:
+    return [
+        _panel(name, metric, [rule for rule in result.decisions if rule.metric == name])
+        for name, metric in result.metrics.items()
+    ]
+
+
+def _panel(name: str, metric: Measured, rules: list[Decided]) -> MetricPanel:
+    bare = Interval("No rule")
+    if metric.estimate is not None:
+        lower = -math.inf if metric.lower is None else metric.lower
+        upper = math.inf if metric.upper is None else metric.upper
+        estimate = wording.with_unit(wording.figure(metric.estimate, metric), metric)
+        shown = estimate, *wording.ends(metric)
+        bare = replace(bare, numbers=(metric.estimate, lower, upper), shown=shown)
+    rows = [
+        replace(
+            bare,
+            title=rule.id,
+            detail=wording.question(rule, metric),
+            margins=margin_lines(rule.kind, rule.margin, higher_is_better=rule.higher_is_better),
+            outcome=_OUTCOMES[rule.decision],
+            tone=rule.decision.lower(),
+            note=explain(rule.reason, IN_A_SUITE),
+        )
+        for rule in rules
+    ]
+    scale = 100 if metric.kind == "rate" else 1
+    return MetricPanel(
+        name,
+        metric,
+        _about(metric),
+        interval_plot(rows or [bare], tick=lambda number: plain(number * scale)),
+        [
+            (rule.id, wording.plan(rule, metric))
+            for rule in rules
+            if rule.sizing and rule.sizing.obstacle != "no_interval" and metric.paired
+        ],
+    )
+
+
+def _about(metric: Measured) -> str:
+    facts = wording.facts(metric) + ([] if metric.approximate else [wording.METHODS[metric.method]])
+    if metric.candidate is not None and metric.baseline is not None:
+        old, new = (wording.level(each, metric) for each in (metric.baseline, metric.candidate))
+        facts.insert(0, f"{old} in the baseline, {new} in the candidate")
+    return " · ".join(facts)

@@ -1,9 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evaluations.backtests.exports import EXPORTS
+from evaluations.backtests.contents import EXPORTS, contents_of
 from evaluations.backtests.models import Backtest
-from evaluations.backtests.pages.contents import contents_of
 from evaluations.backtests.serializers import NewBacktest
 from evaluations.backtests.services import relaunch_backtest, request_backtest
 from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
@@ -73,7 +72,7 @@ class ExportBacktest(ExportReport):
     exports = EXPORTS
 
 
-class Relaunch(Action):
+class RelaunchBacktest(Action):
     section = "backtests"
     queryset = Backtest.objects.defer("report_json")
 
@@ -86,5 +85,7 @@ pages = [
     scoped("backtests", BacktestList),
     scoped("backtests/new", ChooseBacktestProtocol),
     below("protocols", "backtest", StartBacktest, name="prt-backtest"),
-    *of_record("backtests", "bkt", BacktestPage, {"export": ExportBacktest, "relaunch": Relaunch}),
+    *of_record(
+        "backtests", "bkt", BacktestPage, {"export": ExportBacktest, "relaunch": RelaunchBacktest}
+    ),
 ]

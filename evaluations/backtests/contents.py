@@ -6,18 +6,19 @@ from typing import Any
 
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.schema import decode_backtest
-from evaluations.backtests.series import Series, series_of
-from evaluations.backtests.wording import day, explain_period, extent
+from evaluations.backtests.sections import CriterionSeries, day, extent, series_of
+from evaluations.exporting import Row, criterion_row, exports
 from evaluations.pages.panels import Panel, panel, plotted
 from evaluations.report import wording
 from tessera_core.pages import charts
+from tessera_core.wording import IN_A_PERIOD, RuleOutcome, explain, title
 
 _MOST_UNFOLDED = 6
 
 
 @dataclass(frozen=True)
 class Card:
-    series: Series
+    series: CriterionSeries
     mean: Panel
     periods: Panel
     chart: dict[str, Any] | None
@@ -33,7 +34,7 @@ def contents_of(backtest: Backtest) -> dict[str, Any]:
         "report": report,
         "cards": [_card(each) for each in series_of(report)],
         "periods": [
-            (day(each.origin), wording.title(each.overall, report.verdict.claim), each)
+            (day(each.origin), title(each.overall, report.verdict.claim), each)
             for each in report.periods
         ],
         "labels_differ": len(report.evaluation_basis.labels) > 1,
@@ -41,25 +42,25 @@ def contents_of(backtest: Backtest) -> dict[str, Any]:
     }
 
 
-def _card(series: Series) -> Card:
+def _card(series: CriterionSeries) -> Card:
     pooled, count = series.pooled, series.pooled.n_periods
     title = f"Mean of {count} periods" if count > 1 else "The only period" if count else "Mean"
     mean = panel(pooled.metric, "", [(title, pooled, "")])
     periods = panel(pooled.metric, "", [(day(origin), each, "") for origin, each in series.periods])
     for rows, criteria in ((mean, [pooled]), (periods, [each for _, each in series.periods])):
         for row, criterion in zip(rows.plot["rows"], criteria, strict=True):
-            if wording.outcome_of(criterion) == "Not judged":
-                row["of"] = replace(row["of"], note=explain_period(str(criterion.reason)))
+            if wording.outcome_of(criterion) is RuleOutcome.NOT_JUDGED:
+                row["of"] = replace(row["of"], note=explain(str(criterion.reason), IN_A_PERIOD))
             elif rows is periods:
                 row["of"] = replace(row["of"], note="")
     return Card(series, mean, periods, _over_time(series, mean.plot["rows"][0]["of"]))
 
 
-def _over_time(series: Series, mean: charts.Interval) -> dict[str, Any] | None:
+def _over_time(series: CriterionSeries, mean: charts.Interval) -> dict[str, Any] | None:
     drawn = {
         origin: found
         for origin, each in series.periods
-        if wording.outcome_of(each) != "Not judged" and (found := plotted(each))
+        if wording.outcome_of(each) is not RuleOutcome.NOT_JUDGED and (found := plotted(each))
     }
     if len(drawn) < 2:
         return None
@@ -92,3 +93,15 @@ def _spread_out(times: list[float]) -> list[float]:
     middle = min(times, key=lambda each: abs(2 * each - first - last))
     is_central = abs(2 * middle - first - last) < 0.2 * (last - first)
     return [first, middle, last] if is_central else [first, last]
+
+
+def _criteria(backtest: Backtest) -> list[Row]:
+    """A row for each criterion in each period, and one for their mean."""
+    return [
+        {"period": period} | criterion_row(each, label=series.label, reference=series.reference)
+        for series in series_of(decode_backtest(backtest.report_json))
+        for period, each in [*series.periods, ("mean", series.pooled)]
+    ]
+
+
+EXPORTS = exports("backtests/export.html", contents_of, _criteria)

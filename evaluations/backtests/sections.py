@@ -1,15 +1,15 @@
-"""A backtest's report by criterion, for the page, the terminal and the CSV export."""
+"""A backtest's report in words and as sections, for every format."""
 
 from dataclasses import dataclass
 
-from evaluations.backtests.schema import BacktestReport, PooledCriterion, identity_of
+from evaluations.backtests.schema import BacktestReport, PeriodReport, PooledCriterion, identity_of
 from evaluations.report.schema import Criterion
 from evaluations.report.wording import arm_names, slice_in_words
 from protocols.criteria import NOT_APPLICABLE
 
 
 @dataclass(frozen=True)
-class Series:
+class CriterionSeries:
     label: str
     reference: str
     title: str
@@ -17,7 +17,7 @@ class Series:
     periods: list[tuple[str, Criterion]]  # with their origins
 
 
-def series_of(report: BacktestReport) -> list[Series]:
+def series_of(report: BacktestReport) -> list[CriterionSeries]:
     """One for each criterion that counts."""
     labels = {each.label: each.name for each in report.evaluation_basis.labels}
     arms = arm_names(report.comparators)
@@ -26,7 +26,7 @@ def series_of(report: BacktestReport) -> list[Series]:
         for period in report.periods
     }
 
-    def series(pooled: PooledCriterion) -> Series:
+    def series(pooled: PooledCriterion) -> CriterionSeries:
         label, reference = labels[pooled.label], arms.get(pooled.arm, pooled.arm)
         words = [
             f"{pooled.metric} on {label}",
@@ -37,6 +37,24 @@ def series_of(report: BacktestReport) -> list[Series]:
         title = f"{about}, against {reference}" if report.model_name else f"{reference}: {about}"
         key = identity_of(pooled)
         found = [(origin, each[key]) for origin, each in periods.items() if key in each]
-        return Series(label, reference, title, pooled, found)
+        return CriterionSeries(label, reference, title, pooled, found)
 
     return [series(each) for each in report.verdict.criteria if each.reason != NOT_APPLICABLE]
+
+
+def extent(periods: list[PeriodReport], criteria: list[PooledCriterion]) -> str:
+    """The headline's last sentence. A mean can pass though a period failed, and it must say so."""
+    if len(periods) == 1:
+        return "There is only one period."
+    if not any(each.n_periods for each in criteria):
+        return f"No mean could be taken over the {len(periods)} periods."
+    words = f"The verdict is on the mean of {len(periods)} periods"
+    if any(each.periods_left_out for each in criteria):
+        words += ", less some that could not be judged"
+    if failed := sum(period.overall == "fail" for period in periods):
+        words += f"; on their own, {failed} of them failed"
+    return f"{words}."
+
+
+def day(origin: str) -> str:
+    return origin.removesuffix("T00:00:00Z")

@@ -1,0 +1,276 @@
+"""Gains, deciles, profit, calibration and swap sets, all from one more drawing of the weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from typing import cast
+
+import numpy as np
+
+from metrics_core.arrays import Finds, Floats, divide
+from metrics_core.blocks import (
+    Calibration,
+    CalibrationBin,
+    Curves,
+    Decile,
+    Group,
+    Measurement,
+    Point,
+    SwapSet,
+)
+from metrics_core.decisions import BY_ID_ORDER
+from metrics_core.intervals import Spread
+from metrics_core.kernels import run_totals
+from metrics_core.measures.lists import Lists, ListTerms, why_unranked
+from metrics_core.measures.measure import Measure, Undefined
+from metrics_core.measuring import Measurer
+from metrics_core.registry import ListRate, ListSize, Metric, TopList
+from metrics_core.resampling import Resampler, Tally, WeightBlock
+from metrics_core.results import ClassName, Difference, Estimate
+from metrics_core.scopes import View
+
+# Closer together at the top, where lists are cut. The policy's own list is always among them,
+# and comes last so that it takes the place of a share of the same length.
+_SIZES: tuple[ListSize, ...] = (
+    *(Fraction(percent, 100) for percent in (1, 2, 5, 10, 15, 20, 25, *range(30, 101, 10))),
+    "list",
+)
+BINS = 10
+
+
+@dataclass(frozen=True)
+class Figures:
+    """An arm is left out of each figure that is undefined for it."""
+
+    gains: Curves
+    profit: Curves | None
+    deciles: dict[str, list[Decile]]
+    calibration: dict[str, Calibration]
+    swaps: dict[str, SwapSet]  # by reference
+
+
+def draw_figures(measurer: Measurer, candidate: str | None, of_class: ClassName | None) -> Figures:
+    views = {arm: measurer.view(arm, of_class) for arm in measurer.arms}
+    bins = {arm: Bins(view) for arm, view in views.items() if gives_probabilities(view)}
+    lists = ListFigures(measurer, candidate, of_class)
+    resampler = measurer.resampler
+    resampler.run(
+        [
+            *(tally for ladder in lists.ladders.values() for tally in ladder.tallies),
+            *lists.tallies_with_ties_shared,
+            *(each.tally for each in bins.values()),
+            *(each.tally for each in lists.swaps.values()),
+        ]
+    )
+    return Figures(
+        gains=lists.curves("capture"),
+        profit=lists.curves("net_value") if measurer.terms.value_model else None,
+        deciles={arm: lists.ladders[view].deciles(resampler) for arm, view in lists.views.items()},
+        calibration={arm: each.calibration(resampler) for arm, each in bins.items()},
+        swaps={reference: lists.swap_set(reference) for reference in lists.swaps},
+    )
+
+
+class ListFigures:
+    def __init__(
+        self, measurer: Measurer, candidate: str | None, of_class: ClassName | None
+    ) -> None:
+        self._measurer, self._candidate, self._of_class = measurer, candidate, of_class
+        own = {arm: measurer.view(arm, of_class) for arm in measurer.arms}
+        pairs = {
+            arm: measurer.pair(candidate, arm, of_class)
+            for arm in measurer.arms
+            if candidate is not None and arm != candidate
+        }
+        self.views = {arm: view for arm, view in own.items() if not why_unranked(view)}
+        self.pairs = {arm: pair for arm, pair in pairs.items() if not any(map(why_unranked, pair))}
+        every = {*self.views.values(), *(view for pair in self.pairs.values() for view in pair)}
+        self.ladders = {view: Ladder(view, measurer.terms) for view in every}
+        self.swaps = {
+            arm: Swaps(*pair, measurer.terms.length(pair[0].scope, "list"))
+            for arm, pair in self.pairs.items()
+        }
+        self._measures: dict[tuple[View, TopList], Measure | Undefined] = {}
+
+    @property
+    def tallies_with_ties_shared(self) -> list[Tally]:
+        """Only a difference needs them, to show that a gain does not rest on the order of ids."""
+        paired = (self.ladders[view].lists for pair in self.pairs.values() for view in pair)
+        return [each.ties_shared for each in paired if each.has_ties]
+
+    def curves(self, rate: ListRate) -> Curves:
+        arms = {
+            arm: self._points(
+                view,
+                [self._measurer.estimate(self._measure(view, rate, s)) for s in self._sizes(view)],
+            )
+            for arm, view in self.views.items()
+        }
+        differences = {
+            arm: self._points(view, [self.difference(arm, rate, s) for s in self._sizes(view)])
+            for arm, (view, _) in self.pairs.items()
+        }
+        return Curves(
+            {arm: points for arm, points in arms.items() if points},
+            {
+                # A list that holds everyone is the same whoever draws it up.
+                arm: [point for point in points if point.share < 1 or point.is_list]
+                for arm, points in differences.items()
+                if points
+            },
+        )
+
+    def swap_set(self, reference: str) -> SwapSet:
+        swaps = self.swaps[reference]
+        staying, entering, leaving = swaps.groups(self._measurer.resampler)
+        gained = self.difference(reference, "found", "list")
+        return SwapSet(
+            n_top=swaps.n_top,
+            staying=staying,
+            entering=entering,
+            leaving=leaving,
+            gained=Measurement.of(gained),
+            withheld=_withheld(gained),
+        )
+
+    def _sizes(self, view: View) -> list[ListSize]:
+        return list(self.ladders[view].sizes.values())
+
+    def _points(self, view: View, values: Sequence[Estimate]) -> list[Point]:
+        """None at all, unless every one is defined."""
+        ladder = self.ladders[view]
+        if any(value.reason for value in values):
+            return []
+        return [
+            Point(
+                n_top=n_top,
+                share=n_top / ladder.n_entities,
+                is_list=size == "list",
+                value=found.value,
+                ci95=found.ci95,
+                withheld=_withheld(value) if isinstance(value, Difference) else None,
+            )
+            for (n_top, size), value in zip(ladder.sizes.items(), values, strict=True)
+            if (found := Measurement.of(value))
+        ]
+
+    def _measure(self, view: View, rate: ListRate, size: ListSize) -> Measure | Undefined:
+        top = TopList(rate, size)
+        if (view, top) not in self._measures:
+            self._measures[view, top] = self.ladders[view].lists.measure(top)
+        return self._measures[view, top]
+
+    def difference(self, reference: str, rate: ListRate, size: ListSize) -> Difference:
+        assert self._candidate is not None
+        metric = Metric(rate, (self._measurer.targets.task,), "", top=TopList(rate, size))
+        measures = [self._measure(view, rate, size) for view in self.pairs[reference]]
+        return self._measurer.compare(self._candidate, reference, metric, self._of_class, measures)
+
+
+def _withheld(difference: Difference) -> str | None:
+    """A gain is shown only if it would pass as a criterion too, with ties shared."""
+    return BY_ID_ORDER if difference.decide().reason == BY_ID_ORDER else difference.withheld
+
+
+def _rate(found: Floats, entities: Floats) -> Measurement | None:
+    return Measurement.of(Spread.of(divide(found, entities, otherwise=np.nan)).estimate)
+
+
+class Ladder:
+    """One arm's lists at every length of a curve, which also give its deciles."""
+
+    def __init__(self, view: View, terms: ListTerms) -> None:
+        self._scope, self._terms = view.scope, terms
+        self.n_entities = view.scope.support.n_entities
+        self.lists = Lists(view, _SIZES, terms)
+        self.sizes = dict(sorted({terms.length(view.scope, size): size for size in _SIZES}.items()))
+
+    @property
+    def tallies(self) -> tuple[Tally, Tally]:
+        return self.lists.by_id, self._scope.latest_totals
+
+    def deciles(self, resampler: Resampler) -> list[Decile]:
+        """Under ten entities, the deciles that hold none are left out."""
+        found, totals = map(resampler.totals, self.tallies)
+        lengths = [self._terms.length(self._scope, Fraction(tenth, 10)) for tenth in range(1, 11)]
+        nothing = np.zeros_like(totals[0])
+        cuts = [(nothing, nothing), *(self.lists.read(each, found, totals) for each in lengths)]
+        total, deciles = float(totals[1, 0]), []
+        for number, ((above, start), (down_to, end)) in enumerate(pairwise(cuts), start=1):
+            if n_entities := int(end[0] - start[0]):
+                rates = divide(down_to - above, end - start, otherwise=np.nan)
+                deciles.append(
+                    Decile(
+                        decile=number,
+                        n_entities=n_entities,
+                        found=float(down_to[0] - above[0]),
+                        rate=Measurement.of(Spread.of(rates).estimate),
+                        lift=float(rates[0]) / total * self.n_entities if total else None,
+                        captured=float(down_to[0]) / total if total else None,
+                    )
+                )
+        return deciles
+
+
+class Swaps:
+    """Who stays on, enters and leaves the list: the sample's groups, in every resample."""
+
+    def __init__(self, candidate: View, reference: View, n_top: int) -> None:
+        self.n_top = n_top
+        new, old = candidate.ranked_entities, reference.ranked_entities
+        new_list, old_list = new.entity[:n_top], old.entity[:n_top]
+        stays = np.isin(new_list, old_list, kind="table")
+        leaves = ~np.isin(old_list, new_list, kind="table")
+        entities = [new_list[stays], new_list[~stays], old_list[leaves]]
+        finds = [new.finds[:n_top][stays], new.finds[:n_top][~stays], old.finds[:n_top][leaves]]
+        self._entity = np.concatenate(entities)
+        self._finds = cast(Finds, np.concatenate(finds))
+        self._ends = np.cumsum([len(group) for group in entities])
+
+    def tally(self, block: WeightBlock) -> Floats:
+        return run_totals(block.weights, self._entity, self._finds, self._ends)
+
+    def groups(self, resampler: Resampler) -> list[Group]:
+        """Those that stay, enter and leave."""
+        return [
+            Group(n_entities=int(entities[0]), found=float(found[0]), rate=_rate(found, entities))
+            for entities, found in zip(*resampler.totals(self.tally), strict=True)
+        ]
+
+
+def gives_probabilities(view: View) -> bool:
+    scope = view.scope
+    is_scored = scope.is_binary and view.has_scores and scope.support.n_targets > 0
+    return is_scored and view.scores.are_probabilities
+
+
+class Bins:
+    """Tenths of the targets by score. A tie is never split: it stays in the bin where it starts."""
+
+    def __init__(self, view: View) -> None:
+        self._ranking = ranking = view.ranked_targets
+        tenths = -(-np.arange(1, BINS + 1) * len(ranking) // BINS)
+        tie_ends = np.flatnonzero(ranking.ends_tie) + 1
+        self._ends = np.unique(tie_ends[np.searchsorted(tie_ends, tenths)])
+        # Counted in the targets' own order, which reads the weights faster than rank order does.
+        lowest, scope = ranking.scores[self._ends - 1], view.scope
+        number = np.searchsorted(-lowest, -view.scores.values)
+        self.tally = scope.counts_of(scope.covered, 2 * number + scope.positive, 2 * len(lowest))
+
+    def calibration(self, resampler: Resampler) -> Calibration:
+        counts = resampler.totals(self.tally)
+        targets, positives = counts[::2] + counts[1::2], counts[1::2]
+        sizes, rates = targets[:, 0], divide(positives, targets, otherwise=np.nan)
+        predicted = np.add.reduceat(self._ranking.scores, [0, *self._ends[:-1]]) / sizes
+        bins = [
+            CalibrationBin(int(size), float(mean), observed)
+            for size, mean, draws in zip(sizes, predicted, rates, strict=True)
+            if (observed := Measurement.of(Spread.of(draws).estimate))
+        ]
+        return Calibration(
+            bins=bins[::-1],
+            predicted=float(np.average(predicted, weights=sizes)),
+            observed=float(positives[:, 0].sum() / sizes.sum()),
+            mean_gap=float(np.average(np.abs(predicted - rates[:, 0]), weights=sizes)),
+        )

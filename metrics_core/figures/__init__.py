@@ -1,1 +1,0 @@
-"""Gains, deciles, profit, calibration and swap sets, all from one more drawing of the weights."""
