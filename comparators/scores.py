@@ -9,10 +9,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from comparators.models import ScoreFile
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.models import Change
 from tessera_core.entities.rewriting import drop_deleted
 from tessera_core.entities.tombstones import living_ids
-from tessera_core.entities.turns import after_erasures
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.columns import offering_near_names

@@ -15,7 +15,7 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.score_doubts import doubts_about, grace_remedy, late_remedies, late_rows
 from metrics_core.handicaps import HOUR
 from tessera_core.canonical import short_rfc3339
-from tessera_core.entities.secrecy import pseudonym
+from tessera_core.entities.crypto import pseudonym
 from tessera_core.entities.tombstones import hashing_to
 from tessera_core.entities.versions import history
 from tessera_core.jobs.failures import JobFailure

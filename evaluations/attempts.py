@@ -11,12 +11,12 @@ from tessera_core.datasets.models import Occasion
 
 
 @dataclass(frozen=True)
-class Attempts:
+class AttemptCount:
     model_evaluations: int
     before_protocol: bool
 
 
-def count_attempts(evaluations: Sequence[Evaluation]) -> dict[str, Attempts]:
+def count_attempts(evaluations: Sequence[Evaluation]) -> dict[str, AttemptCount]:
     """For each, the model evaluations that have graded some of the same outcomes."""
     links = Evaluation.target_files.through.objects
     own = links.filter(evaluation__in=[each.id for each in evaluations])
@@ -43,10 +43,10 @@ def count_attempts(evaluations: Sequence[Evaluation]) -> dict[str, Attempts]:
         evaluation__status=Evaluation.Status.SUCCEEDED,
     ).aggregate(**wanted)
 
-    def attempts(evaluation: Evaluation) -> Attempts:
+    def attempts(evaluation: Evaluation) -> AttemptCount:
         number = numbers.get(occasions[evaluation.id])
         first = tallies.get(f"first{number}")
-        return Attempts(
+        return AttemptCount(
             model_evaluations=tallies.get(f"count{number}", 0),
             before_protocol=bool(
                 first and declared.get(evaluation.id) and first < declared[evaluation.id]

@@ -7,7 +7,7 @@ from django.db import transaction
 from comparators.scores import first_findings
 from evaluations.models import Model
 from evaluations.services import request_evaluation
-from tessera_core.entities.turns import after_erasures
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.errors import Refusal
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.projects.access import Actor

@@ -14,7 +14,7 @@ from evaluations.report.deletions import flag_if_it_names_the_deleted
 from evaluations.report.schema import ModelReport
 from evaluations.runtime import meter
 from tessera_core.canonical import fingerprint
-from tessera_core.entities.turns import after_erasures
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.jobs.runner import Attempt
 from tessera_core.projects.access import Actor
 from tessera_core.uploads import storage

@@ -16,7 +16,7 @@ from evaluations.report.assembly import build_report
 from evaluations.report.verdict import counted, headline
 from metrics_core import ENGINE_VERSION
 from tessera_core.canonical import fingerprint
-from tessera_core.entities.turns import after_erasures
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
 from tessera_core.learners.checks import load_check

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from tessera_site.lifetime import Stop
+from tessera_site.shutdown import Stop
 from tessera_site.startup import set_up_django
 
 LAST_WORDS_SECONDS = 3

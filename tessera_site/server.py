@@ -22,9 +22,9 @@ from tessera_core.entities import reapplying
 from tessera_core.errors import FailedPrecondition
 from tessera_site.backups import access
 from tessera_site.connections import Connection, largest_body, make_room, most_connections
-from tessera_site.lifetime import Stop
-from tessera_site.operations import tallies
-from tessera_site.operations.setup import check_server
+from tessera_site.operations import request_counts
+from tessera_site.operations.startup_checks import check_server
+from tessera_site.shutdown import Stop
 from tessera_site.supervisor import child, embedded_worker
 
 THREADS = 8
@@ -80,7 +80,7 @@ def answer_requests(listener: socket.socket, stop: Stop) -> None:
         if len(server.active_channels) > connections and settings.TESSERA_WEB_PROCESSES > 1:
             time.sleep(0.001)  # Or one process takes a whole burst of connections, and keeps them.
 
-    with tallies.being_saved():
+    with request_counts.being_saved():
         while not stop.is_requested:
             turn()
         server.del_channel()

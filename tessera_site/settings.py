@@ -178,7 +178,7 @@ def file_storage(url: str) -> dict[str, Any]:
 FILE_UPLOAD_TEMP_DIR = TESSERA_DATA_DIR  # Where a large file from a bucket is spooled.
 FILE_UPLOAD_HANDLERS = [
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
-    "tessera_core.web.form_files.NamelessFiles",
+    "tessera_core.web.parsers.NamelessFiles",
 ]
 STORAGES = {
     "default": file_storage(env.text("TESSERA_STORAGE_URL")),
@@ -205,7 +205,7 @@ CELERY_TASK_DEFAULT_QUEUE = "tessera"  # Another application may be using the br
 CELERY_TASK_PUBLISH_RETRY = False  # The relay tries again, from the row.
 # The in-memory transport waits seconds before it notices that a prefetched message was taken.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0 if TESSERA_EMBEDDED else 1
-CELERY_WORKER_POOL = "solo"  # A task only hands its job to a thread: see tessera_core.jobs.crew.
+CELERY_WORKER_POOL = "solo"  # A task only hands its job to a thread: see `WorkerPool`.
 CELERY_WORKER_CONCURRENCY = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from tessera_core.errors import FailedPrecondition
 from tessera_core.jobs.models import Worker
-from tessera_site.lifetime import Stop
+from tessera_site.shutdown import Stop
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,6 @@
 from csp.decorators import csp_update
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest, HttpResponse
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
@@ -9,16 +11,17 @@ from evaluations.backtests.api import Backtests
 from protocols.api import Protocols
 from tessera_core.datasets.api import Datasets, Labels, Sources, Uploads
 from tessera_core.entities.api import Deletions, deleting_routes
+from tessera_core.errors import Internal, InvalidArgument, NotFound
 from tessera_core.purges.api import Purges
 from tessera_core.uploads.api import UploadContent
 from tessera_core.web.archiving import Records
+from tessera_core.web.envelope import error_response
 from tessera_core.web.usage import Usage
 from tessera_core.web.viewsets import Router
 from tessera_flows.bakeoffs.api import Bakeoffs
 from tessera_flows.deliveries.api import Deliveries, PromotableModels
 from tessera_flows.suites.api import CaseRuns, Comparisons
-from tessera_site import views
-from tessera_site.operations import urls as operations
+from tessera_site.operations import views as operations
 
 router = Router()
 for collection in (
@@ -54,6 +57,19 @@ urlpatterns = [
     path("v1/", include(api)),
 ]
 
-handler400 = views.bad_request
-handler404 = views.not_found
-handler500 = views.server_error
+
+# What Django answers when no view does.
+def handler400(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, DisallowedHost):
+        message = "This server does not answer to that host name. Add it to TESSERA_ALLOWED_HOSTS."
+        return error_response(request, InvalidArgument("host_not_allowed", message))
+    return error_response(request, InvalidArgument("bad_request", "The request is malformed."))
+
+
+def handler404(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = "There is nothing at this address, or it belongs to another project."
+    return error_response(request, NotFound("unknown_route", message))
+
+
+def handler500(request: HttpRequest) -> HttpResponse:
+    return error_response(request, Internal())

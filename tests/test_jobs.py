@@ -10,9 +10,9 @@ from polars.exceptions import PanicException
 
 from tessera.cli.local import operator
 from tessera_core.jobs import queue, relay, runner
-from tessera_core.jobs.crew import Crew
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.models import Job
+from tessera_core.jobs.relay import WorkerPool
 from tessera_core.projects.services import ensure_project
 from tessera_core.uploads.services import open_upload
 from tests.installation import eventually
@@ -174,7 +174,7 @@ def test_a_shutdown_uses_up_no_attempt(job_doing):
 def test_the_living_get_time_to_be_heard_after_an_outage(job_doing, time_machine, monkeypatch):
     clock = [1.0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    keeper = relay.Relay("a", Crew(1), publish=print, broker_answers=bool)
+    keeper = relay.Relay("a", WorkerPool(1), publish=print, broker_answers=bool)
     job = queue.claim(job_doing(succeed).job_id)
     keeper.keep_up()
 
@@ -199,14 +199,14 @@ def test_a_busy_worker_keeps_no_message_and_goes_on_to_the_backlog(job_doing):
     go = threading.Event()
     subjects = [job_doing(lambda *given: go.wait(30) and succeed(*given)) for _ in range(3)]
     first, second, _ = (subject.job_id for subject in subjects)
-    crew, sent = Crew(1), []
+    pool, sent = WorkerPool(1), []
     relay.dispatch(sent.append, room=2)
     assert sent == [first, second]
     for job_id in sent:
-        relay.deliver(job_id, crew)
+        relay.deliver(job_id, pool)
     relay.dispatch(sent.append, room=2)
     assert sent.count(second) == 2
 
     go.set()
-    eventually(lambda: crew.is_idle)
+    eventually(lambda: pool.is_idle)
     assert list(Job.objects.values_list("state", "attempts")) == [("succeeded", 1)] * 3

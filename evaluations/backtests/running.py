@@ -17,8 +17,8 @@ from evaluations.report.deletions import flag_if_it_names_the_deleted
 from evaluations.runtime import meter
 from tessera_core.canonical import fingerprint
 from tessera_core.entities import holders
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.holders import inputs_of
-from tessera_core.entities.turns import after_erasures
 from tessera_core.jobs import runner
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.queue import enqueue

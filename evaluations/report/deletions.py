@@ -12,13 +12,17 @@ from functools import cached_property
 from django.db.models import Q
 
 from evaluations.models import Run
+from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.holders import Holder, Order
 from tessera_core.entities.models import Deletion, Part, Progress
 from tessera_core.entities.scope import IdKind
-from tessera_core.entities.secrecy import tombstone_digests
-from tessera_core.entities.sifting import sift
 from tessera_core.entities.spelling import as_series, canonical
-from tessera_core.entities.tombstones import deleted_digests, deletions_of, tombstones
+from tessera_core.entities.tombstones import (
+    deleted_digests,
+    deletions_of,
+    search_by_hash,
+    tombstones,
+)
 from tessera_core.projects.access import Actor
 from tessera_core.tables.cutting.outcome import NAMED_BY_OTHER_ROWS
 from tessera_core.tables.layout import Limits
@@ -32,6 +36,7 @@ _LONGEST_COMMON_WORD = 4  # The 5 of "5 or more" is nobody.
 class ReportsHolder(Holder):
     """Whatever the entity's type: a customer's row may name its account's owner."""
 
+    naming_reason = NAMED_BY_OTHER_ROWS
     kinds = (IdKind(None, ()),)
 
     def __init__(self, environment_id: str) -> None:
@@ -85,7 +90,7 @@ def _cells(report_json: str) -> frozenset[str]:
 
 def _named(digests: set[str], environment_id: str, cells: frozenset[str]) -> list[str]:
     lines = "".join(f"\n{cell}" for cell in cells).encode()
-    found = sift(lines, digests, environment_id, _NO_ARCHIVES).ids
+    found = search_by_hash(lines, digests, environment_id, _NO_ARCHIVES).ids
     return [each for each in found if each in cells or len(each) > _LONGEST_COMMON_WORD]
 
 

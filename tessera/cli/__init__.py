@@ -1,5 +1,7 @@
 """The `tessera` command. Django and the heavy libraries load only once a command needs them."""
 
+from collections import Counter
+
 import click
 
 from tessera.cli.accounts import audit, keys, projects, users
@@ -9,8 +11,37 @@ from tessera.cli.comparing import compare, plan
 from tessera.cli.deleting import delete
 from tessera.cli.grading import bakeoff, verify
 from tessera.cli.running import demo, serve, worker
-from tessera.cli.strict_group import StrictGroup
 from tessera.cli.tidying import archive, purge, unarchive
+
+
+class StrictGroup(click.Group):
+    """Every command under it, at any depth, refuses an option of one value that is given twice.
+
+    Click keeps only the last value, which would drop the others unseen.
+    """
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing:  # as it is while a shell completes a word
+            _refuse_repeats(self, ctx, args)
+        return super().resolve_command(ctx, args)
+
+
+def _refuse_repeats(group: click.Group, parent: click.Context, args: list[str]) -> None:
+    command = group.get_command(parent, args[0]) if args else None
+    if command is None:
+        return
+    # Resilient, so that any other fault is left for the real parsing to report.
+    context = click.Context(command, parent, info_name=args[0], resilient_parsing=True)
+    _, rest, given = command.make_parser(context).parse_args(args[1:])
+    for option, times in Counter(given).items():
+        is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if is_single and times > 1:
+            message = f"{option.opts[0]} takes one value, and was given {times} times. Keep one."
+            raise click.UsageError(message, context)
+    if isinstance(command, click.Group):
+        _refuse_repeats(command, context, rest)
 
 
 @click.group(

@@ -55,8 +55,7 @@ def backup(destination: Path) -> None:
 @exit_codes
 def restore(source: Path, deletions: str | None, without_deletions: bool) -> None:
     """Fill an empty installation from the backup SOURCE, less what was deleted or revoked since."""
-    from tessera_site.backups.keys import restore_keys
-    from tessera_site.backups.manifest import read_manifest, require_intact
+    from tessera_site.backups.manifest import read_manifest, require_intact, restore_keys
     from tessera_site.startup import set_up_django
 
     manifest = read_manifest(source)

@@ -112,7 +112,7 @@ def start_locally() -> None:
     try:
         set_up_django()
         migrate()
-        from tessera_core.entities.secrecy import check_key
+        from tessera_core.entities.crypto import check_key
 
         check_key()
     except ImproperlyConfigured as error:

@@ -27,8 +27,8 @@ def worker() -> None:
     """Run jobs from the broker at CELERY_BROKER_URL."""
     from django.conf import settings
 
-    from tessera_site.lifetime import Stop
-    from tessera_site.operations.setup import check_worker
+    from tessera_site.operations.startup_checks import check_worker
+    from tessera_site.shutdown import Stop
     from tessera_site.worker import run_worker
 
     if settings.TESSERA_EMBEDDED:

@@ -1,26 +1,68 @@
 """The admin of one model: a list, a read-only page for each record, and its actions."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
+from urllib.parse import urlencode
 
 from django.contrib import admin
+from django.contrib.admin.views.main import ChangeList
 from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.text import capfirst
 
 from tessera_core.console import values
-from tessera_core.console.acting import ActingAdmin
-from tessera_core.console.actions import Action, action, admin_of
-from tessera_core.console.listing import ByEnvironment, ByText, LightList, project_filter
-from tessera_core.console.related import related_to
+from tessera_core.console.actions import ActingAdmin, AdminAction, action, admin_of
 from tessera_core.projects import archiving
 from tessera_core.projects.archivable import Archivable
+from tessera_core.projects.models import Project
 
 # By name, so that a secret in a field added later is hidden without anyone remembering to.
 _SECRET = re.compile("password|secret|token|hashed|encrypted")
+
+
+class LightList(ChangeList):
+    """Leaves in the database every document that is not a column, such as a report."""
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> Any:
+        owner: Any = self.model_admin
+        documents = [
+            field.name
+            for field in self.opts.concrete_fields
+            if isinstance(field, models.TextField | models.JSONField | models.BinaryField)
+            and field.name not in owner.columns
+        ]
+        return super().get_queryset(request, exclude_parameters).defer(*documents)
+
+
+def project_filter(path: str) -> type[admin.SimpleListFilter]:
+    class ByProject(admin.SimpleListFilter):
+        title = "project"
+        parameter_name = "in_project"
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            return list(Project.objects.order_by("name").values_list("id", "name"))
+
+        def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+            return queryset.filter(**{path: self.value()}) if self.value() else queryset
+
+    return ByProject
+
+
+class ByText(admin.AllValuesFieldListFilter):
+    def choices(self, changelist: Any) -> Any:
+        for choice in super().choices(changelist):
+            yield choice | {"display": choice["display"] or "None"}
+
+
+class ByEnvironment(admin.ChoicesFieldListFilter):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.title = "environment"
 
 
 class RecordAdmin(ActingAdmin):
@@ -65,7 +107,7 @@ class RecordAdmin(ActingAdmin):
         archiving.unarchive(admin_of(record.environment, by), [record.id])
 
     @cached_property
-    def own_actions(self) -> dict[str, Action]:
+    def own_actions(self) -> dict[str, AdminAction]:
         left_out = () if issubclass(self.model, Archivable) else ("archive", "unarchive")
         return {name: each for name, each in super().own_actions.items() if name not in left_out}
 
@@ -189,7 +231,7 @@ class RecordAdmin(ActingAdmin):
                 for field in sorted(self.shown_fields.values(), key=self._place_on_page)
                 if field.is_relation or not field.primary_key
             ],
-            related=related_to(record, address),
+            related=_related_to(record, address),
             buttons=self._buttons(offered),
             page_on_site=self.site_url_of(record),
         )
@@ -211,3 +253,33 @@ def _column(field: Any) -> Any:
 def _key_of(relation: Any) -> Any:
     key = relation.target_field
     return _key_of(key) if key.is_relation else key
+
+
+@dataclass(frozen=True)
+class Related:
+    title: str
+    count: int
+    url: str
+
+
+def _related_to(record: models.Model, address: Any) -> list[Related]:
+    """The records that point at this one, by a foreign key or by holding its id."""
+    found, pointers = [], list(_pointers(record, address))
+    ways = Counter(model for model, _, _ in pointers)
+    for model, field, value in pointers:
+        if count := model._default_manager.filter(**{field: value}).count():
+            title = capfirst(model._meta.verbose_name_plural)
+            url = f"{values.page_url(model, 'changelist')}?{urlencode({field: value})}"
+            way = f" (by {field.replace('_', ' ')})" if ways[model] > 1 else ""
+            found.append(Related(title + way, count, url))
+    return sorted(found, key=lambda each: each.title)
+
+
+def _pointers(record: models.Model, address: Any) -> Iterator[tuple[Any, str, Any]]:
+    for model, owner in admin.site._registry.items():
+        for field in (*model._meta.concrete_fields, *model._meta.many_to_many):
+            target: Any = field.related_model
+            if target and isinstance(record, target) and not field.auto_created:
+                yield model, field.name, record.pk
+        if isinstance(address, str):
+            yield from ((model, name, address) for name in getattr(owner, "id_fields", ()))

@@ -14,7 +14,7 @@ from tessera_core.datasets.label_tables import read_targets
 from tessera_core.datasets.models import Dataset, Label, Source
 from tessera_core.datasets.splits import read_listed_ids, split_targets, with_mask
 from tessera_core.datasets.target_sets import feature_keys
-from tessera_core.entities.turns import after_erasures
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.uploads import storage

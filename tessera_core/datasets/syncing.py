@@ -14,8 +14,8 @@ from tessera_core.datasets.events.archive import ArchiveWriter
 from tessera_core.datasets.events.parsing import EventReader
 from tessera_core.datasets.models import Source, SourceFile
 from tessera_core.datasets.target_sets import TIME
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.rewriting import drop_deleted
-from tessera_core.entities.turns import after_erasures
 from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.columns import offering_near_names
 from tessera_core.tables.reader import Table

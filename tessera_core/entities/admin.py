@@ -4,13 +4,13 @@ from django import forms
 from django.contrib import admin
 
 from tessera_core.console import RecordAdmin, action, admin_of
-from tessera_core.console.fields import environment_choice
+from tessera_core.console.actions import environment_choice
 from tessera_core.entities.models import Change, Deletion, KeyCheck, Part, Tombstone
 from tessera_core.entities.services import MOST_IDS, delete_entities
 from tessera_core.projects.models import Environment
 
 
-class NewDeletion(forms.Form):
+class DeletionForm(forms.Form):
     environment = environment_choice()
     entity_type = forms.SlugField(max_length=64, help_text="Such as customer. Case matters.")
     entity_ids = forms.CharField(
@@ -41,7 +41,7 @@ class DeletionAdmin(RecordAdmin):
         "Delete entities",
         "Their rows are cut from every stored file of the environment, and from later uploads. "
         "This cannot be undone, and no record keeps the ids.",
-        form=NewDeletion,
+        form=DeletionForm,
         on_records=False,
     )
     def delete(self, by: str, environment: Environment, **request: Any) -> Deletion:

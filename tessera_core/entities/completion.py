@@ -1,23 +1,36 @@
 """The jobs of deletions. One of them leads a pass for all that are waiting, and ends them all."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+import polars as pl
 from django.db import connection, transaction
 from django.utils import timezone
 
-from tessera_core.entities import ledger, pacing
-from tessera_core.entities.erasing import Erasure, MustYield, by_scope
-from tessera_core.entities.holders import inputs_of
+from tessera_core.entities import crypto, ledger, scheduling
+from tessera_core.entities.erasing import Erasure, MustYield, by_scope, holders_in
+from tessera_core.entities.holders import Holder, inputs_of
 from tessera_core.entities.models import Deletion, Part, Progress
-from tessera_core.entities.recovering import recover_ids
+from tessera_core.entities.rewriting import UploadHolder
+from tessera_core.entities.scope import Scope
 from tessera_core.entities.services import lock_environment
+from tessera_core.entities.spelling import as_series, canonical
+from tessera_core.entities.tombstones import HashMatches, hashing_to, search_by_hash
 from tessera_core.jobs import queue
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.models import Job
+from tessera_core.jobs.outages import outage_behind
 from tessera_core.jobs.runner import Attempt
+from tessera_core.projects.access import Actor
+from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import limits_of
 from tessera_core.uploads.references import unreferenced
+from tessera_core.uploads.services import abandon_upload
+
+logger = logging.getLogger(__name__)
 
 
 def complete(deletion: Deletion, attempt: Attempt) -> None:
@@ -30,12 +43,12 @@ def complete(deletion: Deletion, attempt: Attempt) -> None:
     try:
         for each in deletions:
             if each.reapplies:
-                failure = recover_ids(each, attempt)
+                failure = _recover_ids(each, attempt)
                 Erasure([each], attempt).run(failure=failure)
         for group in by_scope(each for each in deletions if not each.reapplies).values():
             Erasure(group, attempt).run()
     except MustYield:
-        queue.postpone(attempt.job, until=timezone.now() + pacing.LOOK_AGAIN)
+        queue.postpone(attempt.job, until=timezone.now() + scheduling.LOOK_AGAIN)
         return
     unswept = None
     try:
@@ -53,7 +66,7 @@ def complete(deletion: Deletion, attempt: Attempt) -> None:
         lock_environment(environment_id)
         attempt.report_progress(0.99)
         _end(deletions, unswept)
-        pacing.end_pass(deletions[-1], began)
+        scheduling.end_pass(deletions[-1], began)
 
 
 def preview(deletion: Deletion, attempt: Attempt) -> None:
@@ -74,13 +87,13 @@ def _take_the_lead(deletion: Deletion, attempt: Attempt) -> list[Deletion]:
     """The deletions of its pass, or none if it has stood back. An environment has one at a time."""
     environment_id = deletion.environment_id
     lock_environment(environment_id)
-    waiting = pacing.waiting(environment_id)
+    waiting = scheduling.waiting(environment_id)
     attempt.report_progress(0.0)
     rivals = waiting.filter(job__state=Job.State.RUNNING).exclude(id=deletion.id)
-    if rivals.exists() or pacing.must_yield(environment_id):
-        queue.postpone(attempt.job, until=timezone.now() + pacing.LOOK_AGAIN)
+    if rivals.exists() or scheduling.must_yield(environment_id):
+        queue.postpone(attempt.job, until=timezone.now() + scheduling.LOOK_AGAIN)
         return []
-    return list(waiting | pacing.lost(environment_id))
+    return list(waiting | scheduling.lost(environment_id))
 
 
 def _end(deletions: Sequence[Deletion], unswept: JobFailure | None) -> None:
@@ -157,3 +170,73 @@ def _empty_the_write_ahead_log() -> None:
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
         with connection.cursor() as cursor:
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _recover_ids(deletion: Deletion, attempt: Attempt) -> JobFailure | None:
+    """Gives a deletion that is applied again its ids, or returns why it could not.
+
+    Only their hashes are left. But whoever is in a restored file has their id in it.
+    """
+    if not deletion.encrypted_ids:  # An earlier attempt had all but ended.
+        return None
+    try:
+        ids, holding = _search_holders(deletion)
+    except FAILURES as error:
+        if outage_behind(error):
+            raise
+        logger.exception("Could not find the ids of %s.", deletion.id)
+        return JobFailure("ids_not_recovered", "The search for the deleted entities failed.")
+    # An attempt that died may have cut some of them out of every file that gives ids.
+    deletion.encrypted_ids = crypto.encrypt(sorted({*ids, *crypto.decrypt(deletion.encrypted_ids)}))
+    with transaction.atomic():
+        attempt.report_progress(0.0)
+        deletion.save(update_fields=["encrypted_ids"])
+        for upload_id in holding:
+            abandon_upload(Actor.automatic(deletion.environment), upload_id)
+    return None
+
+
+def _search_holders(deletion: Deletion) -> tuple[set[str], list[str]]:
+    """The ids, and the unused uploads that may hold one. Whoever sent those has long moved on."""
+    environment_id, scope = deletion.environment_id, Scope.of(deletion)
+    entries = (ledger.read(environment_id, each) for each in deletion.reapplies)
+    digests = {digest for entry in entries for digest in entry.digests}
+    holders = [each for each in holders_in(environment_id) if any(map(scope.reach, each.kinds))]
+    ids: set[str] = set()
+    for found in _ids_by_holder(holders, digests, environment_id):
+        ids.update(canonical(as_series(found)))
+        if len(ids) == len(digests):
+            break
+    unused = (each for each in holders if isinstance(each, UploadHolder) and each.upload.is_open)
+    clean = HashMatches([], is_whole=True)
+    return ids, [each.subject_id for each in unused if _search_upload(each, digests) != clean]
+
+
+def _ids_by_holder(
+    holders: list[Holder], digests: set[str], environment_id: str
+) -> Iterator[list[str]]:
+    """Id columns are the quickest to search, and usually have everyone."""
+    found: list[str] = []
+
+    def consume(ids: pl.Series) -> None:
+        found.extend(hashing_to(digests, ids, environment_id))
+
+    for holder in holders:
+        # A lost or damaged file fails its own part, and must not stop the others.
+        with suppress(JobFailure):
+            for columns in {kind.columns for kind in holder.kinds}:
+                holder.scan(columns, consume)
+        holder.forget()
+        yield found
+        found.clear()
+    for holder in holders:
+        if isinstance(holder, UploadHolder):
+            yield _search_upload(holder, digests).ids
+
+
+def _search_upload(holder: UploadHolder, digests: set[str]) -> HashMatches:
+    data = b""
+    with suppress(JobFailure):
+        data = holder.data
+    holder.forget()
+    return search_by_hash(data, digests, holder.upload.environment_id, limits_of(holder.upload))

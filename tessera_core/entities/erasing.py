@@ -9,7 +9,8 @@ from typing import Any
 
 from django.db import transaction
 
-from tessera_core.entities import pacing, reviews, secrecy
+from tessera_core.entities import crypto, reviews, scheduling
+from tessera_core.entities.coordination import Overtaken
 from tessera_core.entities.holders import Erased, Holder, Order, find_holders, gathered
 from tessera_core.entities.matching import Found, Wanted
 from tessera_core.entities.models import Deletion, Part, Progress
@@ -18,7 +19,6 @@ from tessera_core.entities.scope import Reach, Scope
 from tessera_core.entities.services import count_erasure, lock_environment
 from tessera_core.entities.spelling import as_series, canonical, likeness
 from tessera_core.entities.tombstones import deleted_among
-from tessera_core.entities.turns import Overtaken
 from tessera_core.jobs import queue
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.outages import DISK_FULL, outage_behind
@@ -72,7 +72,7 @@ class _Request:
 
     def __init__(self, deletion: Deletion) -> None:
         self.deletion = deletion
-        given = canonical(as_series(secrecy.decrypt(deletion.encrypted_ids)))
+        given = canonical(as_series(crypto.decrypt(deletion.encrypted_ids)))
         self.given, self.alike = given.to_list(), likeness(given).to_list()
         self.ids = list(dict.fromkeys(self.given))
         self._saved_positions = deletion.found_positions
@@ -315,7 +315,10 @@ class Erasure:
         return result
 
     def _as_if_cut(
-        self, holder: Holder, erased: Erased, shares: dict[_Request, tuple[Counter[str], ...]]
+        self,
+        holder: Holder,
+        erased: Erased,
+        shares: dict[_Request, tuple[Counter[str], ...]],
     ) -> Erased:
         rows = sum(cut.total() for cut, *_ in shares.values())
         if rows and erased.outcome == Part.Outcome.UNTOUCHED:
@@ -324,7 +327,10 @@ class Erasure:
         return erased
 
     def _credit(
-        self, holder: Holder, erased: Erased, shares: dict[_Request, tuple[Counter[str], ...]]
+        self,
+        holder: Holder,
+        erased: Erased,
+        shares: dict[_Request, tuple[Counter[str], ...]],
     ) -> None:
         """Shares a cut out among the deletions. It adds to what an attempt that died had cut."""
         owners = [request for request, (cut, *_) in shares.items() if cut] or self._requests
@@ -336,7 +342,11 @@ class Erasure:
                 part.rows_removed += erased.rows_removed if is_alone else shares[request][0].total()
 
     def _findings(
-        self, holder: Holder, requests: list[_Request], erased: Erased | None, spelled: _Spelled
+        self,
+        holder: Holder,
+        requests: list[_Request],
+        erased: Erased | None,
+        spelled: _Spelled,
     ) -> dict[_Request, Erased]:
         """What each must have reviewed. Halving finds the few that a file still names."""
         if erased is None:
@@ -357,7 +367,7 @@ class Erasure:
     def _mark(self, holder: Holder, progress: float) -> None:
         """From here on, no job that read the holder can publish, and new ones wait."""
         self._fence(progress)
-        if pacing.must_yield(self._environment_id):
+        if scheduling.must_yield(self._environment_id):
             raise MustYield
         turn = count_erasure(self._environment_id)
         for request in self._requests:

@@ -90,8 +90,7 @@ class Order:
 class Holder(ABC):
     """A stored thing that may have rows of entities."""
 
-    # Why its `records_naming` need review.
-    naming_reason = "named_by_other_rows"
+    naming_reason: str  # Why its `records_naming` need review, if it can have any.
 
     def __init__(self, subject_id: str) -> None:
         self.subject_id = subject_id

@@ -13,7 +13,7 @@ import msgspec
 from django.core.files import File
 from django.core.files.storage import default_storage
 
-from tessera_core.entities import secrecy
+from tessera_core.entities import crypto
 from tessera_core.entities.models import Deletion
 from tessera_core.errors import FailedPrecondition
 from tessera_core.uploads import storage
@@ -21,7 +21,7 @@ from tessera_core.uploads import storage
 FOLDER = "deletions/"
 
 
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class DeletionEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     deletion_id: str
     environment_id: str
     entity_type: str
@@ -35,10 +35,10 @@ def record(deletion: Deletion) -> None:
     """May be called again, and then mends an entry that a crash cut short."""
     if deletion.validate_only or deletion.reapplies or not deletion.encrypted_ids:
         return
-    ids = secrecy.decrypt(deletion.encrypted_ids)
-    digests = sorted(set(secrecy.tombstone_digests(deletion.environment_id, ids)))
+    ids = crypto.decrypt(deletion.encrypted_ids)
+    digests = sorted(set(crypto.tombstone_digests(deletion.environment_id, ids)))
     content = msgspec.json.encode(
-        Entry(
+        DeletionEntry(
             deletion.id,
             deletion.environment_id,
             deletion.entity_type,
@@ -71,14 +71,14 @@ def listed() -> Iterator[tuple[str, str]]:
     return filter(None, map(entry_at, storage.keys_under(FOLDER)))
 
 
-def read(environment_id: str, deletion_id: str) -> Entry:
+def read(environment_id: str, deletion_id: str) -> DeletionEntry:
     key = key_of(environment_id, deletion_id)
     return decode(key, _bytes_of(key))
 
 
-def decode(key: str, content: bytes) -> Entry:
+def decode(key: str, content: bytes) -> DeletionEntry:
     try:
-        return msgspec.json.decode(content, type=Entry)
+        return msgspec.json.decode(content, type=DeletionEntry)
     except msgspec.DecodeError:
         raise FailedPrecondition(
             "ledger_damaged",

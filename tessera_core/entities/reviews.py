@@ -6,8 +6,8 @@ from typing import Any
 from django.db.models import Q
 from django.dispatch import receiver
 
+from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.models import Part
-from tessera_core.entities.secrecy import tombstone_digests
 from tessera_core.jobs.relay import upkeep
 from tessera_core.uploads.models import Upload
 

@@ -14,6 +14,8 @@ from django.db import transaction
 from django.db.models import F
 
 from tessera_core.entities import reviews, versions
+from tessera_core.entities.coordination import Overtaken
+from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.holders import (
     Erased,
     Holder,
@@ -23,21 +25,19 @@ from tessera_core.entities.holders import (
     gathered,
     upload_erased,
 )
-from tessera_core.entities.latecomers import is_reported, report_latecomer
+from tessera_core.entities.late_files import is_reported, report_late_file
 from tessera_core.entities.matching import Found, tally
 from tessera_core.entities.models import UNKNOWN_TYPE, Change, Deletion, Part
 from tessera_core.entities.scope import IdKind, Reach, Scope
-from tessera_core.entities.secrecy import tombstone_digests
 from tessera_core.entities.services import Reading, count_erasure
-from tessera_core.entities.sifting import sift
 from tessera_core.entities.spelling import as_series, canonical, is_global, likeness, pieces_of
 from tessera_core.entities.tombstones import (
     deleted_among,
     deleted_digests,
     find_deleted,
+    search_by_hash,
     tombstones,
 )
-from tessera_core.entities.turns import Overtaken
 from tessera_core.jobs.runner import Attempt
 from tessera_core.projects.access import Actor
 from tessera_core.tables.cutting import cut_rows
@@ -202,9 +202,9 @@ def drop_deleted(
     is_searched = True
     if is_reported(upload.id) or not _has_only_whole_rows(upload, data, column):
         digests = deleted_digests(environment_id, entity_type)
-        sifted = sift(data, digests, environment_id, limits_of(upload))
-        present = pl.concat([present, as_series(sifted.ids)]).unique()
-        is_searched = sifted.is_whole
+        matches = search_by_hash(data, digests, environment_id, limits_of(upload))
+        present = pl.concat([present, as_series(matches.ids)]).unique()
+        is_searched = matches.is_whole
     found = find_deleted(present, environment_id, kind)
     for kept in (found.untyped, found.similar):
         _count_rows(upload, data, column, kept)
@@ -213,7 +213,7 @@ def drop_deleted(
 
     def report(erased: Erased, subject_id: str = upload.id, found: Found = found) -> None:
         attempt.report_progress(0.0)
-        report_latecomer(environment_id, subject_id, entity_type, found, erased, [asdict(reading)])
+        report_late_file(environment_id, subject_id, entity_type, found, erased, [asdict(reading)])
 
     def in_the_switch(cut: CutResult) -> None:
         report(Erased.of(cut))

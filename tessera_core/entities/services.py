@@ -4,25 +4,27 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from django.apps import apps
 from django.db import transaction
 from django.db.models import F, Q
 from django.dispatch import receiver
 from django.utils import timezone
 
-from tessera_core.entities import ledger, pacing, secrecy
-from tessera_core.entities.entity_types import warning_for
-from tessera_core.entities.models import Deletion, Part, Progress, Tombstone
+from tessera_core.entities import crypto, ledger, scheduling
+from tessera_core.entities.models import UNKNOWN_TYPE, Deletion, Part, Progress, Tombstone
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.queue import enqueue
 from tessera_core.jobs.relay import upkeep
 from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Environment, Role, ScopedRecord
+from tessera_core.uploads.models import Upload
 
 if TYPE_CHECKING:
     import polars as pl
 
 MOST_IDS = 10_000
 PREVIEW_LIFETIME = timedelta(hours=1)
+MOST_TYPES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def delete_entities(
     actor.require(Role.ADMIN)
     given, environment = _as_files_spell_them(entity_ids), actor.environment
     ids = given.to_list()
-    digests = set(secrecy.tombstone_digests(environment.id, ids))
+    digests = set(crypto.tombstone_digests(environment.id, ids))
     with transaction.atomic():
         if validate_only:
             deletion = Deletion.objects.create(
@@ -62,13 +64,13 @@ def delete_entities(
                 validate_only=True,
                 entity_count=len(digests),
                 given_count=len(ids),
-                encrypted_ids=secrecy.encrypt(ids),
+                encrypted_ids=crypto.encrypt(ids),
                 turn=0,
             )
             job = "preview_for_confirmation" if awaits_confirmation else "preview"
             enqueue(deletion, f"tessera_core.entities.completion.{job}")
         else:
-            alike = set(secrecy.tombstone_digests(environment.id, likeness(given)))
+            alike = set(crypto.tombstone_digests(environment.id, likeness(given)))
             deletion = begin_deletion(
                 environment,
                 entity_type,
@@ -79,7 +81,7 @@ def delete_entities(
             )
             # Its job makes sure of this, but no worker may be running.
             transaction.on_commit(lambda: ledger.record(deletion), robust=True)
-        if warning := warning_for(deletion):
+        if warning := _warning_for(deletion):
             deletion.warning = warning
             deletion.save(update_fields=["warning"])
         actor.audit("deletion.previewed" if validate_only else "entities.deleted", deletion.id)
@@ -100,7 +102,7 @@ def confirm_deletion(actor: Actor, preview_id: str, *, include_untyped: bool = F
     return delete_entities(
         actor,
         entity_type=preview.entity_type,
-        entity_ids=secrecy.decrypt(preview.encrypted_ids),
+        entity_ids=crypto.decrypt(preview.encrypted_ids),
         include_untyped=include_untyped or preview.include_untyped,
     )
 
@@ -132,7 +134,7 @@ def begin_deletion(
         entity_count=len(digests),
         given_count=len(ids),
         likenesses=sorted(likenesses),
-        encrypted_ids=secrecy.encrypt(ids),
+        encrypted_ids=crypto.encrypt(ids),
         turn=count_erasure(environment.id),
         reapplies=list(reapplies),
     )
@@ -150,7 +152,7 @@ def begin_deletion(
         on_conflict["unique_fields"] = ["environment", "entity_type", "digest"]
     Tombstone.objects.bulk_create([stone(digest=digest) for digest in digests], **on_conflict)
     enqueue(deletion, "tessera_core.entities.completion.complete")
-    pacing.place(deletion)
+    scheduling.place(deletion)
     return deletion
 
 
@@ -179,9 +181,9 @@ def would_cut(deletions: Sequence[Deletion], subject_ids: Collection[str]) -> bo
 def require_erased(noun: str, record: ScopedRecord) -> None:
     """Refuses to hand out a record that a deletion has yet to rewrite. It may read the record."""
     require_no_rewrite(noun, record.id, subject_id=record.id)
-    if would_cut(list(pacing.waiting(record.environment_id)), [record.id]):
+    if would_cut(list(scheduling.waiting(record.environment_id)), [record.id]):
         raise _not_yet_erased(noun, record.id, None)
-    for deletion in pacing.lost(record.environment_id):
+    for deletion in scheduling.lost(record.environment_id):
         if would_cut([deletion], [record.id]):
             raise _not_yet_erased(noun, record.id, deletion)
 
@@ -192,6 +194,36 @@ def require_no_rewrite(noun: str, record_id: str, *, subject_id: str) -> None:
     if part := owed.select_related("deletion").order_by("-deletion__turn").first():
         failed = part.deletion if part.failure or part.deletion.failure else None
         raise _not_yet_erased(noun, record_id, failed)
+
+
+def declared_entity_types(environment_id: str) -> list[str]:
+    """Never the type of data that has none: deleting under it cuts case 21 with customer 21."""
+    return sorted(_entity_types(environment_id) - {"", UNKNOWN_TYPE})
+
+
+def _entity_types(environment_id: str) -> set[str]:
+    found: set[str] = set()
+    for model in apps.get_models():
+        names = {field.name for field in model._meta.local_fields}
+        if issubclass(model, ScopedRecord) and model is not Deletion and "entity_type" in names:
+            records = model._default_manager.filter(environment=environment_id)
+            found.update(records.values_list("entity_type", flat=True).distinct())  # type: ignore[misc]
+    if Upload.objects.filter(environment=environment_id).exclude(storage_key="").exists():
+        found.add("")  # Of no type yet.
+    return found
+
+
+def _warning_for(deletion: Deletion) -> str:
+    """If its entity type looks like a slip. It is never refused: the files may be yet to come."""
+    in_use = _entity_types(deletion.environment_id)
+    others = sorted(in_use - {"", UNKNOWN_TYPE})
+    if deletion.entity_type in in_use or (in_use and not others):
+        return ""
+    warning = f"Nothing in this environment has the entity type {deletion.entity_type!r}."
+    if not others:
+        return f"{warning} Check the environment, and that later files use this spelling."
+    names = ", ".join(map(repr, others[:MOST_TYPES_NAMED]))
+    return f"{warning} Files of {names} were left alone. If you meant one of those, delete again."
 
 
 def _not_yet_erased(noun: str, record_id: str, failed: Deletion | None) -> FailedPrecondition:

@@ -2,19 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 import polars as pl
 from django.db.models import QuerySet
 
+from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.matching import Found, tally
 from tessera_core.entities.models import UNKNOWN_TYPE, Deletion, Part, Tombstone
 from tessera_core.entities.scope import IdKind, Reach, Scope
-from tessera_core.entities.secrecy import tombstone_digests
 from tessera_core.entities.spelling import as_series, canonical, is_global, likeness
+from tessera_core.tables.cutting.id_columns import valid_ids
+from tessera_core.tables.cutting.mentions import Mentions
+from tessera_core.tables.cutting.outcome import FAILURES
+from tessera_core.tables.cutting.search import search_file
+from tessera_core.tables.layout import Limits
 from tessera_core.tables.reader import Table
 from tessera_core.uploads.models import Upload
 
 _IDS_AT_ONCE = 100_000
+# The search fits itself to its ids. This one makes it try every encoding, and overlap its runs of
+# text by more than any id is long.
+_ANY_ID = "é" * 256
+_QUOTED = r'"(?:[^"]|"")*"'
+_LINE = r"[^\r\n]+"
+_WORDS = (r"\w(?:[\w.@+/:-]*\w)?", r"\w(?:[\w.@+-]*\w)?")
 
 
 def tombstones(environment_id: str, entity_type: str | None) -> QuerySet[Tombstone]:
@@ -100,3 +112,56 @@ def living_ids(
     erased = ids.is_in(gone).fill_null(False)
     table.ignore(erased)
     return ids.set(erased, None)
+
+
+@dataclass(frozen=True)
+class HashMatches:
+    ids: list[str]
+    is_whole: bool  # Whether every part of the file could be looked into.
+
+
+def search_by_hash(
+    data: bytes, digests: set[str], environment_id: str, limits: Limits
+) -> HashMatches:
+    """Finds deleted entities in a file that no mapping explains, when only their hashes are left.
+
+    A hash cannot be searched for. So everything that could be an id is hashed instead: a cell by
+    any delimiter, a line, an XML text or a word.
+    """
+    search = _HashSearch(digests, environment_id)
+    try:
+        search_file(data, search, limits)
+    except FAILURES:
+        return HashMatches(sorted(search.matched), is_whole=False)
+    return HashMatches(sorted(search.matched), is_whole=True)
+
+
+class _HashSearch(Mentions):
+    """Is shown all of a file's text, since it never says that it has found something."""
+
+    def __init__(self, digests: set[str], environment_id: str) -> None:
+        super().__init__([_ANY_ID])
+        self.numbers = self.distinctive = self
+        self.matched: set[str] = set()
+        self._digests = digests
+        self._environment_id = environment_id
+
+    def could_be_among(self, numbers: pl.Series) -> bool:
+        return True
+
+    def in_text(self, cells: pl.Series) -> pl.Series:
+        pieces = pl.concat(list(_pieces(cells.alias("").drop_nulls()))).unique()
+        self.matched.update(hashing_to(self._digests, valid_ids(pieces), self._environment_id))
+        return pl.repeat(False, len(cells), eager=True)
+
+
+def _pieces(texts: pl.Series) -> Iterator[pl.Series]:
+    def matches(pattern: str) -> pl.Series:
+        return texts.str.extract_all(pattern).explode().drop_nulls().unique()
+
+    yield texts
+    yield from map(matches, (_LINE, *_WORDS))
+    yield matches(_QUOTED).str.slice(1).str.head(-1).str.replace_all('""', '"', literal=True)
+    for delimiters in (",", ";", r"\t", "|", "<>"):
+        if texts.str.contains(f"[{delimiters}]").any():
+            yield matches(rf"[^{delimiters}\r\n]+").str.strip_chars('"\ufeff')

@@ -1,4 +1,4 @@
-"""Threads in each worker that turn queued rows into messages, and tend the other rows."""
+"""A worker's threads: a pool runs jobs, and a relay turns queued rows into messages."""
 
 import logging
 import threading
@@ -11,9 +11,8 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from tessera_core.jobs import queue, runner
-from tessera_core.jobs.crew import Crew
 from tessera_core.jobs.models import Job, Worker
-from tessera_core.jobs.outages import harmless_text
+from tessera_core.jobs.outages import harmless_text, outage_behind
 
 logger = logging.getLogger(__name__)
 
@@ -25,16 +24,66 @@ READY_WINDOW = queue.PRESUMED_DEAD_AFTER / 2
 upkeep = Signal()
 
 
+class WorkerPool:
+    """The threads that run one worker's jobs.
+
+    A message only wakes a thread, so none is held while a job runs: no broker times it out, and
+    none waits behind a long job while another worker is idle. Threads rather than processes,
+    because a fork after polars has run hangs, and the kernels release the GIL anyway.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._busy = 0
+        self._is_closed = False
+        self._lock = threading.Lock()
+
+    @property
+    def free(self) -> int:
+        return 0 if self._is_closed else self._size - self._busy
+
+    @property
+    def is_idle(self) -> bool:
+        return self._busy == 0
+
+    def offer(self, job_id: int) -> bool:
+        """Starts the job, if a thread is free."""
+        with self._lock:
+            if not self.free:
+                return False
+            self._busy += 1
+        threading.Thread(target=self._work, args=(job_id,), daemon=True).start()
+        return True
+
+    def close(self) -> None:
+        """Running jobs go on, and no more start."""
+        with self._lock:
+            self._is_closed = True
+
+    def _work(self, job_id: int | None) -> None:
+        try:
+            while job_id is not None and not self._is_closed:
+                runner.run(job_id)
+                job_id = queue.waiting().values_list("pk", flat=True).first()
+        except Exception as error:
+            if not outage_behind(error):
+                logger.exception("Could not run job %s.", job_id)
+        finally:
+            with self._lock:
+                self._busy -= 1
+            connection.close()
+
+
 class Relay:
     def __init__(
         self,
         name: str,
-        crew: Crew,
+        pool: WorkerPool,
         *,
         publish: Callable[[int], object],
         broker_answers: Callable[[], bool],
     ) -> None:
-        self._name, self._crew = name, crew
+        self._name, self._pool = name, pool
         self._publish, self._broker_answers = publish, broker_answers
         self._stopped = threading.Event()
         self._signing = threading.Lock()
@@ -43,7 +92,7 @@ class Relay:
     def start(self) -> None:
         # Apart, so that a hung broker or store holds up neither deadlines nor recoveries.
         for step, pause in (
-            (lambda: dispatch(self._publish, room=self._crew.free), POLL_SECONDS),
+            (lambda: dispatch(self._publish, room=self._pool.free), POLL_SECONDS),
             (self._report_for_duty, UPKEEP_SECONDS),
             (self.keep_up, UPKEEP_SECONDS),
             (lambda: upkeep.send(Worker), UPKEEP_SECONDS),
@@ -98,9 +147,9 @@ def dispatch(publish: Callable[[int], object], *, room: int) -> None:
             publish(job_id)
 
 
-def deliver(job_id: int, crew: Crew) -> None:
+def deliver(job_id: int, pool: WorkerPool) -> None:
     """A worker with no free thread leaves the job to be sent again."""
-    if not crew.offer(job_id):
+    if not pool.offer(job_id):
         try:
             queue.waiting().filter(pk=job_id).update(dispatched_at=None)
         finally:

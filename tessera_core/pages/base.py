@@ -16,15 +16,36 @@ from rest_framework.exceptions import ValidationError
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.queue import expire_overdue
-from tessera_core.pages import sections
 from tessera_core.pages.routes import record_url, scope_of
 from tessera_core.projects.access import Actor, actors_of
 from tessera_core.projects.models import Role
-from tessera_core.web.queries import Unambiguous
+from tessera_core.web.parsers import Unambiguous
 from tessera_core.web.serializers import DownloadQuery, Shape
 from tessera_core.web.viewsets import validated
 
 LAST_SCOPE = "last_scope"
+# The site's navigation: each list's URL name and title, in groups.
+GROUPS = {
+    "": {"overview": "Home"},
+    "Prove": {
+        "bakeoffs": "Bake-offs",
+        "evaluations": "Evaluations",
+        "backtests": "Backtests",
+        "protocols": "Protocols",
+    },
+    "Scores": {"models": "Models", "comparators": "Comparators"},
+    "Outcomes": {"sources": "Sources", "labels": "Labels", "datasets": "Datasets"},
+    "Test suites": {"comparisons": "Comparisons", "case-runs": "Case runs"},
+    "Project": {
+        "deletions": "Deletions",
+        "purges": "Purges",
+        "members": "Members",
+        "keys": "API keys",
+        "audit": "Audit log",
+    },
+}
+TITLES = {name: title for group in GROUPS.values() for name, title in group.items()}
+FOR_ADMINS = ("members", "keys", "audit")
 
 
 class Page(View):
@@ -81,9 +102,9 @@ class Page(View):
             "record": self.record,
             "scope": self.actor.environment,
             "places": [actor.environment for actor in self._actors],
-            "navigation": sections.GROUPS,
-            "for_admins": sections.FOR_ADMINS,
-            "section_title": sections.TITLES[self.section],
+            "navigation": GROUPS,
+            "for_admins": FOR_ADMINS,
+            "section_title": TITLES[self.section],
             "is_analyst": self.actor.has(Role.ANALYST),
             "is_admin": self.actor.has(Role.ADMIN),
         }

@@ -8,8 +8,7 @@ from django.core.paginator import Page as Sheet
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 
-from tessera_core.pages.base import Page
-from tessera_core.pages.sections import TITLES
+from tessera_core.pages.base import TITLES, Page
 from tessera_core.projects.archivable import Archivable, listed
 from tessera_core.projects.models import Role
 

@@ -12,8 +12,7 @@ from django.utils import timezone
 
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.projects.access import Actor
-from tessera_core.projects.archivable import Archivable, kind_of, kinds
-from tessera_core.projects.lineage import Lineage
+from tessera_core.projects.archivable import Archivable, Lineage, kind_of, kinds
 from tessera_core.projects.models import Role
 
 _IDS_PER_QUERY = 500

@@ -4,7 +4,7 @@ from django import forms
 from django.contrib import admin
 
 from tessera_core.console import RecordAdmin, action, admin_of
-from tessera_core.console.fields import environment_choice
+from tessera_core.console.actions import environment_choice
 from tessera_core.pages.routes import record_url
 from tessera_core.projects.models import Environment
 from tessera_core.purges.models import Purge

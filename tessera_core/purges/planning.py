@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from tessera_core.projects.archivable import Link, Standing
-from tessera_core.projects.lineage import Lineage
+from tessera_core.projects.archivable import Lineage, Link, Standing
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.references import named_files
 

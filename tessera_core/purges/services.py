@@ -1,16 +1,21 @@
 """A purge is previewed, then confirmed. Its job discards the files that the confirmation freed."""
 
+import logging
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
+from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
+from django.dispatch import receiver
 from django.utils import timezone
 
 from tessera_core.entities.models import Deletion, Progress
-from tessera_core.errors import FailedPrecondition
+from tessera_core.errors import FailedPrecondition, Refusal
 from tessera_core.jobs.queue import enqueue
+from tessera_core.jobs.relay import upkeep
 from tessera_core.jobs.runner import Attempt
 from tessera_core.projects import archiving
 from tessera_core.projects.access import Actor
@@ -31,6 +36,11 @@ _REMEDIES = {
         "purged_inputs", "Purge the archived records that it was made from.", {"with_inputs": True}
     ),
 }
+logger = logging.getLogger(__name__)
+
+RETENTION_CHECK_SECONDS = 3600.0
+RETENTION_RETRY_SECONDS = 60.0
+_next_check = 0.0
 
 
 def request_purge(
@@ -125,6 +135,32 @@ def discard_files(purge: Purge, attempt: Attempt) -> None:
     """A job starts only after the commit that queued it, which is the one that freed its files."""
     storage.sweep(unreferenced(purge.keys))
     attempt.succeed(status=Purge.Status.COMPLETED, keys=[])
+
+
+@receiver(upkeep)
+def apply_retention(**_: Any) -> None:
+    """Purges what has been archived for longer than the retention period, if one is set."""
+    global _next_check
+    if not settings.TESSERA_RETENTION_DAYS or time.monotonic() < _next_check:
+        return
+    _next_check = time.monotonic() + RETENTION_CHECK_SECONDS
+    for environment in Environment.objects.order_by("id"):
+        try:
+            _purge_what_is_due(Actor("retention period", environment, Role.ADMIN))
+        except Refusal as refusal:
+            logger.warning("The retention period waits in %s. %s", environment.id, refusal.message)
+            if refusal.reason != "file_missing":  # That one takes a person to mend.
+                _next_check = time.monotonic() + RETENTION_RETRY_SECONDS
+
+
+def _purge_what_is_due(actor: Actor) -> None:
+    for failed in actor.visible(Purge.objects.filter(status=Purge.Status.FAILED)):
+        confirm_purge(actor, failed.id)
+    purge = draft_purge(actor, (), settings.TESSERA_RETENTION_DAYS)
+    if purge.records:
+        with transaction.atomic():
+            purge.save()
+            confirm_purge(actor, purge.id)
 
 
 def _free_files(actor: Actor, purge: Purge) -> None:

@@ -1,10 +1,16 @@
+"""Reading a request's JSON, query string and form files."""
+
 import json
 from collections import Counter
 from collections.abc import Mapping
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import msgspec
 from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
+from django.core.files.uploadhandler import FileUploadHandler
+from django.http import QueryDict
 from rest_framework.parsers import BaseParser
 
 from tessera_core.errors import InvalidArgument, ResourceExhausted
@@ -41,3 +47,39 @@ def _refuse_repeats(entries: list[tuple[str, Any]]) -> None:
         if count > 1:
             message = f"The key {key[:80]!a} is in one object more than once. Give it once."
             raise InvalidArgument("repeated_key", message)
+
+
+class Unambiguous(QueryDict):
+    """Where Django takes a name's last value, this refuses. `getlist` still gives them all."""
+
+    @classmethod
+    def of(cls, given: QueryDict) -> Any:
+        copy = cls(mutable=True)
+        for name, values in given.lists():
+            copy.setlist(name, values)
+        return copy
+
+    def __getitem__(self, name: str) -> Any:
+        if len(set(self.getlist(name))) > 1:
+            message = f"`{name[:80]}` is given more than once, and takes one value."
+            raise InvalidArgument("repeated_parameter", message, field=name[:80])
+        return super().__getitem__(name)
+
+
+class NamelessFiles(FileUploadHandler):
+    """Spools a form's large files. Django's have names, so a crash would hide them from erasure."""
+
+    def new_file(self, *args: Any, **kwargs: Any) -> None:
+        super().new_file(*args, **kwargs)
+        spool = TemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR)  # noqa: SIM115
+        self.file: UploadedFile[bytes] = UploadedFile(
+            spool, self.file_name, self.content_type, 0, self.charset, self.content_type_extra
+        )
+
+    def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
+        self.file.write(raw_data)
+
+    def file_complete(self, file_size: int) -> "UploadedFile[bytes]":
+        self.file.seek(0)
+        self.file.size = file_size
+        return self.file

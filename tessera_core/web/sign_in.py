@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET
 
-from tessera_core.projects.accounts import set_password
+from tessera_core.projects.services import set_password
 
 
 class SignInTokens(PasswordResetTokenGenerator):

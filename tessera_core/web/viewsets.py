@@ -22,7 +22,7 @@ from tessera_core.projects.models import Role, ScopedRecord
 from tessera_core.web import idempotency
 from tessera_core.web.openapi import CollectionSchema
 from tessera_core.web.paging import PageQuery, page_of
-from tessera_core.web.queries import Unambiguous
+from tessera_core.web.parsers import Unambiguous
 from tessera_core.web.serializers import MEDIA_TYPES, DownloadQuery, Shape
 
 

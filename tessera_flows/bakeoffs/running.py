@@ -5,7 +5,7 @@ from typing import Any
 
 from evaluations.models import Evaluation
 from evaluations.services import request_evaluation
-from tessera_core.entities.turns import after_erasures, await_begun_deletions
+from tessera_core.entities.coordination import after_erasures, await_begun_deletions
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
 from tessera_core.projects.access import Actor

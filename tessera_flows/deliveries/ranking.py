@@ -13,10 +13,10 @@ from metrics_core.ranking import rank
 from protocols.banding import banding_policy
 from tessera_core.canonical import rfc3339
 from tessera_core.datasets.events.activity import active_entities
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.holders import Erased, Holder, Order
 from tessera_core.entities.models import Part
 from tessera_core.entities.scope import IdKind
-from tessera_core.entities.turns import after_erasures
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.uploads import storage

@@ -6,8 +6,8 @@ import msgspec
 import polars as pl
 
 from metrics_core import ENGINE_VERSION
+from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.services import require_erased
-from tessera_core.entities.turns import after_erasures
 from tessera_core.errors import Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt

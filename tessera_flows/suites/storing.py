@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from tessera_core.entities.holders import Erased, Holder, Order
-from tessera_core.entities.latecomers import report_latecomer
+from tessera_core.entities.late_files import report_late_file
 from tessera_core.entities.matching import Found
 from tessera_core.entities.models import UNKNOWN_TYPE, Change, Deletion, Part
 from tessera_core.entities.scope import IdKind, Scope
@@ -66,7 +66,7 @@ def read_upload(run: CaseRun, attempt: Attempt) -> None:
         attempt.succeed()
         if found.to_cut or found.untyped or found.similar:
             erased = Erased(Part.Outcome.REWRITTEN, removed) if removed else Erased()
-            report_latecomer(run.environment_id, run.id, run.entity_type or None, found, erased)
+            report_late_file(run.environment_id, run.id, run.entity_type or None, found, erased)
 
     _keep(run, cases, _without(run, cases, found.by_columns), record)
 

@@ -20,7 +20,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.dispatch import receiver
 
-from tessera_core.entities import ledger, secrecy
+from tessera_core.entities import crypto, ledger
 from tessera_core.entities.reapplying import CHECK_SECONDS
 from tessera_core.errors import FailedPrecondition, Refusal
 from tessera_core.jobs.relay import upkeep
@@ -33,8 +33,8 @@ from tessera_core.projects.access_changes import (
     Superuser,
     access_changed,
 )
-from tessera_core.projects.accounts import audit_server
 from tessera_core.projects.models import AccessChange, ApiKey, AuditEntry, Membership, Role
+from tessera_core.projects.services import audit_server
 from tessera_core.uploads import storage
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ _OPENING_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 _next_check = 0.0
 
 
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class AccessEntry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     made_at: datetime
     facts: list[Fact]
 
@@ -57,8 +57,8 @@ def write_new_entries(**_: Any) -> None:
     for change in AccessChange.objects.filter(facts__isnull=False):
         key = FOLDER + change.id
         if change.facts and not default_storage.exists(key):
-            entry = Entry(change.created_at, msgspec.convert(change.facts, list[Fact]))
-            content = secrecy.encrypt([msgspec.json.encode(entry).decode()]).encode()
+            entry = AccessEntry(change.created_at, msgspec.convert(change.facts, list[Fact]))
+            content = crypto.encrypt([msgspec.json.encode(entry).decode()]).encode()
             if (saved := default_storage.save(key, ContentFile(content))) != key:
                 storage.discard(saved)  # Another process wrote the same entry first.
         AccessChange.objects.filter(id=change.id).update(facts=None)
@@ -104,12 +104,12 @@ def is_entry(key: str) -> bool:
     return bool(re.fullmatch(rf"{FOLDER}acc_\w{{26}}", key))
 
 
-def decode(key: str, content: bytes) -> Entry:
+def decode(key: str, content: bytes) -> AccessEntry:
     from cryptography.fernet import InvalidToken
 
     try:
-        [text] = secrecy.decrypt(content.decode())
-        return msgspec.json.decode(text, type=Entry)
+        [text] = crypto.decrypt(content.decode())
+        return msgspec.json.decode(text, type=AccessEntry)
     except (InvalidToken, ValueError, msgspec.DecodeError):
         raise FailedPrecondition(
             "ledger_damaged",
@@ -119,13 +119,13 @@ def decode(key: str, content: bytes) -> Entry:
         ) from None
 
 
-def _read(change_id: str) -> Entry:
+def _read(change_id: str) -> AccessEntry:
     with default_storage.open(FOLDER + change_id) as file:
         return decode(FOLDER + change_id, file.read())
 
 
 @transaction.atomic
-def _reapply(entries: dict[str, Entry], unknown: set[str]) -> list[str]:
+def _reapply(entries: dict[str, AccessEntry], unknown: set[str]) -> list[str]:
     latest = {
         fact.subject: (change_id, fact)
         for change_id in sorted(entries, key=lambda each: (entries[each].made_at, each))

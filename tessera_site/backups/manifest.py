@@ -1,12 +1,14 @@
 """A backup is a folder: the database, the stored files, the generated keys, and this manifest."""
 
 import hashlib
+import os
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
-from tessera_core.errors import InvalidArgument
+from tessera_core.errors import FailedPrecondition, InvalidArgument
+from tessera_site import data_folder
 
 NAME = "manifest.json"
 DATABASE = "database"
@@ -14,7 +16,7 @@ FILES = "files"
 KEYS = ("pseudonym.key", "secret.key")
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class BackupManifest(msgspec.Struct, frozen=True):
     backup_id: str
     taken_at: datetime
     database_vendor: str
@@ -41,9 +43,9 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> BackupManifest:
     try:
-        return msgspec.json.decode((folder / NAME).read_bytes(), type=Manifest)
+        return msgspec.json.decode((folder / NAME).read_bytes(), type=BackupManifest)
     except (OSError, msgspec.DecodeError):
         raise InvalidArgument(
             "not_a_backup",
@@ -51,9 +53,23 @@ def read_manifest(folder: Path) -> Manifest:
         ) from None
 
 
-def require_intact(folder: Path, manifest: Manifest) -> None:
+def require_intact(folder: Path, manifest: BackupManifest) -> None:
     for name, expected in manifest.checksums.items():
         if not (folder / name).is_file() or checksum(folder / name) != expected:
             raise InvalidArgument(
                 "backup_damaged", f"{folder / name} is missing or has changed. Use another backup."
             )
+
+
+def restore_keys(backup: Path) -> None:
+    """The generated keys must be there before the settings generate others."""
+    home = data_folder.prepare(Path(os.environ.get("TESSERA_DATA_DIR") or "tessera-data"))
+    keys = {home / name: (backup / name).read_bytes() for name in KEYS if (backup / name).exists()}
+    if any(path.exists() and path.read_bytes() != key for path, key in keys.items()):
+        raise FailedPrecondition(
+            "data_folder_not_empty",
+            f"A restore overwrites nothing, and {home} holds another installation's keys. Point "
+            "TESSERA_DATA_DIR at a new folder.",
+        )
+    for path, key in keys.items():
+        data_folder.write_once(path, key)

@@ -13,23 +13,23 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from tessera_core.entities import ledger
+from tessera_core.entities.crypto import key_check
 from tessera_core.entities.models import Deletion, Progress
 from tessera_core.entities.reapplying import reapply_deletions
-from tessera_core.entities.secrecy import key_check
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.models import Job, Worker
 from tessera_core.jobs.queue import DEADLINE
 from tessera_core.jobs.runner import finish
-from tessera_core.projects.accounts import audit_server
+from tessera_core.projects.services import audit_server
 from tessera_core.uploads import storage
 from tessera_core.uploads.local_files import LocalFiles
 from tessera_site.backups import access, databases
-from tessera_site.backups.manifest import DATABASE, FILES, Manifest
+from tessera_site.backups.manifest import DATABASE, FILES, BackupManifest
 from tessera_site.settings import file_storage
 from tessera_site.startup import later_migrations, migrate
 
 
-def restore(folder: Path, manifest: Manifest, *, ledger_at: str | None, by: str) -> None:
+def restore(folder: Path, manifest: BackupManifest, *, ledger_at: str | None, by: str) -> None:
     """The database goes in last. From then on a worker would apply the ledger if this did not."""
     _require_usable(manifest)
     later = _read_ledger(ledger_at, manifest) if ledger_at else {}
@@ -49,7 +49,7 @@ def restore(folder: Path, manifest: Manifest, *, ledger_at: str | None, by: str)
     audit_server(by, action, manifest.backup_id)
 
 
-def has_every_change_of_access(manifest: Manifest) -> bool:
+def has_every_change_of_access(manifest: BackupManifest) -> bool:
     """Ask before applying them. The first release kept none, and an upgrade makes up for that."""
     has_opening = default_storage.exists(access.FOLDER + access.OPENING_ID)
     return has_opening or "projects.0003_access_changes" in manifest.migrations
@@ -65,7 +65,7 @@ def apply_deletions() -> list[Deletion]:
     return started
 
 
-def _require_usable(manifest: Manifest) -> None:
+def _require_usable(manifest: BackupManifest) -> None:
     if manifest.database_vendor != connection.vendor:
         remedy = "Unset" if manifest.database_vendor == "sqlite" else "Set"
         raise FailedPrecondition(
@@ -99,7 +99,7 @@ def _require_empty() -> None:
         )
 
 
-def _read_ledger(place: str, manifest: Manifest) -> dict[str, bytes]:
+def _read_ledger(place: str, manifest: BackupManifest) -> dict[str, bytes]:
     source, start = _ledger_in(place)
     if not source.exists(start + manifest.receipt_key.removeprefix(ledger.FOLDER)):
         raise InvalidArgument(

@@ -14,20 +14,20 @@ from django.utils import timezone
 
 from tessera_core.disk import flush
 from tessera_core.entities import ledger
-from tessera_core.entities.secrecy import key_check
+from tessera_core.entities.crypto import key_check
 from tessera_core.errors import FailedPrecondition, InvalidArgument
-from tessera_core.projects.accounts import audit_server
 from tessera_core.projects.ids import new_id
 from tessera_core.projects.models import Project
+from tessera_core.projects.services import audit_server
 from tessera_core.uploads import storage
 from tessera_core.uploads.references import named_files
 from tessera_site.backups import access, databases
-from tessera_site.backups.manifest import DATABASE, FILES, KEYS, NAME, Manifest, checksum
+from tessera_site.backups.manifest import DATABASE, FILES, KEYS, NAME, BackupManifest, checksum
 
 MOST_ROUNDS = 10
 
 
-def take_backup(destination: Path, *, by: str) -> Manifest:
+def take_backup(destination: Path, *, by: str) -> BackupManifest:
     """The folder gets its name only once it is whole."""
     _check(destination)
     access.catch_up()
@@ -63,7 +63,7 @@ def _check(destination: Path) -> None:
         )
 
 
-def _fill(draft: Path) -> Manifest:
+def _fill(draft: Path) -> BackupManifest:
     """A stored file never changes, but a deletion can purge it after the database was copied.
 
     Then the database is copied again, and only the files that are new to it are fetched.
@@ -97,7 +97,7 @@ def _fill(draft: Path) -> Manifest:
         if path.exists() and path.read_text("utf-8").strip() in in_use:
             shutil.copyfile(path, draft / name)
     files = sorted(path for path in draft.rglob("*") if path.is_file())
-    return Manifest(
+    return BackupManifest(
         backup_id=new_id("bak"),
         taken_at=taken_at,
         database_vendor=connection.vendor,

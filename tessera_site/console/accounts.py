@@ -12,10 +12,9 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from tessera_core.console import RecordAdmin, action
-from tessera_core.console.fields import project_choice
-from tessera_core.projects import accounts
-from tessera_core.projects.services import create_user
-from tessera_site.console.projects import NewRole
+from tessera_core.console.actions import project_choice
+from tessera_core.projects import services
+from tessera_site.console.core import NewRole
 
 apps.get_app_config("auth").verbose_name = "Accounts"
 apps.get_app_config("axes").verbose_name = "Sign-ins"
@@ -55,11 +54,11 @@ class UserAdmin(RecordAdmin):
 
     @action("Add a user", "They start as a member of one project.", form=NewUser, on_records=False)
     def add(self, by: str, **fields: Any) -> User:
-        return create_user(**fields, superuser=False, by=by)
+        return services.create_user(**fields, superuser=False, by=by)
 
     @action("Set a password", "The user is signed out everywhere.", form=NewPassword)
     def set_password(self, by: str, user: User, password: str) -> None:
-        accounts.set_password(user, password=password, by=by)
+        services.set_password(user, password=password, by=by)
 
     @action(
         "Deactivate",
@@ -67,11 +66,11 @@ class UserAdmin(RecordAdmin):
         when=lambda user: user.is_active,
     )
     def deactivate(self, by: str, user: User) -> None:
-        accounts.set_active(user, active=False, by=by)
+        services.set_active(user, active=False, by=by)
 
     @action("Activate", "The user can sign in again.", when=lambda user: not user.is_active)
     def activate(self, by: str, user: User) -> None:
-        accounts.set_active(user, active=True, by=by)
+        services.set_active(user, active=True, by=by)
 
     @action(
         "Make a superuser",
@@ -79,7 +78,7 @@ class UserAdmin(RecordAdmin):
         when=lambda user: not user.is_superuser,
     )
     def grant_superuser(self, by: str, user: User) -> None:
-        accounts.set_superuser(user, superuser=True, by=by)
+        services.set_superuser(user, superuser=True, by=by)
 
     @action(
         "Make an ordinary user",
@@ -87,7 +86,7 @@ class UserAdmin(RecordAdmin):
         when=lambda user: user.is_superuser,
     )
     def revoke_superuser(self, by: str, user: User) -> None:
-        accounts.set_superuser(user, superuser=False, by=by)
+        services.set_superuser(user, superuser=False, by=by)
 
 
 @admin.register(AccessLog, AccessFailureLog)
@@ -106,4 +105,4 @@ class FailedSignInAdmin(SignInAdmin):
     def lift(self, by: str, attempt: AccessAttempt) -> None:
         with transaction.atomic():
             reset(ip=attempt.ip_address, username=attempt.username)
-            accounts.audit_server(by, "lockout.lifted", attempt.username or "")
+            services.audit_server(by, "lockout.lifted", attempt.username or "")

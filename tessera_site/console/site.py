@@ -13,7 +13,7 @@ LATEST_ENTRIES = 12
 _LEFT_OUT = {"password_change", "password_change_done", "autocomplete", "view_on_site"}
 
 
-class Console(admin.AdminSite):
+class AdminConsole(admin.AdminSite):
     site_header = site_title = "Tessera admin"
     index_title = "All records"
     enable_nav_sidebar = False  # Lists need the width.

@@ -12,8 +12,7 @@ _LIBRARIES = ("django.", "axes", "rest_framework")
 for app in apps.get_app_configs():
     if not app.name.startswith(_LIBRARIES) and module_has_submodule(app.module, "admin"):
         import_module(f"{app.name}.admin")
-# The console's kit stands on these apps, so they cannot import it.
-for name in ("accounts", "projects", "jobs", "web"):
+for name in ("accounts", "core"):
     import_module(f"tessera_site.console.{name}")
 
 urlpatterns = [

@@ -1,10 +1,12 @@
 """A real evaluation on the CDNOW data, through the same services as the API."""
 
 import lzma
+from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from io import BytesIO
 from typing import Any, TypeVar
 
+import polars as pl
 from django.contrib.auth.models import User
 
 from comparators.services import register_comparator
@@ -20,7 +22,6 @@ from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Project, Role
 from tessera_core.projects.services import create_user
 from tessera_core.uploads.services import open_upload, receive_bytes
-from tessera_site.demo.outcomes import HORIZON_DAYS, SLICE_COLUMNS, outcomes
 
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
@@ -51,6 +52,13 @@ _NO_WORSE_FOR_REGULARS = {
     "slice": {"column": "purchases_so_far", "value": "5 or more"},
 }
 _SPLIT = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
+HORIZON_DAYS = 90
+# The score files are for the last three. The reference checks learn from the first three.
+PREDICTION_TIMES = [
+    datetime(year, month, 1, tzinfo=UTC)
+    for year, month in ((1997, 5), (1997, 6), (1997, 7), (1997, 10), (1998, 1), (1998, 4))
+]
+SLICE_COLUMNS = ["first_purchase", "purchases_so_far"]
 
 
 def run_demo(actor: Actor) -> Evaluation:
@@ -137,6 +145,37 @@ def run_demo(actor: Actor) -> Evaluation:
 def demo_user(project: Project, *, by: str) -> User:
     return User.objects.filter(username=USERNAME).first() or create_user(
         USERNAME, password=None, project=project, role=Role.VIEWER, superuser=False, by=by
+    )
+
+
+def outcomes(events_csv: bytes) -> pl.DataFrame:
+    """A row for each customer and prediction time. Slices use only what was known by then."""
+    events = pl.scan_csv(
+        events_csv,
+        schema_overrides={"customer_id": pl.String, "occurred_at": pl.Datetime("us", "UTC")},
+    )
+    at, then = pl.col("occurred_at"), pl.col("observed_at")
+    is_ahead = at.is_between(then, then + timedelta(days=HORIZON_DAYS), closed="left")
+    so_far = pl.col("purchases_so_far")
+    return (
+        events.join(pl.LazyFrame({"observed_at": PREDICTION_TIMES}), how="cross")
+        .group_by("customer_id", "observed_at")
+        .agg(
+            repurchased_90d=is_ahead.any().cast(pl.Int8),
+            spend_90d=(pl.col("amount") * is_ahead).sum().round(2),
+            first_purchase=at.min(),
+            purchases_so_far=(at < then).sum(),
+        )
+        .with_columns(
+            pl.col("first_purchase").dt.to_string("%Y-%m"),
+            purchases_so_far=pl.when(so_far >= 5)
+            .then(pl.lit("5 or more"))
+            .when(so_far >= 2)
+            .then(pl.lit("2 to 4"))
+            .otherwise(pl.lit("1")),
+        )
+        .sort("customer_id", "observed_at")
+        .collect()
     )
 
 

@@ -10,7 +10,7 @@ _UPKEEP = (
     "tessera_core.uploads.expiry",
     "tessera_core.entities.reapplying",
     "tessera_core.entities.reviews",
-    "tessera_core.purges.retention",
+    "tessera_core.purges.services",
     "tessera_site.backups.access",
 )
 

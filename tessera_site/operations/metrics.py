@@ -21,7 +21,7 @@ from prometheus_client.core import (
 from tessera_core.jobs import queue
 from tessera_core.jobs.models import Job
 from tessera_core.jobs.relay import ready_workers
-from tessera_site.operations import tallies
+from tessera_site.operations import request_counts
 from tessera_site.operations.models import RequestTally
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -35,13 +35,15 @@ class _Installation:
 
 
 def exposition() -> bytes:
-    tallies.save()
+    request_counts.save()
     return generate_latest(_Installation())
 
 
 def _requests() -> Iterator[Metric]:
     by_status: dict[tuple[str, str, str], int] = defaultdict(int)
-    by_bucket: dict[str, dict[int, int]] = defaultdict(lambda: dict.fromkeys(tallies.BUCKETS_MS, 0))
+    by_bucket: dict[str, dict[int, int]] = defaultdict(
+        lambda: dict.fromkeys(request_counts.BUCKETS_MS, 0)
+    )
     seconds: dict[str, float] = defaultdict(float)
     for tally in RequestTally.objects.order_by("route", "method", "status"):
         by_status[tally.route, tally.method, str(tally.status)] += tally.count
@@ -58,7 +60,7 @@ def _requests() -> Iterator[Metric]:
     durations = HistogramMetricFamily(
         "tessera_http_request_duration_seconds", "Time taken to answer.", labels=["route"]
     )
-    bounds = [*(str(bound / 1000) for bound in tallies.BUCKETS_MS[:-1]), "+Inf"]
+    bounds = [*(str(bound / 1000) for bound in request_counts.BUCKETS_MS[:-1]), "+Inf"]
     for route, counts in by_bucket.items():
         buckets = list(zip(bounds, accumulate(counts.values()), strict=True))
         durations.add_metric([route], buckets, seconds[route])

@@ -15,9 +15,9 @@ from tessera_core.jobs import tracing
 from tessera_core.jobs.outages import outage_behind
 from tessera_core.web.envelope import error_response
 from tessera_core.web.logs import route_of
-from tessera_site.operations import limits, tallies
+from tessera_site.operations import limits, request_counts
 from tessera_site.operations.turns import Turns
-from tessera_site.operations.urls import routes
+from tessera_site.operations.views import routes
 
 logger = logging.getLogger(__name__)
 
@@ -51,9 +51,9 @@ def observe(get_response: View) -> View:
         with tracing.of(request_id=request_id):
             response = get_response(request)
             seconds = time.perf_counter() - started
-            route, method = route_of(request), tallies.known_method(request.method)
+            route, method = route_of(request), request_counts.known_method(request.method)
             status = response.status_code
-            tallies.count(route, method, status, seconds)
+            request_counts.count(route, method, status, seconds)
             facts = {"method": method, "route": route, "status": status}
             logger.info("Answered.", extra={"facts": facts | {"seconds": round(seconds, 4)}})
         response[REQUEST_ID] = request_id

@@ -1,6 +1,7 @@
 from django.conf import settings
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import path
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
@@ -64,3 +65,11 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return HttpResponse(exposition(), content_type=CONTENT_TYPE)
     except Error:
         return _status("no_database")
+
+
+routes = [
+    path("healthz", health),
+    path("livez", liveness),
+    path("readyz", readiness),
+    path("metrics", metrics),
+]

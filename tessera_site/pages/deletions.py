@@ -4,10 +4,9 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 
 from comparators.models import ScoreFile
-from tessera_core.datasets.models import Source
 from tessera_core.entities.api import BatchDeletion
-from tessera_core.entities.models import UNKNOWN_TYPE, Deletion, Part, Progress
-from tessera_core.entities.services import confirm_deletion, delete_entities
+from tessera_core.entities.models import Deletion, Part, Progress
+from tessera_core.entities.services import confirm_deletion, declared_entity_types, delete_entities
 from tessera_core.entities.words import WHY, places
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
@@ -18,7 +17,6 @@ from tessera_core.pages.routes import of_record, record_url, scoped
 from tessera_core.projects.models import Role
 from tessera_core.uploads.models import Upload
 from tessera_core.web.fields import EntityType
-from tessera_flows.suites.models import CaseRun
 
 _IN_A_REPORT = "A slice or a class has the id as its name. A report is never rewritten."
 _KINDS = {
@@ -127,9 +125,10 @@ class DeleteEntities(FormPage):
     def sections(self) -> Sequence[Section]:
         environment = self.actor.environment
         where = f"{environment.project.name} ({environment.name})"
+        known = declared_entity_types(environment.id)
         asked = {
             "entity_type": fields.suggested(
-                "Entity type", self._known_types(), example="customer", required=True
+                "Entity type", known, example="customer", required=True
             ),
             "entity_ids": fields.lines(
                 "Ids", "A line each, as the files spell them.", required=True
@@ -137,22 +136,8 @@ class DeleteEntities(FormPage):
         }
         return [Section(f"In {where}", asked)]
 
-    def _known_types(self) -> list[str]:
-        """Never the type of data that has none: deleting under it cuts case 21 with customer 21."""
-        kinds: list[Any] = [Source, ScoreFile, CaseRun]
-        return sorted(
-            {
-                name
-                for kind in kinds
-                for name in self.actor.visible(
-                    kind.objects.values_list("entity_type", flat=True)
-                ).distinct()
-                if name not in ("", UNKNOWN_TYPE)
-            }
-        )
-
     def initial(self) -> dict[str, Any]:
-        known = self._known_types()
+        known = declared_entity_types(self.actor.environment.id)
         return {"entity_type": known[0] if len(known) == 1 else ""}
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:

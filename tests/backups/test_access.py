@@ -17,7 +17,7 @@ from tessera.cli import local
 from tessera.cli.local import operator
 from tessera_core.errors import FailedPrecondition
 from tessera_core.jobs import relay
-from tessera_core.projects import accounts, services
+from tessera_core.projects import services
 from tessera_core.projects.models import AccessChange, AuditEntry, Membership, Project, Role
 from tessera_core.uploads import storage
 from tessera_core.web.sign_in import sign_in_path
@@ -83,9 +83,9 @@ def test_everything_that_was_taken_away_stays_away(api, connect, project):
         revoke(api, project)
         services.remove_member(gone, project=project, by="t")
         services.grant_role(lowered, project=project, role=Role.VIEWER, by="t")
-        accounts.set_active(paused, active=False, by="t")
-        accounts.set_password(renewed, password=NEW, by="t")
-        accounts.set_superuser(root, superuser=False, by="t")
+        services.set_active(paused, active=False, by="t")
+        services.set_password(renewed, password=NEW, by="t")
+        services.set_superuser(root, superuser=False, by="t")
         form = {"old_password": OLD, "new_password1": NEW, "new_password2": NEW}
         signed_in("self").post("/password", form)
     assert all(map(is_in, browsers))
@@ -104,12 +104,12 @@ def test_nothing_is_granted_and_what_was_given_back_is_not_taken(project):
     raised, returned = member("a", project, Role.VIEWER), member("b", project)
     with forgotten():
         services.grant_role(raised, project=project, role=Role.ADMIN, by="t")
-        accounts.set_superuser(raised, superuser=True, by="t")
+        services.set_superuser(raised, superuser=True, by="t")
         member("newcomer", project)
         services.remove_member(returned, project=project, by="t")
         services.grant_role(returned, project=project, role=Role.ADMIN, by="t")
         for active in (False, True):
-            accounts.set_active(returned, active=active, by="t")
+            services.set_active(returned, active=active, by="t")
     assert access.reapply_changes() == []
     assert roles() == {"a": "viewer", "b": "admin"}
     assert set(User.objects.values_list("is_active", "is_superuser")) == {(True, False)}
@@ -119,8 +119,8 @@ def test_an_entry_is_applied_once_and_never_over_a_later_change(project):
     user = member("a", project)
     with forgotten():
         services.remove_member(user, project=project, by="t")
-        accounts.set_password(user, password="one that has leaked", by="t")
-    accounts.set_password(user, password=NEW, by="t")
+        services.set_password(user, password="one that has leaked", by="t")
+    services.set_password(user, password=NEW, by="t")
     access.write_new_entries()
     assert access.reapply_changes() == ["a is no longer in shop"]
     services.grant_role(user, project=project, role=Role.ANALYST, by="t")
@@ -134,7 +134,7 @@ def test_what_changed_before_the_ledger_carried_access_is_noted_on_upgrading(api
     with forgotten():
         revoke(api, project)
         services.remove_member(gone, project=project, by="t")
-        accounts.set_password(renewed, password=NEW, by="t")
+        services.set_password(renewed, password=NEW, by="t")
         AccessChange.objects.all().delete()
         access.reapply_changes()
     assert len(access.reapply_changes()) == 3
@@ -172,7 +172,7 @@ def test_a_server_applies_them_before_it_listens(api, project, monkeypatch, sett
 
 def test_the_ledger_shows_no_name_or_hash_and_takes_no_forged_entry(project, tmp_path):
     user = member("ada-lovelace", project)
-    accounts.set_password(user, password=NEW, by="t")
+    services.set_password(user, password=NEW, by="t")
     access.write_new_entries()
     written = b"".join(path.read_bytes() for path in tmp_path.glob("files/deletions/access/*"))
     assert (bool(written), b"ada-lovelace" in written, b"md5$" in written) == (True, False, False)

@@ -10,7 +10,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from tessera_core.entities import completion, ledger, reapplying, recovering
+from tessera_core.entities import completion, ledger, reapplying
 from tessera_core.entities.models import Deletion
 from tessera_core.jobs import relay
 from tessera_core.jobs.models import Job
@@ -72,7 +72,7 @@ def test_an_id_that_only_an_unreadable_file_has_is_reported(api):
     assert (deletion["needs_review"], deletion["files"][0]["reason"]) == (True, "unreadable_file")
 
 
-@pytest.mark.parametrize(("module", "name"), [(storage, "store"), (recovering, "holders_in")])
+@pytest.mark.parametrize(("module", "name"), [(storage, "store"), (completion, "holders_in")])
 def test_a_failure_is_tried_once_by_itself_and_again_on_request(api, monkeypatch, module, name):
     comparator = api.register("comparator", scores(PLANTED, "b"))
     forgotten_deletion(api, PLANTED)

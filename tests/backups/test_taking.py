@@ -15,8 +15,7 @@ from tessera.cli import local
 from tessera_core.errors import Refusal
 from tessera_core.uploads.models import Upload
 from tessera_site.backups import restoring, taking
-from tessera_site.backups.keys import restore_keys
-from tessera_site.backups.manifest import read_manifest, require_intact
+from tessera_site.backups.manifest import read_manifest, require_intact, restore_keys
 from tests.erasure.support import scores
 from tests.erasure.world import PLANTED, delete, files_holding
 

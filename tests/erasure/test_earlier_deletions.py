@@ -9,8 +9,8 @@ from django.core.files.storage import default_storage
 
 from comparators.models import ScoreFile
 from tessera_core.entities import ledger
+from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.models import Change, Deletion, Part, Tombstone
-from tessera_core.entities.secrecy import tombstone_digests
 from tessera_core.jobs.queue import enqueue
 from tessera_core.projects.ids import new_id
 from tests.backups.support import reapplied

@@ -6,7 +6,7 @@ from django.db import OperationalError
 from prometheus_client.parser import text_string_to_metric_families
 
 from tessera_core.jobs.models import Job
-from tessera_site.operations import tallies
+from tessera_site.operations import request_counts
 from tests.client import SCORE_MAPPING, refusal
 from tests.shop import csv
 
@@ -14,7 +14,7 @@ from tests.shop import csv
 @pytest.fixture
 def scrape(api, settings, monkeypatch):
     settings.TESSERA_METRICS_TOKEN = "sesame"
-    monkeypatch.setattr(tallies, "_unsaved", {})
+    monkeypatch.setattr(request_counts, "_unsaved", {})
     return lambda: api.http.get("/metrics", headers={"Authorization": "Bearer sesame"}).text
 
 
@@ -60,16 +60,16 @@ def test_requests_and_jobs_are_counted_and_no_project_is_named(api, shop, scrape
 
 def test_saved_counts_add_up_and_outlast_an_outage(scrape, monkeypatch):
     for seconds in (0.005, 0.0051, 1e9):
-        tallies.count("page", "GET", 200, seconds)
-    tallies.save()
-    tallies.count("page", "GET", 404, 0.001)
+        request_counts.count("page", "GET", 200, seconds)
+    request_counts.save()
+    request_counts.count("page", "GET", 404, 0.001)
 
     def fail():
         raise OperationalError
 
     with monkeypatch.context() as outage:
         outage.setattr("django.db.transaction.atomic", fail)
-        tallies.save()
+        request_counts.save()
     found, name = values(scrape()), "tessera_http_request_duration_seconds"
     bounds = ("0.005", "0.01", "10.0", "+Inf")
     assert [found[f"{name}_bucket", bound, "page"] for bound in bounds] == [2, 3, 3, 4]

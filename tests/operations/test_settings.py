@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from tessera_core.errors import FailedPrecondition
 from tessera_core.uploads import storage
 from tessera_site import environment
-from tessera_site.operations.setup import check_server
+from tessera_site.operations.startup_checks import check_server
 from tests.shop import csv
 
 ROOT = Path(__file__).parents[2]

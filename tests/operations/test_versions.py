@@ -9,8 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, connection
 from django.db.migrations.recorder import MigrationRecorder
 
+from tessera_core.entities.crypto import check_key
 from tessera_core.entities.models import KeyCheck
-from tessera_core.entities.secrecy import check_key
 from tessera_site.startup import migrate
 
 

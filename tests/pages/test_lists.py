@@ -4,7 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from evaluations.models import Evaluation
-from tessera_core.pages.sections import TITLES
+from tessera_core.pages.base import TITLES
 from tessera_core.projects.ids import new_id
 from tests.pages.member import words
 from tests.shop import csv

@@ -8,7 +8,7 @@ import httpx
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from tessera_site.demo.outcomes import outcomes
+from tessera_site.demo import outcomes
 from tests.manual import unpack_demo_files
 from tests.reference_data import reference_file
 

@@ -6,10 +6,9 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from tessera.cli import main
+from tessera.cli import StrictGroup, main
 from tessera.cli.conditions import parse_conditions, spell_conditions
 from tessera.cli.local import BadInput
-from tessera.cli.strict_group import StrictGroup
 
 
 def single_options(command, path=()):

@@ -13,7 +13,7 @@ from comparators.models import Comparator
 from evaluations.models import Model
 from tessera_core.jobs import relay
 from tessera_core.projects.archivable import kinds
-from tessera_core.purges import retention
+from tessera_core.purges import services
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.references import StorageKey, named_files
 from tessera_site.client import JobFailed
@@ -367,7 +367,7 @@ def test_the_retention_period_is_off_by_default_and_counts_from_archiving(
     api, body, settings, monkeypatch
 ):
     def upkeep():
-        monkeypatch.setattr(retention, "_next_check", 0.0)
+        monkeypatch.setattr(services, "_next_check", 0.0)
         relay.upkeep.send(None)
         api.run_jobs()
         return [going(each) for each in api.get("purges")["items"]]

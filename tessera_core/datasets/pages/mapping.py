@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from django import forms
 
+from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.models import Tombstone
-from tessera_core.entities.secrecy import tombstone_digests
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
 from tessera_core.pages.forms import FirstStep, FormPage, Section

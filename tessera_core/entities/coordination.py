@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from tessera_core.entities import pacing
+from tessera_core.entities import scheduling
 from tessera_core.entities.holders import inputs_of
 from tessera_core.entities.models import Change, Deletion, Part
 from tessera_core.entities.services import lock_environment, would_cut
@@ -39,7 +39,7 @@ def after_erasures(handler: Handler) -> Handler:
         _let_deletions_go_first(subject)
         while True:
             seen = _await_rewrites(subject, of_anything=is_repeat)
-            was_busy = pacing.under_way(pacing.waiting(environment_id)).exists()
+            was_busy = scheduling.under_way(scheduling.waiting(environment_id)).exists()
             subject = queue.subject_of(attempt.job).get()
             ids = _input_ids(subject)
 
@@ -81,12 +81,12 @@ def _await_rewrites(subject: Any, *, of_anything: bool) -> int:
     counter = Environment.objects.filter(id=subject.environment_id).values_list(
         "erasures", flat=True
     )
-    waiting = pacing.waiting(subject.environment_id)
+    waiting = scheduling.waiting(subject.environment_id)
     while True:
         seen = counter.get()
         if not waiting.exists():
             return seen
-        if not pacing.under_way(waiting, None if of_anything else _input_ids(subject)).exists():
+        if not scheduling.under_way(waiting, None if of_anything else _input_ids(subject)).exists():
             return seen
         _help(waiting)
 
@@ -96,7 +96,7 @@ def await_begun_deletions(environment_id: str, attempt: Attempt) -> None:
 
     A job that is about to put such files together has the deletion end first, whatever its pace.
     """
-    waiting, job = pacing.waiting(environment_id), queue.as_read(attempt.job)
+    waiting, job = scheduling.waiting(environment_id), queue.as_read(attempt.job)
     begun = list(waiting.exclude(found_positions=[]).values_list("id", flat=True))
     if not begun:
         return
@@ -111,13 +111,13 @@ def _let_deletions_go_first(subject: Any) -> None:
     environment_id, inputs = subject.environment_id, inputs_of(subject)
     if not (inputs and inputs.is_pinned):
         return
-    waiting = pacing.waiting(environment_id)
-    earlier = [] if pacing.must_yield(environment_id) else list(waiting)
+    waiting = scheduling.waiting(environment_id)
+    earlier = [] if scheduling.must_yield(environment_id) else list(waiting)
     if would_cut(earlier, inputs.subject_ids):
         ahead = waiting.filter(turn__lte=earlier[-1].turn)
-        while ahead.exists() and not pacing.must_yield(environment_id):
+        while ahead.exists() and not scheduling.must_yield(environment_id):
             _help(waiting)
-    for deletion in pacing.lost(environment_id):
+    for deletion in scheduling.lost(environment_id):
         if would_cut([deletion], inputs.subject_ids):
             message = f"{deletion.id} failed before it had rewritten these inputs. Repeat it."
             raise JobFailure("erasure_incomplete", message)

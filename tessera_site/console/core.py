@@ -1,3 +1,5 @@
+"""The admins of the apps that the console's kit stands on, and which so cannot import it."""
+
 from typing import Any
 
 from django import forms
@@ -5,7 +7,8 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 
 from tessera_core.console import RecordAdmin, action, admin_of
-from tessera_core.console.fields import NamedChoice, project_choice
+from tessera_core.console.actions import NamedChoice, project_choice
+from tessera_core.jobs.models import Job, Worker
 from tessera_core.projects import services
 from tessera_core.projects.models import (
     ApiKey,
@@ -16,6 +19,7 @@ from tessera_core.projects.models import (
     Role,
     UsageRecord,
 )
+from tessera_core.web.models import IdempotencyRecord
 
 
 class NewProject(forms.Form):
@@ -98,3 +102,24 @@ class AuditEntryAdmin(RecordAdmin):
 class UsageRecordAdmin(RecordAdmin):
     columns = ("metric", "quantity", "subject")
     id_fields = ("subject",)
+
+
+@admin.register(Job)
+class JobAdmin(RecordAdmin):
+    columns = ("state", "subject_id", "handler", "attempts", "progress")
+    id_fields = ("subject_id",)
+    list_filter = ("subject_type",)
+    ordering = ("-pk",)
+
+
+@admin.register(Worker)
+class WorkerAdmin(RecordAdmin):
+    columns = ("seen_at",)
+    ordering = ("-seen_at",)
+
+
+@admin.register(IdempotencyRecord)
+class IdempotencyRecordAdmin(RecordAdmin):
+    # An answer may hold a signed upload address. A caller may have made its key of an entity's
+    # id, which a guess could confirm against the plain fingerprint.
+    hidden = ("answer", "key_fingerprint", "request_fingerprint")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from tessera_core.entities import secrecy
+from tessera_core.entities import crypto
 from tessera_core.entities.holders import Erased
 from tessera_core.entities.matching import Found
 from tessera_core.entities.models import Deletion, Part, Progress
@@ -14,7 +14,7 @@ from tessera_core.entities.tombstones import deletions_of, tombstones
 from tessera_core.projects.access import Actor
 
 
-def report_latecomer(
+def report_late_file(
     environment_id: str,
     subject_id: str,
     entity_type: str | None,
@@ -78,7 +78,7 @@ def _credit_waiting_deletions(
         status=Progress.RUNNING, given_count__gt=0
     )
     for deletion in waiting.exclude(encrypted_ids=""):
-        given = enumerate(secrecy.decrypt(deletion.encrypted_ids), start=1)
+        given = enumerate(crypto.decrypt(deletion.encrypted_ids), start=1)
         if positions := {position for position, each in given if each in gone}:
             Deletion.objects.filter(id=deletion.id).update(
                 found_positions=sorted(positions.union(deletion.found_positions))
@@ -95,7 +95,7 @@ def _owners(environment_id: str, entity_type: str | None, ids: Collection[str]) 
     by_digest |= tombstones(environment_id, entity_type).values_list("digest", "deletion")
     spelled = as_series(ids)
     forms = (
-        secrecy.tombstone_digests(environment_id, form.to_list())
+        crypto.tombstone_digests(environment_id, form.to_list())
         for form in (spelled, canonical(spelled), likeness(spelled))
     )
     return {

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from tessera_core.entities import pacing
+from tessera_core.entities import scheduling
 from tessera_core.entities.models import Deletion
 from tessera_core.jobs import queue, runner
 from tessera_core.jobs.models import Job
@@ -70,7 +70,7 @@ def test_deletions_wait_for_a_job_on_its_second_try_but_not_for_ever(api, time_m
     runner.run(job.pk)
     job.refresh_from_db()
     assert (job.state, job.attempts, stored(comparator)) == ("queued", 0, scores("a", "b"))
-    time_machine.move_to(timezone.now() + pacing.LONGEST_YIELD)
+    time_machine.move_to(timezone.now() + scheduling.LONGEST_YIELD)
     runner.run(job.pk)
     assert stored(comparator) == scores("b")
 
