@@ -65,6 +65,7 @@ if sys.platform == "win32":  # A child cannot be handed the listening socket the
 TESSERA_WORKER_THREADS = env.count("TESSERA_WORKER_THREADS", 4)
 TESSERA_WORKER_TIMEOUT_SECONDS = env.count("TESSERA_WORKER_TIMEOUT_SECONDS", 60, least=6)
 TESSERA_SHUTDOWN_SECONDS = env.count("TESSERA_SHUTDOWN_SECONDS", 20, least=0)
+TESSERA_IDLE_SECONDS = env.count("TESSERA_IDLE_SECONDS", 30)
 TESSERA_METRICS_TOKEN = env.text("TESSERA_METRICS_TOKEN")
 TESSERA_READS_PER_MINUTE = env.count("TESSERA_READS_PER_MINUTE", 60_000, least=0)
 TESSERA_WRITES_PER_MINUTE = env.count("TESSERA_WRITES_PER_MINUTE", 6_000, least=0)
@@ -130,7 +131,6 @@ MIDDLEWARE = [
     "tessera_site.operations.middleware.answer_probes",
     "tessera_site.operations.middleware.observe",
     "tessera_site.operations.middleware.limit_wrong_keys",
-    "tessera_site.operations.middleware.read_in_turn",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

@@ -3,7 +3,6 @@ import re
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 from django.db import Error
@@ -16,7 +15,6 @@ from tessera_core.jobs.outages import outage_behind
 from tessera_core.web.envelope import error_response
 from tessera_core.web.logs import route_of
 from tessera_site.operations import limits, request_counts
-from tessera_site.operations.turns import Turns
 from tessera_site.operations.views import routes
 
 logger = logging.getLogger(__name__)
@@ -74,17 +72,6 @@ def limit_wrong_keys(get_response: View) -> View:
             except RateLimited as refusal:
                 return error_response(request, refusal)
         return response
-
-    return respond
-
-
-def read_in_turn(get_response: View) -> View:
-    turns = Turns()
-
-    def respond(request: HttpRequest) -> HttpResponse:
-        is_read = request.method == "GET" and request.path_info.startswith("/v1/")
-        with turns.taken() if is_read else nullcontext():
-            return get_response(request)
 
     return respond
 

@@ -1,6 +1,7 @@
-"""Connections that do nothing keep nobody out of a real server."""
+"""Connections that do nothing keep nobody out of a real server for long."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -14,7 +15,8 @@ CROWD = 600  # More than a process holds, and fewer than the files that a test m
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("crowded")).api() as (_, api):
+    installation = Installation(tmp_path_factory.mktemp("crowded"), TESSERA_IDLE_SECONDS="1")
+    with installation.api() as (_, api):
         yield api
 
 
@@ -36,13 +38,18 @@ def test_the_probe_is_answered(api, sent):
         assert httpx.get(url.join("/livez"), timeout=30, trust_env=False).status_code == 200
 
 
-def test_an_upload_under_way_is_not_closed_before_the_idle(api):
+def test_an_upload_under_way_is_not_closed_with_the_idle(api):
     url = httpx.URL(api.create("uploads", {"file_name": "a", "format": "csv"})["upload_url"])
+    left = 2 * CROWD
     with closing(HTTPConnection(url.host, url.port, timeout=30)) as upload, ExitStack() as crowd:
-        upload.request("PUT", url.raw_path.decode(), b"", {"Content-Length": str(CROWD + 1)})
+        upload.request("PUT", url.raw_path.decode(), b"", {"Content-Length": str(left)})
         for _ in range(CROWD):
             crowd.enter_context(socket.create_connection((url.host, url.port)))
-            upload.send(b"a")
-        assert httpx.get(url.join("/livez"), timeout=30, trust_env=False).status_code == 200
-        upload.send(b"\n")
+            left -= upload.sock.send(b"a")
+        with ThreadPoolExecutor() as pool:
+            probe = pool.submit(httpx.get, url.join("/livez"), timeout=30, trust_env=False)
+            while not wait([probe], timeout=0.1).done:
+                left -= upload.sock.send(b"a")
+        assert probe.result().status_code == 200
+        upload.send(b"\n" * left)
         assert upload.getresponse().status == 200

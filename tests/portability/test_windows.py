@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tessera_core import disk
-from tessera_site import connections
+from tessera_site import server
 from tests.erasure.world import PLANTED, delete, files_holding
 from tests.installation import Installation
 
@@ -87,6 +87,6 @@ def test_a_file_is_removed_once_its_reader_has_closed_it(tmp_path, monkeypatch, 
 
 def test_a_process_holds_no_more_connections_than_its_system_allows(monkeypatch):
     monkeypatch.setattr(os, "sysconf", lambda name: 256)  # The default of macOS.
-    assert connections.most_connections() == 128
+    assert server.most_connections() == 128
     monkeypatch.delattr(os, "sysconf")
-    assert connections.most_connections() < 510
+    assert server.most_connections() < 510

@@ -5,7 +5,7 @@ import signal
 import socket
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection
 
 import httpx
@@ -110,6 +110,19 @@ def test_sigterm_lets_a_request_finish_and_takes_no_more(installation):
             upload.send(b"b\n")
             answer = upload.getresponse()
             assert (answer.status, answer.headers["Connection"]) == (200, "close")
+        assert server.wait(timeout=30) == 0
+
+
+def test_a_client_that_keeps_asking_does_not_hold_up_a_stop(installation):
+    with installation.api(TESSERA_SHUTDOWN_SECONDS="600") as (server, api):
+        server.terminate()
+
+        def is_turned_away():
+            with suppress(httpx.TransportError):
+                return not api.http.get("/livez").is_success
+            return True
+
+        eventually(is_turned_away)
         assert server.wait(timeout=30) == 0
 
 
