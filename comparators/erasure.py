@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from comparators.models import ScoreFile
-from tessera_core.entities.holders import Inputs, Reader, find_readers, inputs_of, upload_erased
+from tessera_core.entities.holders import JobInputs, Reader, find_readers, inputs_of, upload_erased
 from tessera_core.jobs.runner import Attempt
 from tessera_core.uploads.models import Upload
 
@@ -28,8 +28,8 @@ def validate_again(upload: Upload, attempt: Attempt, **_: Any) -> None:
 
 
 @inputs_of.register
-def _of_validation(score_file: ScoreFile) -> Inputs:
-    return Inputs([score_file.upload_id])
+def _of_validation(score_file: ScoreFile) -> JobInputs:
+    return JobInputs([score_file.upload_id])
 
 
 def _move(score_file: ScoreFile, upload: Upload) -> None:

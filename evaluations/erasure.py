@@ -71,18 +71,18 @@ class _Artifacts(Holder):
 
 
 @inputs_of.register
-def _of_run(run: Run) -> holders.Inputs:
-    return holders.Inputs([each[-1] for each in _records(Inputs.of(run))], is_pinned=True)
+def _of_run(run: Run) -> holders.JobInputs:
+    return holders.JobInputs([each[-1] for each in _records(Inputs.of(run))], is_pinned=True)
 
 
 @inputs_of.register
-def _of_verification(verification: Verification) -> holders.Inputs:
+def _of_verification(verification: Verification) -> holders.JobInputs:
     return _of_run(verification.evaluation)
 
 
 @inputs_of.register
-def _of_model(model: Model) -> holders.Inputs:
-    return holders.Inputs([model.upload_id, *filter(None, [model.dataset_id])])
+def _of_model(model: Model) -> holders.JobInputs:
+    return holders.JobInputs([model.upload_id, *filter(None, [model.dataset_id])])
 
 
 def require_no_rewrite(inputs: Inputs) -> None:

@@ -29,7 +29,7 @@ _timelines: WeakValueDictionary[str, Timeline] = WeakValueDictionary()
 
 
 @inputs_of.register
-def _of_period(period: Period) -> holders.Inputs | None:
+def _of_period(period: Period) -> holders.JobInputs | None:
     """Its backtest has already let earlier deletions go first."""
     inputs = inputs_of(period.backtest)
     return inputs and inputs._replace(is_pinned=False)

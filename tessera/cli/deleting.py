@@ -82,7 +82,7 @@ def _lines(file: IO[str]) -> list[str]:
 
 
 def _in_words(record: dict[str, Any]) -> Iterator[str]:
-    from tessera_core.entities.words import WHY, places
+    from tessera_core.entities.wording import WHY, places
 
     is_preview = record["validate_only"]
     state = "changed nothing" if is_preview else record["status"]

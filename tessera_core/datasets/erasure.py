@@ -9,7 +9,7 @@ from django.dispatch import receiver
 from tessera_core.datasets.models import Dataset, Label, Source
 from tessera_core.entities.holders import (
     Holder,
-    Inputs,
+    JobInputs,
     Order,
     Reader,
     find_holders,
@@ -99,8 +99,8 @@ def sync_again(upload: Upload, attempt: Attempt, **_: Any) -> None:
 
 
 @inputs_of.register
-def _of_build(dataset: Dataset) -> Inputs:
-    return Inputs(list(dataset.uploads.values_list("id", flat=True)))
+def _of_build(dataset: Dataset) -> JobInputs:
+    return JobInputs(list(dataset.uploads.values_list("id", flat=True)))
 
 
 def id_kind(dataset: Dataset) -> IdKind:

@@ -136,18 +136,18 @@ class Holder(ABC):
         """Frees whatever it has read."""
 
 
-class Inputs(NamedTuple):
+class JobInputs(NamedTuple):
     subject_ids: Collection[str]  # Of holders.
     # Its result stands for its inputs as they were, so no deletion can mend it afterwards.
     is_pinned: bool = False
 
 
 @singledispatch
-def inputs_of(subject: JobSubject) -> Inputs | None:
+def inputs_of(subject: JobSubject) -> JobInputs | None:
     """What the subject's job reads. Unless its app says, any rewrite makes it start over."""
     return None
 
 
 @inputs_of.register
-def _of_sync(upload: Upload) -> Inputs:
-    return Inputs([upload.id])
+def _of_sync(upload: Upload) -> JobInputs:
+    return JobInputs([upload.id])

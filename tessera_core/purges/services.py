@@ -13,6 +13,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from tessera_core.entities.models import Deletion, Progress
+from tessera_core.entities.services import lock_environment
 from tessera_core.errors import FailedPrecondition, Refusal
 from tessera_core.jobs.queue import enqueue
 from tessera_core.jobs.relay import upkeep
@@ -119,7 +120,7 @@ def confirm_purge(actor: Actor, purge_id: str) -> Purge:
     """Purges exactly what the preview showed. Of a failed purge, it discards the files again."""
     actor.require(Role.ADMIN)
     # Deletions begin, and jobs publish, under this lock.
-    Environment.objects.select_for_update(no_key=True).get(id=actor.environment.id)
+    lock_environment(actor.environment.id)
     purge = actor.get(Purge.objects.select_for_update(), purge_id)
     if purge.status in (Purge.Status.RUNNING, Purge.Status.COMPLETED):
         return purge

@@ -23,13 +23,6 @@ def route_of(request: HttpRequest) -> str:
 class WithoutEntityIds(logging.Formatter):
     """A deletion's path holds an id, and a library's error may quote a cell."""
 
-    def format(self, record: logging.LogRecord) -> str:
-        record.exc_text = None  # Another handler may have left its own wording here.
-        return super().format(record)
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return _ID_IN_A_PATH.sub(r"\1…", super().formatMessage(record))
-
     def formatException(self, ei: Any) -> str:
         return "\nCaused by: ".join(
             f"Traceback:\n{''.join(traceback.format_tb(each.__traceback__))}{harmless_text(each)}"

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.dispatch import receiver
 
-from tessera_core.entities.holders import Inputs, Reader, find_readers, inputs_of
+from tessera_core.entities.holders import JobInputs, Reader, find_readers, inputs_of
 from tessera_core.uploads.models import Upload
 from tessera_flows.bakeoffs.models import Bakeoff
 
@@ -20,6 +20,6 @@ def bakeoffs(uploads: QuerySet[Upload], **_: Any) -> list[Reader]:
 
 
 @inputs_of.register
-def _of_bakeoff(bakeoff: Bakeoff) -> Inputs:
+def _of_bakeoff(bakeoff: Bakeoff) -> JobInputs:
     """A preflight reads the files itself. A run leaves that to the jobs that it starts."""
-    return Inputs(list(bakeoff.uploads.values_list("id", flat=True)) if bakeoff.is_check else [])
+    return JobInputs(list(bakeoff.uploads.values_list("id", flat=True)) if bakeoff.is_check else [])

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.dispatch import receiver
 
-from tessera_core.entities.holders import Holder, Inputs, find_holders, inputs_of
+from tessera_core.entities.holders import Holder, JobInputs, find_holders, inputs_of
 from tessera_flows.deliveries.models import Delivery
 
 
@@ -18,5 +18,5 @@ def ranked_lists(environment_id: str, **_: Any) -> Iterator[Holder]:
 
 
 @inputs_of.register
-def _of_delivery(delivery: Delivery) -> Inputs:
-    return Inputs([delivery.scores.upload_id])
+def _of_delivery(delivery: Delivery) -> JobInputs:
+    return JobInputs([delivery.scores.upload_id])

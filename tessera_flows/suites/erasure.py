@@ -4,7 +4,7 @@ from typing import Any
 
 from django.dispatch import receiver
 
-from tessera_core.entities.holders import Holder, Inputs, find_holders, inputs_of
+from tessera_core.entities.holders import Holder, JobInputs, find_holders, inputs_of
 from tessera_flows.suites.models import CaseRun, Comparison
 
 
@@ -17,10 +17,10 @@ def case_runs(environment_id: str, **_: Any) -> list[Holder]:
 
 
 @inputs_of.register
-def _of_run(run: CaseRun) -> Inputs:
-    return Inputs([])  # Its upload is never rewritten.
+def _of_run(run: CaseRun) -> JobInputs:
+    return JobInputs([])  # Its upload is never rewritten.
 
 
 @inputs_of.register
-def _of_comparison(comparison: Comparison) -> Inputs:
-    return Inputs([comparison.candidate_id, comparison.baseline_id], is_pinned=True)
+def _of_comparison(comparison: Comparison) -> JobInputs:
+    return JobInputs([comparison.candidate_id, comparison.baseline_id], is_pinned=True)

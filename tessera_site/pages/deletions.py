@@ -7,7 +7,7 @@ from comparators.models import ScoreFile
 from tessera_core.entities.api import BatchDeletion
 from tessera_core.entities.models import Deletion, Part, Progress
 from tessera_core.entities.services import confirm_deletion, declared_entity_types, delete_entities
-from tessera_core.entities.words import WHY, places
+from tessera_core.entities.wording import WHY, places
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
 from tessera_core.pages.base import Action, RecordPage

@@ -7,7 +7,7 @@ from django.apps import apps
 from django.core.files.storage import default_storage
 
 from tessera_core.uploads.references import StorageKey
-from tessera_core.web.logs import WithoutEntityIds
+from tessera_core.web.logs import TextLines
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, holds, plant, settled
 
@@ -117,6 +117,6 @@ def test_a_log_line_has_neither_a_deletions_path_nor_an_errors_text():
             "exc_info": (KeyError, error, None),
         }
     )
-    assert (
-        WithoutEntityIds().format(record) == "Error: /v1/entities/customer/…\nTraceback:\nKeyError"
-    )
+    line = TextLines().format(record)
+    assert PLANTED not in line
+    assert line.endswith(": Error: /v1/entities/customer/…\nTraceback:\nKeyError")

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations
 
 MOVED = {
@@ -13,7 +15,7 @@ MOVED = {
 }
 
 
-def follow_handlers(apps, schema_editor):
+def follow_handlers(apps: Any, schema_editor: Any) -> None:
     jobs = apps.get_model("jobs", "Job").objects
     for before, now in MOVED.items():
         jobs.filter(handler=before).update(handler=now)

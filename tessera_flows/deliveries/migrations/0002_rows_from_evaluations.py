@@ -1,11 +1,12 @@
 """Rows are copied, since a renamed table would keep indexes that are named after the old one."""
 
 from functools import partial
+from typing import Any
 
 from django.db import migrations
 
 
-def move(apps, schema_editor, *, source, target):
+def move(apps: Any, schema_editor: Any, *, source: str, target: str) -> None:
     for name in ("FreshScores", "Delivery"):
         old, new = (apps.get_model(app, name)._meta for app in (source, target))
         columns = ", ".join(schema_editor.quote_name(each.column) for each in new.local_fields)
