@@ -21,7 +21,7 @@ from tessera_core.tables.options import TIME_OPTIONS
 from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile, column_fault
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import read_upload
+from tessera_core.uploads.reading import memo_of, read_upload, reading_once
 
 _ROUNDING = 1e-9
 
@@ -33,6 +33,7 @@ class FileScores:
     keys: pl.DataFrame  # `entity` (null in an erased row of a file that was kept) and `as_of`
     values: dict[str, pl.Series]  # by mapped column name; null where a score may be missing and is
     layout: Layout
+    column_names: list[str]  # all of the file's
 
 
 @after_erasures
@@ -41,8 +42,9 @@ def validate(score_file: ScoreFile, attempt: Attempt) -> None:
 
 
 def first_findings(score_file: ScoreFile, attempt: Attempt) -> dict[str, Any]:
-    drop_deleted(score_file.upload, score_file.reading, score_file.known_entity_type, attempt)
-    return _findings(score_file)
+    with reading_once([score_file.upload]):
+        drop_deleted(score_file.upload, score_file.reading, score_file.known_entity_type, attempt)
+        return _findings(score_file)
 
 
 def revalidate(upload: Upload, attempt: Attempt) -> None:
@@ -64,9 +66,11 @@ def revalidate(upload: Upload, attempt: Attempt) -> None:
 
 def _findings(score_file: ScoreFile) -> dict[str, Any]:
     """The fields that make a sound file `ready`. Raises UnusableFile for any other."""
+    memo = memo_of(score_file.upload)
     table, scores = _read(score_file)
     row_count = _count_distinct_rows(table, scores, "missing_scores" in score_file.options)
     table.raise_violations()
+    memo[score_file.id, score_file.upload.version] = scores
     keys = scores.keys.drop_nulls("entity")
     return {
         "status": ScoreFile.Status.READY,
@@ -82,6 +86,10 @@ def _findings(score_file: ScoreFile) -> dict[str, Any]:
 
 def read_scores(score_file: ScoreFile) -> FileScores:
     """A validated file's scores, turned so that higher means more likely positive."""
+    # Taken out of the memo, so that they are freed before the grading.
+    validated = memo_of(score_file.upload).pop((score_file.id, score_file.upload.version), None)
+    if isinstance(validated, FileScores):
+        return validated
     table, scores = _read(score_file)
     table.raise_violations()
     return scores
@@ -110,7 +118,7 @@ def _read(score_file: ScoreFile) -> tuple[Table, FileScores]:
         if predicted:
             numbers = _as_chances(table, numbers, predicted, options.get("positive_value"))
         values[column] = _transformed(numbers.alias("score"), options.get("score_transform"))
-    return table, FileScores(keys, values, table.layout)
+    return table, FileScores(keys, values, table.layout, table.column_names)
 
 
 def _as_chances(table: Table, confidence: pl.Series, predicted: str, positive: Any) -> pl.Series:

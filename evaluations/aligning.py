@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from comparators.scores import FileScores, read_scores
 from evaluations.arms import Arm, HoldOut
 from evaluations.score_doubts import doubts_about, grace_remedy, late_remedies, late_rows
 from metrics_core.handicaps import HOUR
+from protocols.criteria import comparators_apply
 from tessera_core.canonical import short_rfc3339
 from tessera_core.entities.crypto import pseudonym
 from tessera_core.entities.tombstones import hashing_to
@@ -23,7 +24,7 @@ from tessera_core.remedies import Remedy
 from tessera_core.tables import column_names
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS, quoted
-from tessera_core.uploads.reading import preview_upload
+from tessera_core.uploads.reading import profiles_of, reading_once
 
 # With nothing to show that rows were made for their targets, a longer grace is not suggested.
 _LIKELY_GRACE = timedelta(days=3)
@@ -33,13 +34,34 @@ class UnfitScores(JobFailure):
     """The scores cannot be graded fairly. It fails a comparator's block, or a model's run."""
 
 
+@dataclass(frozen=True)
+class Alignment:
+    """One score file on the labels that it applies to, by label id."""
+
+    entities: pl.Series  # of its rows
+    arms: dict[str, Arm]
+    refusals: dict[str, UnfitScores]
+
+
+def align_each(score_file: ScoreFile, hold_outs: list[HoldOut], *, is_model: bool) -> Alignment:
+    arms, refusals = {}, {}
+    with reading_once([score_file.upload]):
+        scores = read_scores(score_file)
+        for each in hold_outs:
+            if is_model or comparators_apply(each.task):
+                try:
+                    arms[each.label.id] = Aligner(score_file, scores, each, is_model=is_model).arm()
+                except UnfitScores as unfit:
+                    refusals[each.label.id] = unfit
+    return Alignment(scores.keys["entity"], arms, refusals)
+
+
 def align(score_file: ScoreFile, hold_outs: list[HoldOut], *, is_model: bool) -> dict[str, Arm]:
-    """The file's arm for each label, by label id."""
-    scores = read_scores(score_file)
-    return {
-        each.label.id: Aligner(score_file, scores, each, is_model=is_model).arm()
-        for each in hold_outs
-    }
+    """The file's arm for each label, unless any label refuses it."""
+    aligned = align_each(score_file, hold_outs, is_model=is_model)
+    if aligned.refusals:
+        raise next(iter(aligned.refusals.values()))
+    return aligned.arms
 
 
 class Aligner:
@@ -176,7 +198,7 @@ class Aligner:
     def _other_times(self) -> Iterator[Remedy]:
         """Scores made today for past targets, as from the targets export, name both times."""
         taken = set(map(column_key, self._file.reading.mapped))
-        columns = [each for each in preview_upload(self._file.upload) if each.key not in taken]
+        columns = [each for each in profiles_of(self._file.upload) if each.key not in taken]
         for each in column_names.named(columns, column_names.WHEN_TARGETED):
             words = f"If they use only what was known at {quoted(each.name)}, date them by it"
             one_time = {"as_of_value": None} if "as_of_value" in self._file.options else {}

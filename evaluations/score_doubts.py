@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -34,7 +35,7 @@ from tessera_core.tables.column_names import words as name_in_words
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.outcomes import comparable, comparable_words, read_binary_outcomes
 from tessera_core.tables.violations import UnusableFile, quoted
-from tessera_core.uploads.reading import bytes_of, limits_of, preview_upload, read_upload
+from tessera_core.uploads.reading import once, profiles_of, read_upload
 from tessera_core.wording import duration, plural
 
 _A_CONFIDENCE = re.compile(r"(?i)confidence|certainty")
@@ -146,7 +147,8 @@ def _confidence_doubt(
     remedies: list[Remedy] = []
     long_shots: list[Remedy] = []  # for a class that is no sign in itself
     has_class = is_a_chance = False
-    for name, cells in _classes_beside(score_file):
+    beside = partial(_classes_beside, score_file, matched.scores.column_names)
+    for name, cells in once(score_file.upload, ("classes", score_file.id), beside).items():
         tested = pl.DataFrame({"score": values, "class": cells})[matched.source_rows]
         tested = tested.with_columns(outcome=outcomes, entity=matched.keys["entity"]).drop_nulls()
         if _tell_alike(tested["class"], tested["outcome"]):
@@ -181,30 +183,27 @@ def _confidence_doubt(
     )
 
 
-def _classes_beside(score_file: ScoreFile) -> Iterator[tuple[str, pl.Series]]:
-    """The file's other columns that have at most two values, and their cells."""
-    from tessera_core.tables.preview import profile_columns  # Loads the Parquet library.
-
-    upload, taken = score_file.upload, set(map(column_key, score_file.reading.mapped))
-    free = [each for each in preview_upload(upload) if each.key not in taken]
-    if not free:
-        return
-    profiles = profile_columns(
-        bytes_of(upload), free, file_format=upload.format, limits=limits_of(upload)
-    )
-    few = [each for each in profiles if 0 < comparable(each.distinct).n_unique() <= 2]
+def _classes_beside(score_file: ScoreFile, column_names: list[str]) -> dict[str, pl.Series]:
+    """The cells of the file's other columns that have at most two values."""
+    upload, taken = score_file.upload, {"", *map(column_key, score_file.reading.mapped)}
+    if taken.issuperset(map(column_key, column_names)):
+        return {}
+    free = [each for each in profiles_of(upload) if each.key not in taken]
+    few = [each for each in free if 0 < comparable(each.distinct).n_unique() <= 2]
     # A tool writes its class after the features that it was given.
     likeliest = dict.fromkeys([*named(few, _A_PREDICTED_CLASS), *reversed(few)])
     names = [each.name for each in likeliest][:_MOST_COLUMNS]
     if not names:
-        return
+        return {}
+    classes = {}
     with suppress(UnusableFile):
         table = read_upload(upload, [*score_file.key_columns, *names], layout=score_file.layout)
         for name in names:
             with suppress(UnusableFile):
                 cells = comparable(table.classes(name))
                 if cells.drop_nulls().n_unique() <= 2:
-                    yield name, cells
+                    classes[name] = cells
+    return classes
 
 
 def _sides(tested: pl.DataFrame) -> list[Side]:

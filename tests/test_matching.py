@@ -49,7 +49,7 @@ def test_the_join_equals_a_plain_loop(until):
         try:
             found = match(
                 pl.DataFrame(targets, ["entity", "time"], orient="row"),
-                FileScores(file.drop("score"), {"score": file["score"]}, Layout()),
+                FileScores(file.drop("score"), {"score": file["score"]}, Layout(), []),
                 as_of_until=until.isoformat() if isinstance(until, datetime) else until,
             )
         except Leak as leak:

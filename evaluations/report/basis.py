@@ -16,7 +16,7 @@ from evaluations.report import measurements, schema
 from evaluations.report.cautions import counts_of
 from evaluations.score_doubts import guard_remedies
 from metrics_core import ENGINE_VERSION
-from protocols.criteria import MODEL_ARM, comparators_apply
+from protocols.criteria import MODEL_ARM
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy, distinct
 from tessera_core.tables.violations import UnusableFile
@@ -41,11 +41,10 @@ def align_all(
             arms[MODEL_ARM] = align(inputs.model, hold_outs, is_model=True)
         except UnfitScores as failure:
             failures[MODEL_ARM] = failure
-    comparable = [each for each in hold_outs if comparators_apply(each.task)]
     for comparator in inputs.comparators:
         with isolated(f"reading {comparator.id}"):
             try:
-                arms[comparator.id] = align(comparator, comparable, is_model=False)
+                arms[comparator.id] = align(comparator, hold_outs, is_model=False)
             except UnfitScores as failure:
                 failures[comparator.id] = failure
             except UnusableFile as error:

@@ -1,5 +1,6 @@
 """The job that builds a dataset."""
 
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -11,10 +12,11 @@ from tessera_core.datasets.events.doubtful_rows import doubts_of
 from tessera_core.datasets.events.scanning import Scan, scan_events
 from tessera_core.datasets.events.versions import count_changed_since
 from tessera_core.datasets.label_tables import read_targets
-from tessera_core.datasets.models import Dataset, Label, Source
+from tessera_core.datasets.models import Dataset, Label, Occasion, Source, SourceFile
 from tessera_core.datasets.splits import read_listed_ids, split_targets, with_mask
 from tessera_core.datasets.target_sets import feature_keys
 from tessera_core.entities.coordination import after_erasures
+from tessera_core.entities.models import Change, Part
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.uploads import storage
@@ -28,6 +30,10 @@ _SCAN_SHARE = 0.9
 def build(dataset: Dataset, attempt: Attempt) -> None:
     uploads = list(dataset.uploads.order_by("id"))
     _await_syncs(uploads)
+    if earlier := _earlier_equal(dataset, uploads):
+        with suppress(JobFailure):  # Such as a lost file. Then it is computed after all.
+            _copy(earlier, dataset, uploads, attempt)
+            return
     listed_ids = read_listed_ids(dataset, attempt)
     by_id = Label.objects.select_related("source").in_bulk(dataset.label_ids)
     labels = [by_id[label_id] for label_id in dataset.label_ids]
@@ -52,7 +58,7 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
             summary["n_rows_corrected_since"] = count
     manifest = {
         "created_at": rfc3339(dataset.created_at),
-        "uploads": [{"upload_id": each.id, "fingerprint": each.fingerprint} for each in uploads],
+        "uploads": _pinned(uploads),
         "labels": [summary for _, summary in split.values()],
         "event_count": scan.event_count,
     }
@@ -64,6 +70,62 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
         with transaction.atomic():
             attempt.succeed(status=Dataset.Status.READY)
             contents.save(manifest)
+
+
+def _pinned(uploads: list[Upload]) -> list[dict[str, str]]:
+    return [{"upload_id": each.id, "fingerprint": each.fingerprint} for each in uploads]
+
+
+def _earlier_equal(dataset: Dataset, uploads: list[Upload]) -> Dataset | None:
+    """The build that it is like, unless a deletion or the passing of time could tell them apart."""
+    earlier = Dataset.objects.filter(id=dataset.like_id, status=Dataset.Status.READY).first()
+    if not (earlier and earlier.manifest) or earlier.has_immature_targets:
+        return None
+    ids = [earlier.id, *(each.id for each in uploads)]
+    differences = (
+        Part.objects.filter(subject_id__in=ids, turn__gt=0),
+        Change.objects.filter(subject_id__in=ids),
+        SourceFile.objects.filter(upload__in=ids, last_event_at__gt=earlier.created_at),
+    )
+    is_equal = (
+        earlier.manifest["uploads"] == _pinned(uploads)
+        and earlier.exported_at == dataset.exported_at
+        and not any(each.exists() for each in differences)
+    )
+    return earlier if is_equal else None
+
+
+def _copy(earlier: Dataset, dataset: Dataset, uploads: list[Upload], attempt: Attempt) -> None:
+    """It gets files of its own, so that either build can be cut or purged without the other."""
+    with storage.drafts(dataset) as files:
+
+        def copied(key: str, fingerprint: str) -> str:
+            stored = storage.StoredFile(key, fingerprint)
+            with storage.open_verified(stored, owner_id=earlier.id) as content:
+                return files.store(content).key
+
+        targets = earlier.target_files.prefetch_related("occasions")
+        keys = {each: copied(each.storage_key, each.file_fingerprint) for each in targets}
+        features = earlier.features_fingerprint
+        features_key = features and copied(earlier.features_key, features)
+        with transaction.atomic():
+            attempt.succeed(
+                status=Dataset.Status.READY,
+                fingerprint=earlier.fingerprint,
+                manifest=(earlier.manifest or {}) | {"created_at": rfc3339(dataset.created_at)},
+                features_key=features_key,
+                features_fingerprint=features,
+            )
+            # No deletion can begin while this transaction lasts, but one may have come before it.
+            if not _earlier_equal(dataset, uploads):
+                raise JobFailure("inputs_changed", "The build changed while it was copied.")
+            for file, key in keys.items():
+                occasions = list(file.occasions.all())
+                file.pk, file.dataset, file.storage_key = None, dataset, key
+                file.save()
+                Occasion.objects.bulk_create(
+                    Occasion(target_file=file, key=each.key) for each in occasions
+                )
 
 
 def _findings(dataset: Dataset, labels: list[Label], scan: Scan) -> list[dict[str, Any]]:

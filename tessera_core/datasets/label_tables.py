@@ -21,7 +21,7 @@ from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS, UnusableFile
 from tessera_core.uploads.reading import read_upload
 
-HOW_TO_CORRECT = (
+_HOW_TO_CORRECT = (
     "To correct a file, withdraw its upload and add another. To change a column or an option, "
     "create a new label or source."
 )
@@ -47,7 +47,7 @@ def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
         other_row=pl.col("row").shift(), other_file=pl.col("file").shift()
     ).filter(repeat & disagrees)
     if conflicts.height:
-        raise _conflict(label, conflicts, files)
+        raise _with_advice(_conflict(label, conflicts, files))
     return rows.filter(~repeat).select(*TARGET_COLUMNS, *others)
 
 
@@ -98,7 +98,7 @@ def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
         table.raise_violations()
     except UnusableFile as error:
         where = {"label": label.id, "upload_id": file.upload_id}
-        raise JobFailure.of_file(error, remedy=HOW_TO_CORRECT, details=where) from None
+        raise _with_advice(JobFailure.of_file(error, details=where)) from None
     return (
         pl.DataFrame(columns)
         .with_row_index("row", offset=1)
@@ -132,12 +132,12 @@ def _require_the_positive_value(label: Label, rows: pl.DataFrame) -> None:
 def _require_one_kind_of_feature(label: Label, frames: list[pl.DataFrame]) -> None:
     for name, column in _feature_columns(label).items():
         if len({frame[name].dtype for frame in frames if frame[name].count()}) > 1:
-            raise JobFailure(
+            failure = JobFailure(
                 "mixed_feature_column",
-                f"The feature column {column!r} holds numbers in one file and words in another. "
-                f"{HOW_TO_CORRECT}",
+                f"The feature column {column!r} holds numbers in one file and words in another.",
                 details={"label": label.id},
             )
+            raise _with_advice(failure)
 
 
 def _conflict(label: Label, conflicts: pl.DataFrame, files: Sequence[SourceFile]) -> JobFailure:
@@ -147,8 +147,7 @@ def _conflict(label: Label, conflicts: pl.DataFrame, files: Sequence[SourceFile]
     listed = conflicts.sort("file", "row").head(MAX_LISTED_VIOLATIONS)
     return JobFailure(
         "conflicting_labels",
-        f"The label {label.name!r} has rows that disagree about one entity at one time. "
-        f"{HOW_TO_CORRECT}",
+        f"The label {label.name!r} has rows that disagree about one entity at one time.",
         violations=[
             {
                 "row": row["row"],
@@ -161,3 +160,9 @@ def _conflict(label: Label, conflicts: pl.DataFrame, files: Sequence[SourceFile]
         violation_count=conflicts.height,
         details={"label": label.id},
     )
+
+
+def _with_advice(failure: JobFailure) -> JobFailure:
+    """`fault` keeps the message without it, for those who have no source to correct."""
+    said = {"fault": str(failure), "message": f"{failure} {_HOW_TO_CORRECT}"}
+    return JobFailure.of_record(failure.record | said)

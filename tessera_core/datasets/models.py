@@ -158,11 +158,19 @@ class Dataset(JobSubject, Archivable):
     manifest = models.JSONField(null=True)
     features_key = StorageKey(blank=True)
     features_fingerprint = models.CharField(max_length=64, blank=True)
+    # An earlier build with the same terms. It is copied, if building again would give the same.
+    like_id = models.CharField(max_length=32, blank=True)
 
     @property
     def listed_reading(self) -> Reading | None:
         column = self.split.get("entity_id_column")
         return Reading(column, [column], None) if column else None
+
+    @property
+    def has_immature_targets(self) -> bool:
+        """Then a later build may have more."""
+        counts = self.manifest["labels"] if self.manifest else []
+        return any("not_matured" in each["n_masked"] for each in counts)
 
     def target_files_by_label(self) -> dict[str, "TargetFile"]:
         """Of a finished build, by label id and in the order of its labels."""

@@ -150,6 +150,7 @@ def start_build(
     event_source_ids: list[str] | None = None,
     repeated_events: str = "",
     exported_at: dict[str, str] | None = None,
+    like_id: str = "",
 ) -> Dataset:
     actor.require(Role.ANALYST)
     labels = [actor.get(Label.objects.select_related("source"), each) for each in label_ids]
@@ -174,6 +175,7 @@ def start_build(
         event_source_ids=[source.id for source in event_sources],
         repeated_events=repeated_events,
         exported_at=dates or None,
+        like_id=like_id,
     )
     dataset.uploads.set(pinned)
     enqueue(dataset, "tessera_core.datasets.building.build")

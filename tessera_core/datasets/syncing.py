@@ -22,7 +22,7 @@ from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import read_upload_in_parts, settle_upload_ahead
+from tessera_core.uploads.reading import read_upload_in_parts, reading_once, settle_upload_ahead
 
 # More at once than there are cores would only hold more files in memory.
 _READERS = threading.Semaphore(settings.TESSERA_RESERVED_CPUS)
@@ -31,7 +31,7 @@ _READERS = threading.Semaphore(settings.TESSERA_RESERVED_CPUS)
 @after_erasures
 def sync(upload: Upload, attempt: Attempt) -> None:
     source = Source.objects.get(id=upload.source_id)
-    with _READERS, storage.drafts(upload) as files:
+    with _READERS, reading_once([upload]), storage.drafts(upload) as files:
         drop_deleted(upload, source.reading_of(upload), source.entity_type, attempt)
         with offering_near_names(source.column_mapping):
             found = _describe(upload, source, files)
@@ -44,7 +44,7 @@ def resync(upload: Upload, attempt: Attempt) -> None:
     """Brings a synced file's counts and its parsed copy into line with an erasure."""
     stale = SourceFile.objects.filter(upload=upload).exclude(upload_version=upload.version)
     if file := stale.first():
-        with _READERS, storage.drafts(upload) as files:
+        with _READERS, reading_once([upload]), storage.drafts(upload) as files:
             found = _describe(upload, file.source, files)
             with transaction.atomic():
                 attempt.report_progress(0.9)

@@ -39,10 +39,10 @@ class JobFailure(Exception):
         return cls.of_file(error) if isinstance(error, UnusableFile) else error
 
     @classmethod
-    def of_file(cls, error: UnusableFile, *, remedy: str = "", **facts: Any) -> Self:
+    def of_file(cls, error: UnusableFile, **facts: Any) -> Self:
         return cls(
             error.reason,
-            f"{error.message} {remedy}".strip(),
+            error.message,
             violations=[asdict(violation) for violation in error.violations],
             violation_count=error.violation_count,
             remedies=error.remedies,

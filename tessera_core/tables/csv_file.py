@@ -26,7 +26,7 @@ from tessera_core.tables.csv_records import (
     well_formed_length,
     with_doubled_quotes,
 )
-from tessera_core.tables.csv_text import Utf8Text, detect_encoding, require_text
+from tessera_core.tables.csv_text import Utf8Text, detect_encoding
 from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.violations import UnusableFile, Violation
 
@@ -74,7 +74,6 @@ def read_head(
 ) -> tuple[str, Row]:
     """The file's encoding and header, which may lack some of the columns."""
     encoding = layout.encoding if layout and layout.encoding else detect_encoding(data)
-    require_text(data, encoding)
     head = Utf8Text(data, encoding).peek(SEARCHED_BYTES)
     if layout and layout.delimiter and layout.header_row:
         text = with_doubled_quotes(head) if layout.escapes_quotes else head

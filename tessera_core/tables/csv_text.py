@@ -8,24 +8,21 @@ import charset_normalizer
 from tessera_core.tables.violations import UnusableFile
 
 CHUNK_BYTES = 1 << 20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def detect_encoding(data: bytes) -> str:
-    # Tables are not prose, so no encoding is ruled out for giving untidy text.
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    possible = {encoding for match in matches for encoding in match.could_be_from_charset}
-    for encoding in _ENCODINGS:
-        if encoding in possible:
-            return encoding
-    raise _not_text()
-
-
-def require_text(data: bytes, encoding: str) -> None:
-    if not _is_text(data, encoding):
+    # Ids are not prose, so no text is sampled and judged: bytes that are valid UTF-8 are UTF-8.
+    match = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=0,
+        preemptive_behaviour=False,
+    ).best()
+    # The mark says that this is UTF-8, whichever other encoding its damaged bytes would fit.
+    if match is None or (match.encoding != "utf_8" and data.startswith(codecs.BOM_UTF8)):
         raise _not_text()
+    return match.encoding
 
 
 def _not_text() -> UnusableFile:
@@ -49,7 +46,9 @@ class Utf8Text:
     def peek(self, size: int) -> bytes:
         """The next bytes, which are fewer than asked for only at the end."""
         self._decode_ahead(size)
-        return bytes(self._ahead[:size])
+        if b"\0" in (text := bytes(self._ahead[:size])):  # As in UTF-16 without its mark.
+            raise _not_text()
+        return text
 
     def skip(self, size: int) -> None:
         self._decode_ahead(size)
@@ -63,18 +62,6 @@ class Utf8Text:
             missing -= len(chunks[-1])
         if chunks:
             self._ahead = memoryview(b"".join([self._ahead, *chunks]))
-
-
-def _is_text(data: bytes, encoding: str) -> bool:
-    if encoding == "utf_8" and data.isascii():
-        return b"\0" not in data
-    # The mark says that this is UTF-8, whichever other encoding its damaged bytes would fit.
-    if encoding != "utf_8" and data.startswith(codecs.BOM_UTF8):
-        return False
-    try:
-        return not any("\0" in text for text in _decoded(data, encoding))
-    except UnicodeError:
-        return False
 
 
 def _decoded(data: bytes, encoding: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ import polars as pl
 from tessera_core.tables.cells import RawRows, regroup
 from tessera_core.tables.columns import locate_columns
 from tessera_core.tables.csv_file import BLOCK_BYTES
-from tessera_core.tables.csv_text import Utf8Text, detect_encoding, require_text
+from tessera_core.tables.csv_text import Utf8Text, detect_encoding
 from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.signatures import empty_file
 from tessera_core.tables.violations import UnusableFile, Violation
@@ -26,7 +26,6 @@ class JsonLinesFile:
 
     def __init__(self, data: bytes, columns: Sequence[str], limits: Limits) -> None:
         encoding = detect_encoding(data)
-        require_text(data, encoding)
         self._limits = limits
         self._blocks: list[tuple[bytes, int]] = []
         self._names = self._survey(Utf8Text(data, encoding))

@@ -23,7 +23,7 @@ from tessera_core.tables.csv_header import (
     no_header,
 )
 from tessera_core.tables.csv_records import with_doubled_quotes
-from tessera_core.tables.csv_text import Utf8Text, detect_encoding, require_text
+from tessera_core.tables.csv_text import Utf8Text, detect_encoding
 from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import Limits
 from tessera_core.tables.number_formats import PERCENT, is_number, parse_with_mark, undressed
@@ -82,7 +82,6 @@ def _parquet_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
 
 def _csv_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
     encoding = detect_encoding(data)
-    require_text(data, encoding)
     text = Utf8Text(data, encoding).peek(SEARCHED_BYTES)
     quotings = [text, with_doubled_quotes(text)] if b'\\"' in text else [text]
     splits = (_table_rows(_rows(each, mark)) for each in quotings for mark in delimiters(each))
@@ -196,6 +195,12 @@ class Profile(FileColumn):
     @cached_property
     def distinct_ids(self) -> pl.Series:
         return self.ids.drop_nulls().unique()
+
+    def first_ids(self, count: int) -> pl.Series:
+        """Its first cells, were it the column of ids."""
+        cells = self.part.stored(self.name) if self.part else self.cells
+        cells = (self.cells if cells.dtype.is_temporal() else cells).head(count)
+        return read_entity_ids(cells, allow_empty=True, is_guarded=lambda: True).values
 
     @property
     def is_empty(self) -> bool:

@@ -11,6 +11,8 @@ _ARCHIVES = {
     "xz": rb"\xfd7zXZ\x00",
     "Zstandard": rb"\x28\xb5\x2f\xfd",
     "7-Zip": rb"7z\xbc\xaf\x27\x1c",
+    "RAR": rb"Rar!\x1a\x07",
+    "LZ4": rb"\x04\x22\x4d\x18",
 }
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _ZIP_DIRECTORY_BYTES = 1 << 16

@@ -88,6 +88,11 @@ class Table:
                 self._whole.decimal_mark(key)
         return self._whole.layout()
 
+    @property
+    def layout_so_far(self) -> Layout:
+        """Unlike `layout`, it never reads the file again."""
+        return self._whole.layout()
+
     def ignore(self, rows: pl.Series) -> None:
         """From now on, cells of the rows where this is true raise no violations."""
         self._ignored_rows = self._ignored_rows | rows.fill_null(False)

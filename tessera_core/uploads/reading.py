@@ -1,11 +1,15 @@
-"""An upload's table, read within the limits for its kind."""
+"""An upload's table, read within the limits for its kind, and once for a piece of work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django.conf import settings
 
+from tessera_core.projects.models import Environment
+from tessera_core.tables.columns import column_key
 from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.reader import Table, peek, read_in_parts, read_table, settle_ahead
 from tessera_core.uploads.models import Upload
@@ -13,11 +17,61 @@ from tessera_core.uploads.services import byte_limit
 from tessera_core.uploads.storage import StoredFile, read_verified
 
 if TYPE_CHECKING:
-    from tessera_core.tables.preview import FileColumn
+    from tessera_core.tables.preview import Profile
 
 # How many times larger than the largest upload its columns may be, once Parquet is decoded.
 MOST_EXPANSION = 16
 MOST_BYTES_PER_PART = 1 << 30
+
+Found = TypeVar("Found")
+Memo = dict[Hashable, object]
+# By storage key, which names the environment, and then by the environment's count of erasures.
+_memos: ContextVar[Mapping[str, dict[int, Memo]]] = ContextVar("memos")
+
+
+@contextmanager
+def reading_once(uploads: Iterable[Upload]) -> Iterator[None]:
+    """Inside, what is read from these files stays in memory, also for the jobs that run inline."""
+    token = _memos.set({**{each.storage_key: {} for each in uploads}, **_memos.get({})})
+    try:
+        yield
+    finally:
+        _memos.reset(token)
+
+
+def memo_of(upload: Upload) -> Memo:
+    """What `reading_once` has kept of the file. Any erasure in its environment empties it."""
+    kept = _memos.get({}).get(upload.storage_key)
+    if kept is None:
+        return {}
+    erasures = Environment.objects.values_list("erasures", flat=True).get(id=upload.environment_id)
+    if erasures not in kept:
+        kept.clear()
+    return kept.setdefault(erasures, {})
+
+
+def once(upload: Upload, name: Hashable, find: Callable[[], Found]) -> Found:
+    memo = memo_of(upload)
+    if name not in memo:
+        memo[name] = find()
+    return cast(Found, memo[name])
+
+
+def bytes_of(upload: Upload) -> bytes:
+    stored = StoredFile(upload.storage_key, upload.fingerprint)
+    return once(upload, stored, lambda: read_verified(stored, owner_id=upload.id))
+
+
+def profiles_of(upload: Upload) -> list["Profile"]:
+    """Its columns, each with its first rows. Raises UnusableFile."""
+    from tessera_core.tables.preview import preview, profile_columns  # Loads the Parquet library.
+
+    def profiles() -> list["Profile"]:
+        data, limits = bytes_of(upload), limits_of(upload)
+        columns = preview(data, file_format=upload.format, limits=limits)
+        return profile_columns(data, columns, file_format=upload.format, limits=limits)
+
+    return once(upload, "profiles", profiles)
 
 
 def read_upload(
@@ -29,7 +83,7 @@ def read_upload(
         file_format=upload.format,
         columns=columns,
         limits=limits_of(upload, of_events=False),
-        layout=Layout(**layout) if layout else None,
+        layout=_layout(upload, columns, layout),
     )
 
 
@@ -50,7 +104,7 @@ def read_upload_in_parts(
             limits, max_decoded_bytes=min(limits.max_decoded_bytes, MOST_BYTES_PER_PART)
         ),
         consume=consume,
-        layout=Layout(**layout) if layout else None,
+        layout=_layout(upload, columns, layout),
     )
 
 
@@ -63,7 +117,7 @@ def peek_at_upload(
         file_format=upload.format,
         columns=columns,
         limits=limits_of(upload),
-        layout=Layout(**layout) if layout else None,
+        layout=_layout(upload, columns, layout),
         rows=rows,
     )
 
@@ -74,14 +128,19 @@ def settle_upload_ahead(upload: Upload, layout: dict[str, Any]) -> dict[str, Any
     return asdict(settle_ahead(data, file_format=upload.format, limits=limits, layout=recorded))
 
 
-def preview_upload(upload: Upload) -> list["FileColumn"]:
-    from tessera_core.tables.preview import preview  # Loads the Parquet library, whatever the file.
-
-    return preview(bytes_of(upload), file_format=upload.format, limits=limits_of(upload))
-
-
-def bytes_of(upload: Upload) -> bytes:
-    return read_verified(StoredFile(upload.storage_key, upload.fingerprint), owner_id=upload.id)
+def _layout(
+    upload: Upload, columns: Sequence[str], recorded: dict[str, Any] | None
+) -> Layout | None:
+    """As recorded, or as its profiles found it. None leaves it for the reader to find."""
+    if recorded:
+        return Layout(**recorded)
+    profiles = cast(list["Profile"], memo_of(upload).get("profiles", []))
+    if profiles and (part := profiles[0].part):
+        # Where other lines come first, the mapped columns decide which one is the header.
+        layout, keys = part.layout_so_far, {each.key for each in profiles}
+        if layout.header_row == 1 and keys.issuperset(map(column_key, columns)):
+            return layout
+    return None
 
 
 def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:

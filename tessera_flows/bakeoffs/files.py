@@ -14,11 +14,11 @@ from tessera_core.projects.access import Actor
 from tessera_core.remedies import Remedy, as_records
 from tessera_core.tables.columns import column_key, factors, near_name_remedies
 from tessera_core.tables.options import TIME_OPTIONS
-from tessera_core.tables.preview import Profile, first_part, preview, profile_columns
+from tessera_core.tables.preview import Profile, first_part, profile_columns
 from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import bytes_of, limits_of
+from tessera_core.uploads.reading import bytes_of, limits_of, profiles_of
 
 Part = Literal["labels", "events", "model", "comparator", "test_ids"]
 
@@ -38,8 +38,7 @@ class InputFile:
     @cached_property
     def columns(self) -> list[Profile]:
         with self.blamed():
-            data, how = self._content()
-            return profile_columns(data, preview(data, **how), **how)
+            return profiles_of(self.uploads[0])
 
     def look_further(self, columns: Sequence[Profile]) -> None:
         """Profiles these columns on more than their first rows."""
@@ -134,6 +133,11 @@ class InputFiles:
 
     def __iter__(self) -> Iterator[InputFile]:
         return filter(None, [self.labels, self.events, *self.scores, self.test_ids])
+
+    def without(self, unusable: set[InputFile]) -> "InputFiles":
+        single: dict[str, Any] = {each.part: None for each in unusable if each.part != "comparator"}
+        comparators = [file for file in self.comparators if file not in unusable]
+        return replace(self, comparators=comparators, **single)
 
 
 def files_of(actor: Actor, request: dict[str, Any]) -> InputFiles:

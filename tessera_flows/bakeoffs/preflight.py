@@ -1,91 +1,130 @@
-"""What would stand in the way of a verdict.
+"""What would stand in the way of a verdict, in words and in numbers.
 
-The criteria go through the run's own guards. Only why one is not judged comes out, never a result.
+The criteria go through the run's own guards, and nothing here decides them a second time. Only why
+one is not judged comes out, as an error, and never a result.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
 
 import numpy as np
-from django.db import transaction
+import polars as pl
 
-from comparators.models import ScoreFile
-from comparators.scores import FileScores, read_scores
-from evaluations.aligning import Aligner, UnfitScores
+from evaluations.aligning import Alignment, align_each
 from evaluations.arms import Arm, HoldOut
 from evaluations.checks import Trainer
 from evaluations.grading import grade_label
 from evaluations.inputs import Inputs
+from evaluations.report.cautions import cautions, counts_of
 from evaluations.report.criteria import measure_requirements
 from evaluations.report.schema import Criterion
 from evaluations.report.verdict import criteria_of, with_safeguards
-from evaluations.report.wording import is_unjudged
+from evaluations.report.wording import check_name, is_unjudged, masked_in_words, slice_in_words
 from evaluations.runtime import Workload, require_within_budget
+from evaluations.score_doubts import guard_remedies
 from evaluations.services import require_scores_for
-from protocols.criteria import MODEL_ARM, comparators_apply
-from tessera_core.datasets.models import TargetFile
+from metrics_core.guards import MIN_ENTITIES
+from metrics_core.ranking import rank
+from protocols.banding import banding_policy
+from protocols.criteria import MODEL_ARM
+from protocols.models import Protocol
 from tessera_core.datasets.snapshots import Snapshot, in_split
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.learners import CHECKS
 from tessera_core.learners.examples import Skip
-from tessera_flows.bakeoffs.findings import Finding, LabelFindings, fault
-from tessera_flows.bakeoffs.sequence import Sequence
+from tessera_core.remedies import Remedy
+from tessera_core.wording import duration, explain, listed, plural, share
+
+Severity = Literal["ok", "warning", "error"]
+
+_POOR_OVERLAP = 0.9
+_SPELLINGS = {
+    "case": pl.element().str.to_lowercase(),
+    "leading zeros": pl.element().str.strip_chars_start("0"),
+}
+# The check that a criterion's reason falls under, where that is not the reason itself.
+_CHECKS = {
+    **dict.fromkeys(["low_coverage", "no_covered_targets"], "coverage"),
+    **dict.fromkeys(["insufficient_support", "list_covers_everyone", "constant_target"], "support"),
+    **dict.fromkeys(
+        ["no_positive_targets", "no_negative_targets", "no_positive_entities"], "support"
+    ),
+    **dict.fromkeys(
+        ["no_features", "insufficient_label_support", "openmp_missing"], "reference_checks"
+    ),
+    "slice_too_thin": "slice_support",
+}
 
 
-def preflight(sequence: Sequence, step: Callable[[float], None]) -> list[dict[str, Any]]:
-    """A fault in one file is a finding, and the others are still looked at."""
-    found: list[Finding] = []
-    with sequence.noting_faults():
-        labels, scores = sequence.read_files(step)
-        if labels:
-            # Declared only to be checked: a protocol must not be on record as older than it is.
-            with transaction.atomic():
-                protocol = sequence.protocol(labels, scores)
-                transaction.set_rollback(True)
-            inputs = sequence.inputs(sequence.dataset(labels, None), protocol, scores)
-            step(0.7)
-            found += _findings(sequence, inputs)
-    step(1.0)
-    found = [replace(each, remedies=sequence.in_own_terms(each.remedies)) for each in found]
-    return [finding.as_json() for finding in [*map(fault, sequence.faults), *found]]
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    severity: Severity
+    message: str
+    file: str | None = None
+    label: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    remedies: list[Remedy] = field(default_factory=list)
 
 
-def _findings(sequence: Sequence, inputs: Inputs) -> Iterator[Finding]:
+def fault(failure: JobFailure) -> Finding:
+    facts = {key: each for key, each in failure.record.items() if key != "remedies"}
+    details = facts.pop("details", {})
+    return Finding(
+        facts.pop("reason"),
+        "error",
+        facts.pop("message"),
+        details.get("file"),
+        facts=facts | details,
+        remedies=failure.remedies,
+    )
+
+
+def preflight(
+    inputs: Inputs, noting_faults: Callable[[], AbstractContextManager[None]]
+) -> Iterator[Finding]:
+    """A fault in one file or label is noted, and the others are still looked at."""
     snapshot = Snapshot(inputs.dataset)
-    read = {key: read_scores(each) for key, each in inputs.score_files.items() if not each.failure}
-    with sequence.noting_faults():
+    with noting_faults():
         require_within_budget(Workload.of(inputs))
+    hold_outs, with_a_target = [], {}
     for file in inputs.target_files:
-        with sequence.noting_faults():
+        with noting_faults():
             if inputs.model:
                 require_scores_for(inputs.model, file.label)
-            yield from _of_label(inputs, snapshot, file, read)
+            targets = snapshot.all_targets(file)
+            hold_outs.append(HoldOut.of(file, in_split(targets, "test"), inputs.protocol))
+            with_a_target[file.label_id] = targets["entity"].unique()
+    aligned = {
+        key: align_each(score_file, hold_outs, is_model=key == MODEL_ARM)
+        for key, score_file in inputs.score_files.items()
+        if not score_file.failure
+    }
+    for hold_out in hold_outs:
+        with noting_faults():
+            yield from _of_label(
+                inputs, snapshot, hold_out, aligned, with_a_target[hold_out.label.id]
+            )
 
 
 def _of_label(
     inputs: Inputs,
     snapshot: Snapshot,
-    file: TargetFile,
-    read: Mapping[str, FileScores],
+    hold_out: HoldOut,
+    aligned: Mapping[str, Alignment],
+    known: pl.Series,
 ) -> Iterator[Finding]:
-    assert inputs.protocol
-    targets = snapshot.all_targets(file)
-    hold_out = HoldOut.of(file, in_split(targets, "test"), inputs.protocol)
-    graded: dict[str, ScoreFile] = {
-        key: inputs.score_files[key]
-        for key in read
-        if key == MODEL_ARM or comparators_apply(hold_out.task)
-    }
-    arms: dict[str, Arm] = {}
-    for key, score_file in graded.items():
-        try:
-            arms[key] = Aligner(score_file, read[key], hold_out, is_model=key == MODEL_ARM).arm()
-        except UnfitScores as unfit:
-            yield replace(fault(unfit), file=score_file.name, label=file.label.name)
-
+    label, files = hold_out.label, inputs.score_files
+    arms = {key: each.arms[label.id] for key, each in aligned.items() if label.id in each.arms}
     about = LabelFindings(inputs, hold_out, arms)
-    known = targets["entity"].unique()
-    for key, score_file in graded.items():
-        yield about.overlap(score_file.name, read[key].keys["entity"].drop_nulls().unique(), known)
+    for key, each in aligned.items():
+        if unfit := each.refusals.get(label.id):
+            yield replace(fault(unfit), file=files[key].name, label=label.name)
+    for key, each in aligned.items():
+        if key in arms or label.id in each.refusals:
+            yield about.overlap(files[key].name, each.entities.drop_nulls().unique(), known)
     yield from about.all(_unjudged(inputs, snapshot, hold_out, arms))
 
 
@@ -116,3 +155,205 @@ def _stand_in(hold_out: HoldOut) -> Arm:
     classes = targets["value"].unique() if hold_out.task == "multiclass" else ()
     scores = dict.fromkeys(classes, even) or even
     return Arm(MODEL_ARM, targets.select("entity", "time"), scores, direction_declared=True)
+
+
+class LabelFindings:
+    def __init__(self, inputs: Inputs, hold_out: HoldOut, arms: Mapping[str, Arm]) -> None:
+        """`arms` are those of the score files."""
+        self._hold_out = hold_out
+        self._dataset = inputs.dataset
+        self._protocol = protocol = cast(Protocol, inputs.protocol)
+        self._arms = arms
+        self._policy = banding_policy(protocol.banding_policy)
+        self._is_latest = hold_out.targets["entity"].is_last_distinct().to_numpy()
+
+    def all(self, unjudged: Sequence[Criterion]) -> list[Finding]:
+        """An error takes in the finding that gives its numbers."""
+        found = [*self._targets(), *self._cautions()]
+        for arm in self._arms.values():
+            found += self._of_file(arm)
+        for error in self._errors(unjudged):
+            alike = (place for place, each in enumerate(found) if _subject(each) == _subject(error))
+            if (place := next(alike, None)) is None:
+                found.append(error)
+            else:
+                found[place] = replace(
+                    error,
+                    message=f"{found[place].message} {error.message}".strip(),
+                    facts=found[place].facts | error.facts,
+                )
+        return found
+
+    def overlap(self, file: str, ids: pl.Series, known: pl.Series) -> Finding:
+        shared = int(ids.is_in(known.implode()).sum())
+        words = f"{shared:,} of its {len(ids):,} ids are among the {len(known):,} with a target."
+        is_poor = shared < _POOR_OVERLAP * min(len(ids), len(known))
+        cause = _spelling_that_explains(ids, known, shared) if is_poor else None
+        if cause:
+            words += (
+                f" Most of the others differ only in {cause}. Export both files with the same ids."
+            )
+        return self._finding(
+            "id_overlap", is_poor, words, file, n_ids=len(ids), n_shared=shared, differ_by=cause
+        )
+
+    def _targets(self) -> Iterator[Finding]:
+        counts = counts_of(self._dataset, self._hold_out.label.id)
+        masked = counts["n_masked"]
+        words = f"It leaves out {masked_in_words(masked)}." if masked else "No target is left out."
+        check = "immature_targets" if "not_matured" in masked else "masked_targets"
+        if masked or not counts.get("n_deleted_entities"):
+            # Those who had already left are left out on purpose.
+            yield self._finding(check, bool(set(masked) - {"not_active"}), words, n_masked=masked)
+        if missing := counts.get("n_listed_without_target"):
+            words = f"{missing:,} of the test ids have no target."
+            yield self._finding("test_ids", True, words, n_listed_without_target=missing)
+        yield self._support(None)
+        rules = (each.rule for each in self._protocol.requirements(self._hold_out.label.id))
+        for part in dict.fromkeys(rule.slice for rule in rules):
+            if part and part.column in self._hold_out.slices:
+                inside = self._hold_out.rows_in(part)
+                count = self._hold_out.targets["entity"].filter(inside).n_unique()
+                words = f"A rule is about the {count:,} entities {slice_in_words(part)}."
+                facts: dict[str, Any] = {"n_entities": count, "slice": slice_in_words(part)}
+                yield self._finding("slice_support", count < MIN_ENTITIES, words, **facts)
+
+    def _cautions(self) -> Iterator[Finding]:
+        for each in cautions(self._dataset, self._hold_out, self._arms):
+            file = self._arms[each.arm].name if each.arm else None
+            # A file's own name keeps its case.
+            is_name = file and each.message.startswith(file)
+            words = each.message if is_name else each.message[0].upper() + each.message[1:]
+            yield self._finding(each.reason, True, words, file, **each.facts)
+
+    def _of_file(self, arm: Arm) -> Iterator[Finding]:
+        if not self._hold_out.label.is_timeless:
+            yield self._finding("point_in_time_violation", False, "No row would leak.", arm.name)
+        covered, total = int(arm.covered.sum()), len(arm.covered)
+        words = f"It covers {covered:,} of the {total:,} test targets ({share(covered, total)})."
+        age = None if self._hold_out.label.is_timeless else arm.median_age_seconds
+        if age is not None:
+            words += f" Its scores are typically {duration(age)} old."
+        if unused := (arm.n_rows_unused or 0) + (arm.n_rows_set_aside or 0):
+            words += f" It has {plural(unused, 'row')} of tested entities that no target takes."
+        facts = {"n_covered": covered, "n_targets": total, "median_score_age_seconds": age}
+        yield self._finding("coverage", covered < total, words, arm.name, **facts)
+        if 0 < covered < total:
+            yield self._support(arm)
+        if self._hold_out.task == "binary" and self._policy.min_scores:
+            yield from self._bands(arm)
+
+    def _errors(self, unjudged: Sequence[Criterion]) -> Iterator[Finding]:
+        """One for each reason, and each file or thin slice that it is about."""
+        groups: dict[tuple[str, str | None, str | None], list[Criterion]] = {}
+        for each in unjudged:
+            thin = each.slice if each.reason == "slice_too_thin" else None
+            part = slice_in_words(thin) if thin else None
+            groups.setdefault((str(each.reason), self._to_blame(each), part), []).append(each)
+        for (reason, key, part), criteria in groups.items():
+            arm = self._arms[key] if key else None
+            doubts = [each for each in arm.doubts if each.reason == reason] if arm else []
+            metrics = listed(list(dict.fromkeys(map(_title, criteria))))
+            rivals = listed(list(dict.fromkeys(self._name_of(each.arm) for each in criteria)))
+            words = f"No verdict on {metrics} against {rivals}."
+            error = self._finding(
+                _CHECKS.get(reason, reason),
+                True,
+                words if doubts else f"{words} {explain(reason)}",
+                arm.name if arm else None,
+                reason=reason,
+                **({"slice": part} if part else {}),
+            )
+            remedies = [remedy for each in doubts for remedy in each.remedies]
+            remedies += guard_remedies(arm, reason) if arm else []
+            yield replace(error, severity="error", remedies=remedies)
+        for arm in self._arms.values():
+            # A criterion gives only its first reason, but all of a file's needs are told at once.
+            blamed = {reason for reason, key, _ in groups if key and self._arms[key] is arm}
+            for doubt in (each for each in arm.doubts if each.reason not in blamed):
+                error = self._finding(doubt.reason, True, "", arm.name, reason=doubt.reason)
+                yield replace(error, severity="error", remedies=doubt.remedies)
+
+    def _to_blame(self, criterion: Criterion) -> str | None:
+        """The score file's arm, if one is the cause."""
+        reason = criterion.reason
+        pair = {key: self._arms[key] for key in (criterion.arm, MODEL_ARM) if key in self._arms}
+        for key, arm in pair.items():
+            if any(doubt.reason == reason for doubt in arm.doubts):
+                return key
+            if reason == "scores_not_probabilities" and not arm.has_probabilities:
+                return key
+        rival = pair.get(criterion.arm)
+        is_about_targets = _CHECKS.get(str(reason)) in ("support", "slice_support")
+        return criterion.arm if rival and not (is_about_targets and rival.covered.all()) else None
+
+    def _name_of(self, arm: str) -> str:
+        return check_name(arm) if arm in CHECKS else self._arms[arm].name
+
+    def _support(self, arm: Arm | None) -> Finding:
+        """Of all the targets, or of those that the arm covers."""
+        targets = self._hold_out.targets.filter(arm.covered if arm else True)
+        entities = targets["entity"].n_unique()
+        words, fewest = f"{targets.height:,} test targets of {entities:,} entities", entities
+        if self._hold_out.task != "regression":
+            by_class = targets.group_by("value").agg(pl.col("entity").n_unique())["entity"]
+            fewest = min(by_class.to_list()) if len(by_class) > 1 else 0
+            words += f", {fewest:,} of them with the rarest outcome"
+        words = f"{arm.name} is judged on {words}." if arm else f"{words}."
+        return self._finding(
+            "support",
+            fewest < MIN_ENTITIES,
+            words + (f" A verdict needs {MIN_ENTITIES}." if fewest < MIN_ENTITIES else ""),
+            arm.name if arm else None,
+            n_targets=targets.height,
+            n_entities=entities,
+            n_in_smallest_class=fewest,
+            task=self._hold_out.task,
+        )
+
+    def _bands(self, arm: Arm) -> Iterator[Finding]:
+        scores = np.asarray(arm.scores)[arm.covered & self._is_latest]
+        if not len(scores):
+            return
+        ranked = rank(scores, self._policy)
+        sizes = np.bincount(ranked.band, minlength=len(ranked.band_names)).tolist()
+        counts = dict(zip(ranked.band_names, sizes, strict=True))
+        *bands, unbanded = counts
+        empty = [band for band in bands if not counts[band]]
+        problems = [f"leaves {listed(empty)} empty"] if empty else []
+        if counts[unbanded]:
+            problems.append(f"puts {counts[unbanded]:,} entities below every band")
+        words = f"Its scores run from {scores.min():g} to {scores.max():g}"
+        words += (
+            f", which {listed(problems)}. Bands by `top_fraction` suit any range."
+            if problems
+            else ", and fill every band."
+        )
+        yield self._finding("bands", bool(problems), words, arm.name, counts=counts)
+
+    def _finding(
+        self, check: str, warns: bool, message: str, file: str | None = None, **facts: Any
+    ) -> Finding:
+        severity: Severity = "warning" if warns else "ok"
+        return Finding(check, severity, message, file, self._hold_out.label.name, facts)
+
+
+def _subject(finding: Finding) -> tuple[object, ...]:
+    return finding.check, finding.file, finding.facts.get("slice")
+
+
+def _title(criterion: Criterion) -> str:
+    part = criterion.slice
+    return f"{criterion.metric} {slice_in_words(part)}" if part else criterion.metric
+
+
+def _spelling_that_explains(ids: pl.Series, known: pl.Series, shared: int) -> str | None:
+    """The difference in spelling, if any, behind most of the ids that failed to match."""
+    could_match = min(len(ids), len(known)) - shared
+    for causes in (["case"], ["leading zeros"], list(_SPELLINGS)):
+        ours, theirs = ids.implode(), known.implode()
+        for cause in causes:
+            ours, theirs = ours.list.eval(_SPELLINGS[cause]), theirs.list.eval(_SPELLINGS[cause])
+        if 2 * (int(ours.explode().is_in(theirs).sum()) - shared) > could_match:
+            return listed(causes)
+    return None

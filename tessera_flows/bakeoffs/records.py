@@ -9,6 +9,7 @@ from comparators.models import Comparator, ScoreFile
 from comparators.services import note_entity_type, register_comparator
 from evaluations.models import Model
 from evaluations.services import register_model
+from metrics_core import ENGINE_VERSION
 from protocols.models import Protocol
 from protocols.services import declare_protocol
 from tessera_core.canonical import fingerprint
@@ -29,7 +30,7 @@ from tessera_flows.bakeoffs.files import InputFile
 from tessera_flows.bakeoffs.models import MadeRecord
 
 Subject = TypeVar("Subject", bound=JobSubject)
-Held = TypeVar("Held", bound=Archivable)
+Made = TypeVar("Made", bound=Archivable)
 
 
 class RecordMaker:
@@ -72,7 +73,7 @@ class RecordMaker:
                     for each in file.uploads
                 )
             )
-        source = self._held(Source, made_from, make, is_whole)
+        source = self._find_or_make(Source, made_from, make, is_whole)
         by_content = {original_fingerprint(each): each for each in _uploads_of(source)}
         for upload in file.uploads:
             share_file(upload, by_content.get(original_fingerprint(upload), upload))
@@ -87,7 +88,9 @@ class RecordMaker:
 
     def label(self, **fields: Any) -> Label:
         fields["entity_type"] = self._entity_type
-        return self._held(Label, fields, lambda: datasets.define_label(self._actor, **fields))
+        return self._find_or_make(
+            Label, fields, lambda: datasets.define_label(self._actor, **fields)
+        )
 
     def score_file(self, file: InputFile, mapping: dict[str, Any]) -> ScoreFile:
         """Registered, but perhaps not yet validated."""
@@ -102,7 +105,7 @@ class RecordMaker:
             return is_own_type and not held.failure and bool(held.upload.storage_key)
 
         with transaction.atomic():
-            score_file: ScoreFile = self._held(
+            score_file: ScoreFile = self._find_or_make(
                 kind,
                 [fields, _content(file.uploads), *own_type],
                 lambda: register(self._actor, upload_id=upload.id, **fields),
@@ -114,57 +117,65 @@ class RecordMaker:
         return score_file
 
     def protocol(self, **fields: Any) -> Protocol:
-        return self._held(Protocol, fields, lambda: declare_protocol(self._actor, **fields))
+        return self._find_or_make(Protocol, fields, lambda: declare_protocol(self._actor, **fields))
 
     def dataset(self, protocol: Protocol | None, **fields: Any) -> Dataset:
-        """Held for one protocol only, so that a new protocol always comes before its data."""
+        """One for each protocol, so that a new protocol always comes before its data.
+
+        With no protocol it is a preflight's trial build, which those of protocols may copy.
+        """
         split, listed = dict(fields["split"]), None
         if "upload_id" in split:
             listed = self._actor.get(Upload.objects.all(), split["upload_id"])
             split["upload_id"] = _content([listed])
         pinned = Upload.objects.filter(source_id__in=fields["event_source_ids"]).order_by("id")
-        made_from = [
-            protocol and protocol.id,
-            fields | {"split": split},
-            [*pinned.values_list("id", "status")],
-        ]
+        terms = [fields | {"split": split}, [*pinned.values_list("id", "status")]]
+        as_a_trial = [ENGINE_VERSION, *terms]
 
         def is_current(dataset: Dataset) -> bool:
             counts = dataset.manifest["labels"] if dataset.manifest else []
-            return not (
-                dataset.failure
-                or any("not_matured" in each["n_masked"] for each in counts)
-                or any(_hides_deletions(dataset, each) for each in counts)
-            )
+            hides_deletions = any(_hides_deletions(dataset, each) for each in counts)
+            return not (dataset.failure or dataset.has_immature_targets or hides_deletions)
 
         def make() -> Dataset:
-            return datasets.start_build(self._actor, entity_type=self._entity_type, **fields)
+            trial = self._find(Dataset, as_a_trial) if protocol else None
+            return datasets.start_build(
+                self._actor,
+                entity_type=self._entity_type,
+                like_id=trial.id if trial else "",
+                **fields,
+            )
 
-        dataset = self._held(Dataset, made_from, make, is_current)
+        made_from = [protocol.id, *terms] if protocol else as_a_trial
+        dataset = self._find_or_make(Dataset, made_from, make, is_current)
         if listed:
             share_file(listed, Upload.objects.get(id=dataset.split["upload_id"]))
         return settled(dataset)
 
     @transaction.atomic
-    def _held(
+    def _find_or_make(
         self,
-        kind: type[Held],
+        kind: type[Made],
         made_from: Any,
-        make: Callable[[], Held],
-        still_serves: Callable[[Held], bool] = lambda record: True,
-    ) -> Held:
+        make: Callable[[], Made],
+        still_serves: Callable[[Made], bool] = lambda record: True,
+    ) -> Made:
         """Identical bake-offs that run at once take turns here, and only the first makes it."""
         lock_environment(self._actor.environment.id)
-        place: dict[str, Any] = {
-            "environment": self._actor.environment,
-            "key": fingerprint([kind.__name__, made_from]),
-        }
-        held = MadeRecord.objects.filter(**place).values("record_id")
-        record = self._actor.visible(kind._default_manager.filter(id__in=held)).first()
+        record = self._find(kind, made_from)
         if record is None or not still_serves(record) or not reuse(self._actor, record):
             record = make()
+            place = self._place(kind, made_from)
             MadeRecord.objects.update_or_create(**place, defaults={"record_id": record.id})
         return record
+
+    def _find(self, kind: type[Made], made_from: object) -> Made | None:
+        made = MadeRecord.objects.filter(**self._place(kind, made_from)).values("record_id")
+        return self._actor.visible(kind._default_manager.filter(id__in=made)).first()
+
+    def _place(self, kind: type[Made], made_from: object) -> dict[str, Any]:
+        key = fingerprint([kind.__name__, made_from])
+        return {"environment": self._actor.environment, "key": key}
 
 
 def settled(subject: Subject) -> Subject:

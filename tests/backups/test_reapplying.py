@@ -173,7 +173,7 @@ def test_a_type_that_nothing_has_gets_a_warning(api):
         ("Zoë Lee", "who\twhat\nx\tZoë Lee\n".encode("utf-16"), "unreadable_file"),
         ("12345", b"who;what\nx;12345.0\n", "unreadable_file"),
         ("ann@example.org", b"note\nSent by ann@example.org.\n", "unreadable_file"),
-        (PLANTED, gzip.compress(scores(PLANTED), mtime=0), "unreadable_file"),
+        (PLANTED, gzip.compress(scores(PLANTED), mtime=0), "unsearchable_file"),
         ("12345", parquet(pl.DataFrame({"customer_id": ["a"], "n": [12345]})), "unreadable_file"),
         (PLANTED, scores("b") + f"{PLANTED},1,2,3,4\n".encode(), "id_in_ragged_row"),
         (PLANTED, b"7z\xbc\xaf\x27\x1c" + bytes(40), "unsearchable_file"),

@@ -4,7 +4,6 @@ import io
 import lzma
 import random
 import zipfile
-from dataclasses import replace
 from datetime import date
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pytest
 
 from tessera_core.tables.cutting import search
 from tests.cutting.support import cut, verdict
-from tests.tables.support import LIMITS, parquet_bytes
+from tests.tables.support import parquet_bytes
 
 TEXT = b"who,n\n12345;678,1\n"
 
@@ -25,18 +24,26 @@ def zipped(members):
     return file.getvalue()
 
 
-FILES = {
-    "no id column": TEXT,
-    "a float": b"who\n12345.0\n",
-    "two id columns": b"id,ID\n12345,1\n",
-    "an open quote": b'id,n\n12345,1\n"b,2\n',
-    "UTF-16 without a mark": TEXT.decode().encode("utf_16_be"),
+UNSEARCHABLE = {
     "gzip": gzip.compress(TEXT),
     "bzip2": bz2.compress(TEXT),
     "xz": lzma.compress(TEXT),
     "zstd": pa.compress(TEXT, "zstd", asbytes=True),
     "zip": zipped({"a.csv.gz": gzip.compress(TEXT)}),
     "workbook": zipped({"xl/workbook.xml": "", "xl/worksheets/a.xml": "<?xml?><v>12345</v>"}),
+    "7-Zip": b"7z\xbc\xaf\x27\x1c",
+    "RAR": b"Rar!\x1a\x07\x01\x00",
+    "LZ4": pa.compress(TEXT, "lz4", asbytes=True),
+    "old workbook": b"\xd0\xcf\x11\xe0",
+    "damaged gzip": b"\x1f\x8b.",
+    "Parquet cut short": parquet_bytes({"id": ["a"]}, compression="gzip")[:-20],
+}
+FILES = {
+    "no id column": TEXT,
+    "a float": b"who\n12345.0\n",
+    "two id columns": b"id,ID\n12345,1\n",
+    "an open quote": b'id,n\n12345,1\n"b,2\n',
+    "UTF-16 without a mark": TEXT.decode().encode("utf_16_be"),
     "Parquet floats": parquet_bytes({"who": [12345.0]}),
     "Parquet lists": parquet_bytes({"id": [[1], [12345]]}),
     "Parquet dates": parquet_bytes({"id": [date(2026, 1, 1)], "x": [{"a": "12345;678"}]}),
@@ -64,14 +71,12 @@ def test_the_search_is_the_same_wherever_its_chunks_end(monkeypatch):
         assert (cut(data, "12345").outcome, cut(data, "54321").outcome) == ("untouched", "kept")
 
 
-@pytest.mark.parametrize(
-    "data",
-    [gzip.compress(b" " * 5000), b"7z\xbc\xaf\x27\x1c", b"\xd0\xcf\x11\xe0", b"\x1f\x8b."],
-    ids=["oversized_gzip", "7z", "old_office", "damaged_gzip"],
-)
-def test_a_file_that_cannot_be_searched_is_reported(data):
-    limits = replace(LIMITS, max_decoded_bytes=1000)
-    assert verdict(cut(data, "12345", limits=limits)) == ("kept", "unsearchable_file")
+@pytest.mark.parametrize("file_format", ["csv", "parquet"])
+@pytest.mark.parametrize("name", UNSEARCHABLE)
+def test_a_file_that_cannot_be_searched_is_listed_whoever_is_deleted(name, file_format):
+    for entity in ("12345", "someone else"):
+        result = cut(UNSEARCHABLE[name], entity, file_format=file_format)
+        assert (*verdict(result), result.needs_review) == ("kept", "unsearchable_file", True)
 
 
 def test_damage_never_raises():

@@ -28,7 +28,7 @@ def late_count(targets, rows):
         ]
         return pl.DataFrame(pairs, schema=["entity", name], orient="row")
 
-    scores = FileScores(frame(rows, "as_of"), {}, None)
+    scores = FileScores(frame(rows, "as_of"), {}, None, [])
     late = late_rows(match(frame(targets, "time"), scores, as_of_until="last_target"))
     return late.count if late else 0
 

@@ -185,3 +185,14 @@ def test_a_recorded_layout_serves_columns_mapped_later():
     text = "id;spend\na;0,5\nb;1,234\n"
     table = read(text, "spend", layout=read(text, "id").layout)
     assert table.numbers("spend").to_list() == [0.5, 1.234]
+
+
+@pytest.mark.parametrize("data", [b"a", b"id", b"id\n", b"\xe9"])
+def test_a_file_of_a_few_bytes_is_refused_for_what_it_lacks(data):
+    with pytest.raises(UnusableFile):
+        read(data, "id")
+
+
+def test_a_nul_far_down_is_refused():
+    with pytest.raises(UnusableFile, match="not text"):
+        read(b"id\n" + b"abcdefg\n" * 150_000 + b"a\0b\n", "id")

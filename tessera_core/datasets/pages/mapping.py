@@ -12,7 +12,7 @@ from tessera_core.entities.models import Tombstone
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
 from tessera_core.pages.forms import FirstStep, FormPage, Section
-from tessera_core.tables.violations import UnusableFile
+from tessera_core.tables.violations import UnusableFile, storable
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.pages import FilesField, store_file
 from tessera_core.uploads.services import abandon_upload, require_usable
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 SAMPLE_TEMPLATE = "datasets/sample.html"
 SHOWN_ROWS = 5
 SHOWN_COLUMNS = 30
+_LONGEST_CELL = 60
 
 
 @dataclass(frozen=True)
@@ -52,19 +53,22 @@ class Preview:
 
 
 def sample_of(upload: Upload) -> Preview:
-    from tessera_core.tables.first_rows import first_rows  # These load polars.
-    from tessera_core.tables.preview import preview, profile_columns
-    from tessera_core.uploads.reading import bytes_of, limits_of
+    from tessera_core.uploads.reading import profiles_of  # Loads polars.
 
-    data = bytes_of(upload)
-    how: dict[str, Any] = {"file_format": upload.format, "limits": limits_of(upload)}
     try:
-        columns = profile_columns(data, preview(data, **how), **how)
+        columns = profiles_of(upload)
     except UnusableFile as error:
         return Preview(upload, fault=error.message)
-    rows = first_rows(data, columns=[each.name for each in columns], count=SHOWN_ROWS, **how)
-    shown = [row for row in rows if not _any_deleted(upload.environment_id, row.possible_ids)]
-    return Preview(upload, columns, [row.cells[:SHOWN_COLUMNS] for row in shown])
+    cells = [each.part.text(each.name).head(SHOWN_ROWS) for each in columns if each.part]
+    if len(cells) < len(columns):  # One that cannot be read may be the column of ids.
+        return Preview(upload, columns)
+    ids = zip(*(each.first_ids(SHOWN_ROWS) for each in columns), strict=True)
+    rows = [
+        [storable(cell[:_LONGEST_CELL]) for cell in row[:SHOWN_COLUMNS]]
+        for row, as_ids in zip(zip(*cells, strict=True), ids, strict=True)
+        if not _any_deleted(upload.environment_id, [*row, *filter(None, as_ids)])
+    ]
+    return Preview(upload, columns, rows)
 
 
 def _any_deleted(environment_id: str, ids: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """The step that shows each file and asks what its columns are."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from comparators.pages import score_columns, score_options
 from comparators.services import lasting_options
 from tessera_core.datasets.pages.builds import overlap_fields
 from tessera_core.datasets.pages.labels import TASKS, finish_window, outcome_options, window_section
-from tessera_core.datasets.pages.mapping import Preview, entity_type_field, time_options
+from tessera_core.datasets.pages.mapping import Preview, entity_type_field, sample_of, time_options
 from tessera_core.datasets.pages.sources import (
     amount_choices,
     conditions,
@@ -19,10 +20,11 @@ from tessera_core.datasets.pages.sources import (
     spell_conditions,
 )
 from tessera_core.entities.models import UNKNOWN_TYPE
-from tessera_core.errors import InvalidArgument
+from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.pages import fields
 from tessera_core.pages.forms import Section, flattened
 from tessera_core.uploads.models import Upload
+from tessera_core.uploads.services import require_usable
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.pages.files import OF_SOURCES, TITLES, Step, files_in
 from tessera_flows.bakeoffs.serializers import NewBakeoff
@@ -31,7 +33,6 @@ from tessera_flows.bakeoffs.terms import can_learn
 
 if TYPE_CHECKING:
     from tessera_flows.bakeoffs.files import InputFile
-    from tessera_flows.bakeoffs.pages.drafts import DraftFile
 
 # What this step decides. The rest of an earlier request is carried over.
 _DECIDED_HERE = {*TITLES, "comparators", "window", "slices", "entity_type", "test_from"}
@@ -40,6 +41,13 @@ _ABOUT_THE_TYPE = (
     "files."
 )
 _TIMES = (".as_of", ".as_of_value", ".observed_at", ".observed_at_value")
+
+
+@dataclass(frozen=True)
+class DraftFile:
+    path: str  # in the request
+    file: "InputFile"
+    sample: Preview
 
 
 class Columns(Step):
@@ -97,10 +105,19 @@ class Columns(Step):
         return file | {"upload_id": upload.id, "options": lasting_options(file.get("options", {}))}
 
     @cached_property
-    def files(self) -> list["DraftFile"]:
-        from tessera_flows.bakeoffs.pages.drafts import draft_files  # Loads polars.
+    def files(self) -> list[DraftFile]:
+        """Columns that the request leaves open are filled in where only one is possible."""
+        from tessera_flows.bakeoffs.choosing import Chooser  # These load polars.
+        from tessera_flows.bakeoffs.files import files_of
 
-        return draft_files(self.actor, self.draft)
+        files = files_of(self.actor, self.draft)
+        samples = {file: _sample(file) for file in files}
+        for file, sample in samples.items():
+            file.columns = sample.columns
+        usable = files.without({file for file, sample in samples.items() if sample.fault})
+        Chooser(usable, ignore_times=False).propose_columns()
+        paths = {file: f"comparators.{place}" for place, file in enumerate(files.comparators)}
+        return [DraftFile(paths.get(file, file.part), file, samples[file]) for file in files]
 
     def context(self) -> dict[str, Any]:
         names = {each.file.name for each in self.files}
@@ -125,7 +142,7 @@ class Columns(Step):
         )
         return [*(section for each in self.files for section in self._sections_of(each)), whole]
 
-    def _sections_of(self, draft: "DraftFile") -> Iterator[Section]:
+    def _sections_of(self, draft: DraftFile) -> Iterator[Section]:
         part, sample, prefix = draft.file.part, draft.sample, f"{draft.path}."
         faults = [each for each in self._faults() if each.get("file") == draft.file.name]
         shown, folded = ({}, {}) if sample.fault else _fields_of(draft.file, sample, prefix)
@@ -189,6 +206,15 @@ def faults_of(bakeoff: Bakeoff) -> list[dict[str, Any]]:
         for each in bakeoff.findings or ()
         if each["severity"] == "error"
     ]
+
+
+def _sample(file: "InputFile") -> Preview:
+    try:
+        for upload in file.uploads:
+            require_usable(upload)
+    except Refusal:
+        return Preview(file.uploads[0], fault="This file is no longer stored. Upload it again.")
+    return sample_of(file.uploads[0])
 
 
 def _type_named_by(id_column: str) -> str:
