@@ -1,11 +1,13 @@
 import errno
 import threading
 from datetime import timedelta
+from importlib import import_module
 
 import pytest
 from botocore.exceptions import EndpointConnectionError
 from django.db import OperationalError
 from django.utils import timezone
+from django.utils.module_loading import import_string
 from polars.exceptions import PanicException
 
 from tessera.cli.local import operator
@@ -210,3 +212,8 @@ def test_a_busy_worker_keeps_no_message_and_goes_on_to_the_backlog(job_doing):
     go.set()
     eventually(lambda: pool.is_idle)
     assert list(Job.objects.values_list("state", "attempts")) == [("succeeded", 1)] * 3
+
+
+def test_every_handler_that_queued_jobs_are_moved_to_exists():
+    moved = import_module("tessera_core.jobs.migrations.0004_moved_handlers").MOVED
+    assert all(callable(import_string(handler)) for handler in moved.values())

@@ -5,20 +5,20 @@ import pytest
 from tests.browser.visitor import Visitor
 from tests.erasure.world import PLANTED, files_holding
 from tests.installation import eventually
-from tests.packaging.old_folder import unpack
-from tests.packaging.write_folder import PASSWORD
+from tests.packaging.old_folder import await_jobs, sql, unpack
 
 
 @pytest.fixture
 def superuser(chromium, installation):
-    unpack("ecc4a37", installation.folder)
+    facts = unpack(installation)
     with (
         installation.api() as (_, api),
         chromium.new_context(base_url=str(api.http.base_url)) as context,
     ):
+        await_jobs(installation)
         visitor = Visitor(context.new_page(), "ada")
         visitor.page.goto("/admin/")
-        visitor.fill({"Username": "ada", "Password": PASSWORD})
+        visitor.fill({"Username": "ada", "Password": facts["password"]})
         visitor.page.keyboard.press("Enter")
         yield visitor
         assert visitor.complaints == []
@@ -36,7 +36,8 @@ def test_a_superuser_verifies_reports_and_deletes_an_entity(superuser, installat
     superuser.press("Go")
     superuser.look("admin-confirm")
     superuser.press("Verify")
-    superuser.sees("Verify: started for 4 of 4.")
+    count = len(sql(installation, "SELECT id FROM evaluations_evaluation WHERE report_json <> ''"))
+    superuser.sees(f"Verify: started for {count} of {count}.")
 
     page.goto("/admin/entities/deletion/")
     superuser.press("Delete entities")

@@ -29,6 +29,12 @@ for file in metadata.files("tessera-proof"):
     if file.suffix == ".py":
         import_module(".".join(file.with_suffix("").parts).removesuffix(".__init__"))
 """
+USE_THE_PACKAGE = """
+from importlib.util import find_spec
+from tessera import Client, File, grade
+assert all(map(callable, (Client, File, grade)))
+assert not find_spec("foundation") and not find_spec("suites")
+"""
 
 
 def run(*command, cwd):
@@ -86,6 +92,7 @@ def test_the_demo_runs_and_its_pages_have_their_static_files(tmp_path, store, pa
     pins = ("--constraint", versions(tmp_path))
     run(programs / "pip", "install", "--no-compile", *pins, package(tmp_path), cwd=tmp_path)
     run(programs / "python", "-c", IMPORT_EVERYTHING, cwd=tmp_path)
+    run(programs / "python", "-c", USE_THE_PACKAGE, cwd=tmp_path)
 
     command = [programs / "tessera", "demo", "--port", "0"]
     bucket = Store.CREDENTIALS | {"TESSERA_STORAGE_URL": store.url("demo")}

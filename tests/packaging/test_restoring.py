@@ -4,13 +4,14 @@ from tests.backups.manual import BACK_UP, COPY_LEDGER, REAPPLY, RESTORE, shell
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding
 from tests.installation import Installation
-from tests.packaging.old_folder import BACKUPS, sql, unpack
+from tests.packaging.old_folder import await_jobs, files_of, sql, unpack
 
 
 def test_a_restored_data_folder_has_everyone_but_those_deleted_since(tmp_path):
     installation = Installation(tmp_path / "tessera-data")
-    facts = unpack("ecc4a37", installation.folder)
+    facts = unpack(installation)
     with installation.api() as (_, api):
+        await_jobs(installation)
         shell(BACK_UP, tmp_path, installation.environment)
         delete(api)
         bystanders = len(files_holding(installation.folder / "files", BYSTANDER))
@@ -18,7 +19,8 @@ def test_a_restored_data_folder_has_everyone_but_those_deleted_since(tmp_path):
     backup = tmp_path / "backups/monday"
     assert files_holding(backup, PLANTED)
     assert {path.stat().st_mode & 0o77 for path in [backup, *backup.rglob("*")]} == {0}
-    assert len(list((tmp_path / "ledger-copy").glob("env_*/del_*.json"))) == 1
+    ours, copied = files_of(installation, "shop").name, tmp_path / "ledger-copy"
+    assert len(list(copied.glob(f"{ours}/del_*.json"))) == 3  # The release made two.
 
     forgetful = installation.run("restore", backup)
     assert (forgetful.returncode, "--deletions" in forgetful.stderr) == (2, True)
@@ -34,10 +36,15 @@ def test_a_restored_data_folder_has_everyone_but_those_deleted_since(tmp_path):
     assert facts["reports"].items() <= reports.items()
 
 
-def test_the_first_releases_backup_restores_without_what_was_taken_away_since(tmp_path):
-    upgraded, restored = Installation(tmp_path / "upgraded"), Installation(tmp_path / "restored")
-    facts = unpack("28ee803", upgraded.folder, BACKUPS)
+def test_the_first_releases_backup_restores_without_what_was_taken_away_since(
+    on_each_database, tmp_path
+):
+    """One project's deletions since are in the release's own ledger, and one's in today's."""
+    upgraded, restored = on_each_database("upgraded"), on_each_database("restored")
+    facts = unpack(upgraded)
+    assert files_holding(tmp_path / "backup/files" / files_of(upgraded, "other").name, PLANTED)
     with upgraded.api() as (_, api):
+        await_jobs(upgraded)
         delete(api)
     assert upgraded.run("keys", "revoke", facts["key"].partition(".")[0]).returncode == 0
 

@@ -1,19 +1,16 @@
-"""Today's server opens a data folder that an earlier commit wrote, and loses nothing of it."""
+"""Today's server opens a data folder that the first release wrote, and loses nothing of it."""
 
 import json
 import re
 
-import pytest
-
 from tessera_core.canonical import fingerprint
 from tests.client import Api
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding
-from tests.packaging.old_folder import FOLDERS, sql, unpack
-from tests.packaging.write_folder import DELETED, PASSWORD
+from tests.packaging.old_folder import await_jobs, files_of, sql, unpack
 from tests.shop import MARCH
 
-COMMITS = sorted(path.name.partition(".")[0] for path in FOLDERS.glob("*.tar.xz"))
-OF_ENGINE_2 = "28ee803"
+# Their ids derive from the engine's version, which has risen, so they must be requested again.
+OF_THE_OLD_ENGINE = {"evaluations": "report_id", "backtests": "backtest_id"}
 
 
 def changes(before, now, path):
@@ -25,59 +22,105 @@ def changes(before, now, path):
     return [] if before == now else [(path, before, now)]
 
 
-def sign_in(http):
+def sign_in(http, password):
     token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', http.get("/sign-in").text)[1]
-    form = {"username": "ada", "password": PASSWORD, "csrfmiddlewaretoken": token}
+    form = {"username": "ada", "password": password, "csrfmiddlewaretoken": token}
     assert http.post("/sign-in", data=form).status_code == 302
 
 
-@pytest.mark.parametrize("commit", COMMITS)
-def test_an_old_data_folder_is_whole_and_in_working_order(installation, commit):
-    facts = unpack(commit, installation.folder)
-    # As if the upgrade came at once: a queued job and an unused upload would have timed out.
-    sql(installation, "UPDATE jobs_job SET deadline = '2999-01-01' WHERE state = 'queued'")
-    sql(installation, "UPDATE uploads_upload SET expires_at = '2999-01-01'")
+def test_an_old_data_folder_is_whole_and_in_working_order(on_each_database):
+    installation = on_each_database("data-folder")
+    facts = unpack(installation)
     with installation.api() as (_, new_key):
         api = Api(new_key.http, facts["key"])
-        queued = api.wait(facts["queued"])
-        assert queued["row_count"] == 299  # Less the entity that the old version deleted.
-        del facts["answers"][facts["queued"]], facts["answers"][f"uploads/{queued['upload_id']}"]
-        differences = [
-            each
-            for path, answer in facts["answers"].items()
-            if answer.get("status") != "expired"  # Such an upload was revived above.
-            for each in changes(answer, api.get(path), path)
-            if not each[0].endswith((".expires_at", ".upload_url"))
-        ]
-        assert differences == []
-        assert {path: api.request("GET", path).text for path in facts["downloads"]} == facts[
-            "downloads"
-        ]
+        await_jobs(installation)
+        check_answers(api, facts)
+        check_queued_jobs(installation, api, facts)
+        check_keys(api.http, facts)
+        check_pages(api.http, facts)
+        check_reports(api, facts)
+        check_deleting(installation, api, facts)
 
-        sign_in(api.http)
-        for report_id in facts["reports"]:
-            for page in (
-                f"reports/{report_id}",
-                f"admin/evaluations/evaluation/{report_id}/change/",
-            ):
-                assert report_id in api.http.get(f"/{page}").raise_for_status().text
-        verification = api.create(f"evaluations/{facts['report_id']}:verify")["verification_id"]
-        assert api.wait(f"verifications/{verification}")["outcome"] == "reproduced"
-        old = facts["answers"][f"evaluations/{facts['report_id']}"]["report"]
-        new = api.evaluate(**facts["body"], seed=1)["report"]
-        assert new["verdict"]["overall"] == old["verdict"]["overall"] == "pass"
 
-        rows = f"customer_id,scored_at,score\n{DELETED},{MARCH},1\n{BYSTANDER},{MARCH},0\n"
-        assert api.register("comparator", rows.encode())["row_count"] == 1
-        assert files_holding(installation.folder, PLANTED)
-        assert delete(api)["status"] == "completed"
-        assert files_holding(installation.folder, PLANTED) == []
-        stored = dict(sql(installation, "SELECT id, report_json FROM evaluations_evaluation"))
-        assert facts["reports"].items() <= stored.items()
+def check_answers(api, facts):
+    differences = [
+        (at, before, now)
+        for path, answer in facts["answers"].items()
+        for at, before, now in changes(answer, api.get(path), path)
+        if not at.endswith((".expires_at", ".upload_url"))
+        # The release graded one more model after it had answered, and queued these files' purge.
+        and not (at.endswith(".attempts.model_evaluations") and now == before + 1)
+        and not (at.endswith(".updated_at") and answer.get("status") == "expired")
+    ]
+    assert differences == []
+    downloads = {path: api.request("GET", path).text for path in facts["downloads"]}
+    assert downloads == facts["downloads"]
+    declared = facts["declared"]
+    assert api.create("protocols", declared["body"])["fingerprint"] == declared["fingerprint"]
+
+
+def check_queued_jobs(installation, api, facts):
+    """The release left a job of every kind that it had."""
+    jobs = sql(installation, "SELECT id, subject_type FROM jobs_job WHERE state <> 'succeeded'")
+    failed = sorted(kind.split(".")[1] for job, kind in jobs if str(job) in facts["queued_jobs"])
+    assert failed == ["Backtest", "Evaluation", "Period"]
+    for path, field in OF_THE_OLD_ENGINE.items():
+        body, queued = facts["queued"][path]
+        assert api.get(f"{path}/{queued[field]}")["reason"] == "inputs_changed"
+        assert api.wait(f"{path}/{api.create(path, body)[field]}")["status"] == "succeeded"
+
+    comparator = api.get(f"comparators/{facts['queued']['comparators'][1]['comparator_id']}")
+    assert comparator["row_count"] == 299  # Less the entity that the release deleted.
+    files = files_of(installation, "other")
+    assert files_holding(files, PLANTED) == files_holding(files, facts["deleted"]) == []
+    assert files_holding(files, BYSTANDER)
+
+
+def check_keys(http, facts):
+    viewer, revoked = Api(http, facts["viewer_key"]), Api(http, facts["revoked_key"])
+    report = f"evaluations/{facts['report_id']}"
+    assert viewer.request("GET", report).status_code == 200
+    assert viewer.post("evaluations", facts["body"]).status_code == 403
+    assert revoked.request("GET", report).status_code == 401
+    assert Api(http, facts["other_key"]).request("GET", report).status_code == 404
+
+
+def check_pages(http, facts):
+    sign_in(http, facts["password"])
+    for path in facts["answers"]:
+        collection, record_id = path.split("/")
+        if collection == "evaluations":
+            pages = [f"reports/{record_id}", f"admin/evaluations/evaluation/{record_id}/change/"]
+        else:
+            pages = [] if collection in ("uploads", "usage") else [path]
+        for page in pages:
+            assert record_id in http.get(f"/{page}", follow_redirects=True).raise_for_status().text
+
+
+def check_reports(api, facts):
+    outcomes = {}
+    for report_id in facts["verified"]:
+        verification = api.create(f"evaluations/{report_id}:verify")["verification_id"]
+        outcomes[report_id] = api.wait(f"verifications/{verification}")["outcome"]
+    moved = {facts["named_reports"]["confidence"]: "engine_changed"}
+    assert outcomes == dict.fromkeys(facts["verified"], "reproduced") | moved
+    old = facts["answers"][f"evaluations/{facts['report_id']}"]["report"]
+    new = api.evaluate(**facts["body"], seed=1)["report"]
+    assert new["verdict"]["overall"] == old["verdict"]["overall"] == "pass"
+
+
+def check_deleting(installation, api, facts):
+    rows = f"customer_id,scored_at,score\n{facts['deleted']},{MARCH},1\n{BYSTANDER},{MARCH},0\n"
+    assert api.register("comparator", rows.encode())["row_count"] == 1
+    assert files_holding(installation.folder, PLANTED)
+    assert delete(api)["status"] == "completed"
+    assert files_holding(installation.folder, PLANTED) == []
+    stored = dict(sql(installation, "SELECT id, report_json FROM evaluations_evaluation"))
+    assert facts["reports"].items() <= stored.items()
 
 
 def test_an_earlier_engines_report_is_reproduced_unless_it_has_moved_or_was_altered(installation):
-    facts = unpack(OF_ENGINE_2, installation.folder)
+    facts = unpack(installation)
     ids = facts["named_reports"]
 
     def verify(name, **variables):
