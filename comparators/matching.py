@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from comparators.models import LAST_TARGET
+from comparators.declarations import LAST_TARGET
 from comparators.scores import FileScores
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS
 

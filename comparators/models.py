@@ -5,9 +5,6 @@ from tessera_core.jobs.models import JobSubject
 from tessera_core.projects.archivable import Archivable
 from tessera_core.uploads.models import Upload
 
-# As `as_of_until`, it stands for the time of each entity's own last test target.
-LAST_TARGET = "last_target"
-
 
 class ScoreFile(JobSubject, Archivable):
     """An upload read as scores. Comparators and models are both kinds of it."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from django import forms
 
+from comparators.declarations import ComparatorMapping, NewComparator
 from comparators.models import Comparator, ScoreFile
-from comparators.serializers import ComparatorMapping, NewComparator
 from comparators.services import lasting_options, register_comparator
 from tessera_core.datasets.pages.mapping import (
     SAMPLE_TEMPLATE,
@@ -18,6 +18,7 @@ from tessera_core.datasets.pages.mapping import (
     entity_type_field,
     time_options,
 )
+from tessera_core.declarations import fields_of
 from tessera_core.pages import fields
 from tessera_core.pages.base import RecordPage
 from tessera_core.pages.forms import Section, flattened
@@ -163,7 +164,7 @@ class RegisterScores(MappingPage):
 
 
 def _path_of(setting: str) -> str:
-    return f"{'column_mapping' if setting in ComparatorMapping().fields else 'options'}.{setting}"
+    return f"{'column_mapping' if setting in fields_of(ComparatorMapping) else 'options'}.{setting}"
 
 
 def _in_short(value: Any) -> str:
@@ -201,7 +202,7 @@ class AddComparator(DropScores):
 class RegisterComparator(RegisterScores):
     section = "comparators"
     title = "Add a comparator"
-    shape = NewComparator
+    declaration = NewComparator
 
     def submit(self, **body: Any) -> Comparator:
         return register_comparator(self.actor, **body)

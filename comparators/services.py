@@ -3,7 +3,8 @@ from typing import Any, TypeVar
 from django.db import transaction
 from django.utils import timezone
 
-from comparators.models import LAST_TARGET, Comparator, ScoreFile
+from comparators.declarations import LAST_TARGET
+from comparators.models import Comparator, ScoreFile
 from tessera_core.datasets.definitions import require_distinct_columns
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.queue import enqueue

@@ -8,8 +8,9 @@ from typing import Any, cast
 
 import polars as pl
 
+from comparators.declarations import LAST_TARGET
 from comparators.matching import Leak, Match, match
-from comparators.models import LAST_TARGET, ScoreFile
+from comparators.models import ScoreFile
 from comparators.scores import FileScores, read_scores
 from evaluations.arms import Arm, HoldOut
 from evaluations.score_doubts import doubts_about, grace_remedy, late_remedies, late_rows

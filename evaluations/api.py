@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
@@ -7,6 +7,12 @@ from rest_framework.decorators import action
 
 from evaluations import serializers
 from evaluations.attempts import count_attempts
+from evaluations.declarations import (
+    NewAutomaticEvaluation,
+    NewBaselineEvaluation,
+    NewEvaluation,
+    NewModel,
+)
 from evaluations.exporting import export_route
 from evaluations.models import Evaluation, Model, Verification
 from evaluations.pages.contents import EXPORTS
@@ -39,19 +45,19 @@ class Evaluations(ArchivableCollection):
         for evaluation in records:
             evaluation.attempts = attempts[evaluation.id]
 
-    @writes(serializers.NewEvaluation, 202)
-    def create(self, **body: Any) -> Evaluation:
+    @writes(202)
+    def create(self, **body: Unpack[NewEvaluation]) -> Evaluation:
         """Grade a model. A repeat returns the same evaluation, and relaunches it if it failed."""
         return request_evaluation(self.actor, **body)
 
     @action(["POST"], detail=False, url_path=":baseline")
-    @writes(serializers.NewBaselineEvaluation, 202)
-    def baseline(self, **body: Any) -> Evaluation:
+    @writes(202)
+    def baseline(self, **body: Unpack[NewBaselineEvaluation]) -> Evaluation:
         """Measure the bar: the protocol's checks and comparators, before there is a model."""
         return request_evaluation(self.actor, **body)
 
     @action(["POST"], detail=True, url_path=":verify")
-    @writes(None, 202, answers_as=Verifications)
+    @writes(202, answers_as=Verifications)
     def verify(self, id: str) -> Verification:
         """Compute the report again from its stored inputs, and compare fingerprints."""
         return request_verification(self.actor, id)
@@ -63,14 +69,14 @@ class Models(ArchivableCollection):
     queryset = Model.objects.select_related("job", "promotion").defer("promotion__report_json")
     shape = serializers.ModelSerializer
 
-    @writes(serializers.NewModel, 202)
-    def create(self, **body: Any) -> Model:
+    @writes(202)
+    def create(self, **body: Unpack[NewModel]) -> Model:
         """Register an upload as a model. Poll it until its `status` is `ready` or `failed`."""
         return register_model(self.actor, **body)
 
     @action(["POST"], detail=True, url_path="/signals-evaluations")
-    @writes(serializers.NewAutomaticEvaluation, 202, answers_as=Evaluations)
-    def signals_evaluations(self, id: str, **body: Any) -> Evaluation:
+    @writes(202, answers_as=Evaluations)
+    def signals_evaluations(self, id: str, **body: Unpack[NewAutomaticEvaluation]) -> Evaluation:
         """Grade the model against the reference checks, with G1 and no protocol."""
         return request_evaluation(self.actor, model_id=id, **body)
 

@@ -29,7 +29,7 @@ class HoldOut:
     @classmethod
     def of(cls, file: TargetFile, targets: pl.DataFrame, protocol: Protocol | None) -> Self:
         """From targets as a build stores them."""
-        slices = slice_values(targets, protocol.slices if protocol else ())
+        slices = slice_values(targets, protocol.terms["slices"] if protocol else ())
         return cls(file, targets.select(TARGET_COLUMNS), slices)
 
     def rows_in(self, part: Slice | None) -> NDArray[np.bool_]:

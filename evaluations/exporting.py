@@ -23,8 +23,8 @@ from metrics_core.blocks import Measurement
 from tessera_core.canonical import rfc3339
 from tessera_core.errors import FailedPrecondition
 from tessera_core.web.openapi import REFUSED
-from tessera_core.web.serializers import Shape
-from tessera_core.web.viewsets import Collection, validated
+from tessera_core.web.serializers import Shape, validated
+from tessera_core.web.viewsets import Collection
 
 _STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "styles/worth.css")
 

@@ -18,7 +18,6 @@ from metrics_core.registry import (
     standard_metrics,
     worth_metrics,
 )
-from protocols.banding import banding_policy
 from protocols.models import Protocol
 from protocols.rules import Slice
 from tessera_core.datasets.target_sets import fingerprint_columns
@@ -76,10 +75,10 @@ def grade_label(
     metrics = [each for each in _metrics(hold_out, protocol) if only is None or each.name in only]
     terms: dict[str, Any] = {}
     if protocol:
-        policy = banding_policy(protocol.banding_policy)
-        terms = {"policy": policy, "min_coverage": protocol.min_coverage}
-        if protocol.value_model and hold_out.task == "binary":
-            terms["value_model"] = ValueModel(**protocol.value_model)
+        policy = protocol.banding_policy
+        terms = {"policy": policy, "min_coverage": protocol.terms["min_coverage"]}
+        if protocol.terms.get("value_model") and hold_out.task == "binary":
+            terms["value_model"] = ValueModel(**protocol.terms["value_model"])
     values = {name: each.unique().sort(nulls_last=True) for name, each in hold_out.slices.items()}
     grading = grade(
         targets["value"].to_numpy(),
@@ -114,10 +113,10 @@ def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:
 
 def _metrics(hold_out: HoldOut, protocol: Protocol | None) -> list[Metric]:
     """Those of the label's task. Decision metrics need a protocol's banding policy."""
-    named = {*protocol.metrics, *protocol.margins} if protocol else set()
+    named = {*protocol.terms["metrics"], *protocol.terms["margins"]} if protocol else set()
     in_money = worth_metrics(
         hold_out.task,
-        has_value_model=bool(protocol and protocol.value_model),
+        has_value_model=bool(protocol and protocol.terms.get("value_model")),
         has_negative=hold_out.has_negative_outcome,
     )
     names = [*standard_metrics(hold_out.task), *in_money, *sorted(named)]

@@ -60,7 +60,7 @@ class Inputs:
     @property
     def checks(self) -> list[Check]:
         """Those that are tried. The gate needs its reference, declared or not."""
-        declared = self.protocol.reference_checks if self.protocol else CHECKS
+        declared = self.protocol.terms["reference_checks"] if self.protocol else CHECKS
         return [n for n in CHECKS if n in declared or (self.model and n == GATE_REFERENCE)]
 
     @property
@@ -80,10 +80,12 @@ class Inputs:
         ]
 
     def gates_on(self, label_id: str) -> bool:
-        return bool(self.model) and (not self.protocol or label_id in self.protocol.gating_labels)
+        return bool(self.model) and (
+            not self.protocol or label_id in self.protocol.terms["gating_labels"]
+        )
 
     def default_rule(self, metric: str) -> Rule:
-        return default_rule(metric, self.protocol.margins if self.protocol else {})
+        return default_rule(metric, self.protocol.terms["margins"] if self.protocol else {})
 
     def slot_of(self, arm: str) -> str | None:
         return next((name for name, bound in self.slots.items() if bound == arm), None)

@@ -14,10 +14,10 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from comparators.declarations import MOST_GRACE_HOURS
 from comparators.matching import Match
 from comparators.models import ScoreFile
 from comparators.scores import unfolds
-from comparators.serializers import MOST_GRACE_HOURS
 from evaluations.arms import Arm, Doubt, HoldOut
 from metrics_core.arrays import Floats
 from metrics_core.handicaps import (

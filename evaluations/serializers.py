@@ -4,11 +4,12 @@ import msgspec
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from comparators.serializers import ComparatorMapping, NewComparator, ValidatedScores
+from comparators.api import ValidatedScores
 from evaluations.backtests.schema import BacktestReport
+from evaluations.declarations import NewBaselineEvaluation, NewModel
 from evaluations.models import Evaluation, Verification
 from evaluations.report.schema import REPORT_TYPES
-from tessera_core.web.fields import Distinct, Keyed, Seed, Text
+from tessera_core.web.fields import Text
 from tessera_core.web.paging import PageQuery
 from tessera_core.web.serializers import BackgroundResource, Shape
 from tessera_core.wording import OVERALL
@@ -29,67 +30,15 @@ def add_report_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     return result
 
 
-@extend_schema_field(
-    {"oneOf": [{"type": "string"}, {"type": "object", "additionalProperties": {"type": "string"}}]}
-)
-class LabelColumns(Text):
-    """A column's name or, for a multiclass label, one for each class."""
-
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, dict):
-            return Keyed(child=Text(), allow_empty=False).run_validation(data)
-        return super().to_internal_value(data)
-
-    def to_representation(self, value: Any) -> Any:
-        return value
-
-
-class ModelMapping(ComparatorMapping):
-    score = Text(required=False, help_text="Serves every label. Higher means more likely positive.")
-    scores = Keyed(
-        child=LabelColumns(), required=False, allow_empty=False, help_text="By label id."
-    )
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if ("score" in attrs) == ("scores" in attrs):
-            raise serializers.ValidationError("Give either `score` or `scores`.")
-        return attrs
-
-
-class NewModel(NewComparator):
-    column_mapping = ModelMapping()
-    dataset_id = Text(required=False, help_text="The default for this model's evaluations.")
-
-
-class ModelSerializer(ValidatedScores, NewModel):
+class ModelSerializer(ValidatedScores):
+    declaration = NewModel
     model_id = Text(source="id")
     promoted = serializers.BooleanField()
     promotion_status = serializers.ChoiceField(["pending", "promoted", "refused"], required=False)
     report_id = Text(source="promotion_id", required=False, help_text="The one it is promoted on.")
 
 
-class NewAutomaticEvaluation(Shape):
-    dataset_id = Text(required=False, help_text="Default: the model's.")
-
-
-class NewBaselineEvaluation(Shape):
-    dataset_id = Text()
-    protocol_id = Text()
-    comparator_ids = Distinct(child=Text(), required=False, help_text="Default: the protocol's.")
-    slots = Keyed(
-        child=Text(),
-        required=False,
-        help_text="A comparator's id for each of the protocol's slots.",
-    )
-    seed = Seed()
-
-
-class NewEvaluation(NewBaselineEvaluation):
-    model_id = Text()
-    dataset_id = Text(required=False, help_text="Default: the model's.")
-
-
-class Attempts(Shape):
+class AttemptsSerializer(Shape):
     model_evaluations = serializers.IntegerField(
         help_text="How many, seeds included, have graded these labels at these target times."
     )
@@ -98,7 +47,8 @@ class Attempts(Shape):
     )
 
 
-class ProofEvaluation(BackgroundResource, NewBaselineEvaluation):
+class ProofEvaluation(BackgroundResource):
+    declaration = NewBaselineEvaluation
     report_id = Text(source="id")
     basis = serializers.ChoiceField(Evaluation.Basis.values)
     protocol_id = Text(required=False)
@@ -109,17 +59,17 @@ class ProofEvaluation(BackgroundResource, NewBaselineEvaluation):
     overall = serializers.ChoiceField(list(OVERALL), required=False)
     title = Text(required=False, help_text="The verdict in a few words, true to its rules.")
     fingerprint = Text(required=False, help_text="Of the report, as RFC 8785 canonical JSON.")
-    attempts = Attempts()
+    attempts = AttemptsSerializer()
 
 
 @extend_schema_field({"oneOf": list(_REPORTS)})
-class Report(serializers.CharField):
+class ReportField(serializers.CharField):
     def to_representation(self, value: str) -> Any:
         return msgspec.json.decode(value) if value else None
 
 
 class ProofEvaluationDetail(ProofEvaluation):
-    report = Report(source="report_json", required=False)
+    report = ReportField(source="report_json", required=False)
 
 
 class EvaluationQuery(PageQuery):

@@ -126,12 +126,12 @@ def request_verification(actor: Actor, report_id: str) -> Verification:
 def _bind_slots(protocol: Protocol, slots: Mapping[str, str]) -> dict[str, str]:
     """In the protocol's order."""
     for name in slots:
-        if name not in protocol.comparator_slots:
+        if name not in protocol.terms["comparator_slots"]:
             raise InvalidArgument(
                 "slot_not_declared", f"The protocol has no slot {name!r}.", slot=name
             )
     taken = set(protocol.comparator_ids)
-    for name in protocol.comparator_slots:
+    for name in protocol.terms["comparator_slots"]:
         if name not in slots:
             raise InvalidArgument(
                 "slot_not_bound",
@@ -145,7 +145,7 @@ def _bind_slots(protocol: Protocol, slots: Mapping[str, str]) -> dict[str, str]:
                 slot=name,
             )
         taken.add(slots[name])
-    return {name: slots[name] for name in protocol.comparator_slots}
+    return {name: slots[name] for name in protocol.terms["comparator_slots"]}
 
 
 def _select_comparators(
@@ -160,7 +160,7 @@ def _select_comparators(
                 f"The protocol does not declare {comparator_id}.",
                 comparator_id=comparator_id,
             )
-    if not (chosen or protocol.reference_checks):
+    if not (chosen or protocol.terms["reference_checks"]):
         raise InvalidArgument(
             "no_criteria", "With no comparator and no reference check there is nothing to measure."
         )

@@ -7,32 +7,34 @@ from metrics_core.registry import NET_VALUE, find_metric
 from protocols.criteria import MODEL_ARM, comparators_apply, criterion_applies
 from protocols.models import Protocol
 from protocols.rules import Requirement, Rule, Slice
+from protocols.terms import MOST_COMPARATORS
 from tessera_core.datasets.models import Label
 from tessera_core.errors import InvalidArgument
 from tessera_core.learners import CHECKS
 
-MOST_COMPARATORS = 4
-
 
 def check_terms(protocol: Protocol, labels: Sequence[Label]) -> None:
-    if len(protocol.comparator_ids) + len(protocol.comparator_slots) > MOST_COMPARATORS:
+    if len(protocol.comparator_ids) + len(protocol.terms["comparator_slots"]) > MOST_COMPARATORS:
         raise InvalidArgument(
             "too_many_comparators",
             f"A protocol names at most {MOST_COMPARATORS} comparators, its slots included.",
         )
-    for slot in protocol.comparator_slots:
+    for slot in protocol.terms["comparator_slots"]:
         if slot in (MODEL_ARM, "dataset", *CHECKS) or slot.startswith("cmp_"):
             raise InvalidArgument(
                 "slot_name_reserved", f"{slot!r} could be taken for another arm. Rename the slot."
             )
-    if NET_VALUE in {*protocol.metrics, *protocol.margins} and not protocol.value_model:
+    if NET_VALUE in {
+        *protocol.terms["metrics"],
+        *protocol.terms["margins"],
+    } and not protocol.terms.get("value_model"):
         raise InvalidArgument(
             "value_model_required",
             f"{NET_VALUE} needs a `value_model`: the value of a positive, and a contact's cost.",
         )
     for label in labels:
-        _require_a_criterion(label, protocol.metrics, protocol.references)
-    for column in protocol.slices:
+        _require_a_criterion(label, protocol.terms["metrics"], protocol.references)
+    for column in protocol.terms["slices"]:
         if not any(label.has_slice_column(column) for label in labels):
             raise InvalidArgument(
                 "slice_not_in_label",
@@ -92,7 +94,7 @@ def _check_margin(rule: Rule) -> None:
 
 
 def _why_unmatched(protocol: Protocol, rule: Rule) -> str:
-    if rule.metric not in protocol.metrics:
+    if rule.metric not in protocol.terms["metrics"]:
         return f"is about {rule.metric}, which is not among `metrics`."
     if rule.label and rule.label not in protocol.label_ids:
         return f"is about the label {rule.label!r}, which is not among `labels`."
@@ -102,7 +104,7 @@ def _why_unmatched(protocol: Protocol, rule: Rule) -> str:
 
 
 def _check_slice(protocol: Protocol, rule: Rule, part: Slice, labels: Sequence[Label]) -> None:
-    if part.column not in protocol.slices:
+    if part.column not in protocol.terms["slices"]:
         raise _refusal(
             "slice_not_declared", rule, f"is about {part.column!r}, which is not among `slices`."
         )

@@ -22,7 +22,7 @@ def safeguard_requirements(
         added: dict[str, Safeguard] = dict.fromkeys(_acted_on(protocol, task), "no_loss")
         if task == "binary" and arm not in CHECKS:
             # Any smooth score beats a yes/no one over all targets, however poor its own list.
-            asks = "their_list" in protocol.safeguards and any(map(_is_a_win_on_all, own))
+            asks = "their_list" in protocol.terms["safeguards"] and any(map(_is_a_win_on_all, own))
             added[THEIR_LIST] = "their_list" if asks else "no_loss"
         for metric, safeguard in added.items():
             if all(each.metric != metric for each in own):
@@ -35,9 +35,9 @@ def _acted_on(protocol: Protocol, task: str) -> Iterator[str]:
         yield "value_capture@10pct"
     elif task == "binary":
         yield "precision@list"
-        if "alert_budget" in protocol.banding_policy:
+        if "alert_budget" in protocol.terms["banding_policy"]:
             yield "alert_precision@budget"
-        if protocol.value_model:
+        if protocol.terms.get("value_model"):
             yield NET_VALUE
 
 

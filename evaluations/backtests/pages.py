@@ -3,8 +3,8 @@ from typing import Any
 
 from evaluations.backtests.contents import EXPORTS, contents_of
 from evaluations.backtests.models import Backtest
-from evaluations.backtests.serializers import NewBacktest
 from evaluations.backtests.services import relaunch_backtest, request_backtest
+from evaluations.declarations import NewBacktest
 from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
 from evaluations.pages.reports import ExportReport
 from tessera_core.pages import fields
@@ -33,7 +33,7 @@ class StartBacktest(Evaluate):
     section = "backtests"
     title = "Start a backtest"
     button = "Backtest"
-    shape = NewBacktest  # type: ignore[assignment]
+    declaration = NewBacktest
 
     def sections(self) -> Sequence[Section]:
         origins = fields.lines(

@@ -81,7 +81,7 @@ def _fit_checks(
     trainer = Trainer(snapshot, hold_out, keep=lambda *_: None)
     arms: dict[str, Arm] = {}
     skipped: dict[str, str] = {}
-    for name in inputs.protocol.reference_checks:
+    for name in inputs.protocol.terms["reference_checks"]:
         try:
             arms[name] = trainer.arm(name)
         except Skip as skip:

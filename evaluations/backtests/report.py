@@ -189,7 +189,10 @@ def pool(
     if inputs.model:
         assert inputs.protocol
         difference = pooled_difference(parts, criterion.metric)
-        if sum(entry.n_covered for entry in used) / n_targets < inputs.protocol.min_coverage:
+        if (
+            sum(entry.n_covered for entry in used) / n_targets
+            < inputs.protocol.terms["min_coverage"]
+        ):
             difference = dataclasses.replace(difference, withheld="low_coverage")
         criterion = judged(criterion, difference)
     else:

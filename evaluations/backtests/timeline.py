@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from evaluations.arms import Arm, HoldOut
-from evaluations.backtests.services import MOST_PERIODS
+from evaluations.declarations import MOST_PERIODS
 from evaluations.inputs import Inputs
 from evaluations.report.basis import align_all
 from tessera_core.canonical import short_rfc3339

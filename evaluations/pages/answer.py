@@ -4,7 +4,7 @@ import math
 
 from evaluations.report.schema import Criterion, DecisionLabel, ModelReport, Report
 from evaluations.report.wording import arm_names, outcome_of, title_of
-from tessera_core.entities.models import UNKNOWN_TYPE
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.wording import RuleOutcome, figures
 
 _LIST_METRIC = "precision@list"

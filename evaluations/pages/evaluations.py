@@ -6,8 +6,8 @@ from typing import Any
 from django.db.models import Q
 
 from comparators.models import Comparator
+from evaluations.declarations import AnyEvaluation
 from evaluations.models import Evaluation, Model
-from evaluations.serializers import NewBaselineEvaluation
 from evaluations.services import request_evaluation, require_applicable
 from protocols.models import Protocol
 from tessera_core.datasets.models import Dataset
@@ -17,7 +17,6 @@ from tessera_core.pages import fields
 from tessera_core.pages.forms import FirstStep, FormPage, Section
 from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import below, scoped
-from tessera_core.web.fields import Text
 
 ROWS = Evaluation.objects.select_related("protocol", "model").defer("report_json")
 
@@ -80,17 +79,13 @@ class ChooseProtocol(FirstStep):
         return [Section("The test", {"id": choice}, about)]
 
 
-class AnyEvaluation(NewBaselineEvaluation):
-    model_id = Text(required=False)
-
-
 class Evaluate(FormPage):
     """`?model_id=`, `?dataset_id=`, `?seed=` and `?slot.NAME=` give those to begin with."""
 
     section = "evaluations"
     title = "Start an evaluation"
     button = "Evaluate"
-    shape = AnyEvaluation
+    declaration = AnyEvaluation
     queryset = Protocol.objects.all()
 
     def sections(self) -> Sequence[Section]:
@@ -107,7 +102,7 @@ class Evaluate(FormPage):
             "dataset_id": fields.one_of("Dataset", datasets, blank=None, required=True),
             "model_id": fields.one_of("Model", models, blank="None: only measure the bar"),
         }
-        for place, slot in enumerate(protocol.comparator_slots):
+        for place, slot in enumerate(protocol.terms["comparator_slots"]):
             comparators = fields.newest(ready(Comparator), including=asked[f"slots.{place}"])
             chosen[f"slots.{place}"] = fields.one_of(
                 f"Comparator for “{slot}”", comparators, blank="Choose", required=True
@@ -124,14 +119,14 @@ class Evaluate(FormPage):
         return [Section(protocol.name, chosen, about, {"seed": seed})]
 
     def initial(self) -> dict[str, Any]:
-        query, slots = self.request.GET, enumerate(self.record.comparator_slots)
+        query, slots = self.request.GET, enumerate(self.record.terms["comparator_slots"])
         return {name: query.get(name, "") for name in ("model_id", "dataset_id", "seed")} | {
             f"slots.{place}": query.get(f"slot.{slot}", "") for place, slot in slots
         }
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         body = super().body(values)
-        slots = dict(zip(self.record.comparator_slots, body.get("slots", ()), strict=True))
+        slots = dict(zip(self.record.terms["comparator_slots"], body.get("slots", ()), strict=True))
         return body | {"protocol_id": self.record.id, "slots": slots}
 
     def submit(self, **body: Any) -> Evaluation:

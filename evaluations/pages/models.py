@@ -6,9 +6,9 @@ from typing import Any
 from django import forms
 
 from comparators.pages import BY_STATUS, DropScores, RegisterScores, ScoreFilePage, score_columns
+from evaluations.declarations import NewAutomaticEvaluation, NewModel
 from evaluations.models import Model
 from evaluations.pages.evaluations import ROWS
-from evaluations.serializers import NewAutomaticEvaluation, NewModel
 from evaluations.services import register_model, request_evaluation
 from tessera_core.datasets.models import Dataset, Label
 from tessera_core.datasets.pages.builds import dataset_choices
@@ -78,7 +78,7 @@ class AddModel(DropScores):
 class RegisterModel(RegisterScores):
     section = "models"
     title = "Add a model"
-    shape = NewModel
+    declaration = NewModel
 
     def columns(self, sample: Preview) -> dict[str, forms.Field]:
         return score_columns(sample, needs_score=False)
@@ -120,7 +120,7 @@ class CheckModel(FormPage):
     title = "Grade against the reference checks"
     about = "This needs no protocol. It gives the gate G1, which promotion asks for."
     button = "Grade"
-    shape = NewAutomaticEvaluation
+    declaration = NewAutomaticEvaluation
     queryset = Model.objects.all()
 
     def sections(self) -> Sequence[Section]:

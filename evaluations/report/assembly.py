@@ -82,10 +82,12 @@ def build_report(
         decided = verdict(inputs, protocol, measured, baselines, comparators)
         fields |= {
             "verdict": decided,
-            "banding_policy": protocol.banding_policy,
+            "banding_policy": protocol.terms["banding_policy"],
             "banding_policy_fingerprint": protocol.banding_policy_fingerprint,
             "comparators": comparators,
-            "value_model": Money(**protocol.value_model) if protocol.value_model else None,
+            "value_model": Money(**protocol.terms["value_model"])
+            if protocol.terms.get("value_model")
+            else None,
             "worth": [entry for blocks in labels.values() for entry in blocks.worth],
             "decision_metrics": schema.DecisionMetrics(
                 decision_unit="entity_latest_target",

@@ -74,7 +74,7 @@ def with_safeguards(protocol: Protocol, found: list[Judged]) -> tuple[list[Judge
 
     def counts(each: Judged) -> bool:
         if each.safeguard == "no_loss":
-            return each.is_loss and "no_loss" in protocol.safeguards
+            return each.is_loss and "no_loss" in protocol.terms["safeguards"]
         return not (each.safeguard and each.reason == NOT_A_LIST)
 
     losses = [each for each in found if each.is_loss and not counts(each)]

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from metrics_core.registry import METRICS
-from protocols.services import DEFAULT_MIN_COVERAGE
+from protocols.terms import SharedTerms
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
 from tessera_core.pages.forms import Section, flattened, grid, nested
@@ -35,25 +35,13 @@ def criteria_section(tasks: Collection[str]) -> Section:
 
 
 def list_section() -> Section:
+    declared = fields.declared(SharedTerms)
+    shown = {path: declared.pop(path) for path in [*declared] if path.startswith("banding_policy.")}
     return Section(
         "How you act on the scores",
-        {
-            "banding_policy.list_size": fields.whole(
-                "List size", "How many entities you contact. Left empty, 10% of them.", min_value=1
-            ),
-            "banding_policy.alert_budget": fields.whole(
-                "Alert budget", "How many get urgent attention. Left empty, 1%.", min_value=1
-            ),
-        },
+        shown,
         folded={
-            "value_model.value_per_positive": fields.number(
-                "Value of a positive reached", "With the cost, this gives the list's net value."
-            ),
-            "value_model.cost_per_contact": fields.number("Cost of a contact"),
-            "min_coverage": fields.number(
-                "Least coverage",
-                f"A comparator that covers less is not judged. Left empty, {DEFAULT_MIN_COVERAGE}.",
-            ),
+            **declared,
             "bands": fields.lines(
                 "Bands",
                 "From the top, a line each. Left empty: `high = 0.1`, `medium = 0.3`, `low = 1`.",

@@ -5,8 +5,8 @@ from comparators.models import Comparator
 from metrics_core.registry import TASKS, primary_metric
 from protocols.models import Protocol
 from protocols.pages import terms
-from protocols.serializers import NewProtocol
 from protocols.services import declare_protocol
+from protocols.terms import NewProtocol
 from tessera_core.datasets.models import Label
 from tessera_core.learners import CHECKS
 from tessera_core.pages import fields
@@ -23,7 +23,7 @@ class ProtocolList(ListPage):
     about = "Tests declared in advance, so that nobody can move the goal after seeing the data."
     add = "Declare a protocol"
     queryset = Protocol.objects.all()
-    filters = [Filter.by("provenance", Protocol.Provenance.values)]
+    filters = [Filter.by("provenance", list(PROVENANCES))]
 
 
 class DeclareProtocol(FormPage):
@@ -33,7 +33,7 @@ class DeclareProtocol(FormPage):
     title = "Declare a protocol"
     about = "It can never be changed. Declare it before you build the dataset that it will judge."
     button = "Declare"
-    shape = NewProtocol
+    declaration = NewProtocol
 
     def sections(self) -> Sequence[Section]:
         asked = self.ids_asked("label", Label.objects.all())

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from tessera.cli.bakeoff_request import bakeoff_request, flag_name, instants
 from tessera.cli.grading import (
     bakeoff_options,
     connected,
@@ -43,7 +44,6 @@ def backtest(
     from evaluations.backtests.schema import BacktestReport
     from tessera.cli import printing
     from tessera.cli.backtest_printing import print_backtest
-    from tessera.cli.bakeoff_request import bakeoff_request, instants
 
     origins = instants(origin, flags["timezone"])
     if report_id is None:
@@ -71,7 +71,6 @@ def backtest(
 
 
 def _refuse_bakeoff_flags(flags: dict[str, Any]) -> None:
-    from tessera.cli.bakeoff_request import flag_name
 
     source_of = click.get_current_context().get_parameter_source
     for flag in flags:

@@ -7,39 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from comparators.declarations import LAST_TARGET
 from tessera.cli.conditions import parse_conditions, spell_conditions
 from tessera.cli.local import BadInput
 from tessera_core.canonical import rfc3339
+from tessera_core.declarations import Declared, fields_of, titled_fields
 from tessera_core.documents import BadDocument, load_document
 from tessera_core.remedies import Remedy
 from tessera_core.tables.options import check_timezone, parse_time
-from tessera_site.client.files import COLUMN_ROLES, File
+from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS, BakeoffTerms
+from tessera_site.client.files import File
 
-_LISTS = {"labels", "features", "values"}
-_JSON = {"scores", "score_map", "where", "maturation_days", "as_of_grace_hours"}
-_TIMES = {"as_of_value", "as_of_until", "observed_at_value"}
-_OPTIONS = {
-    *("timezone", "time_format", "repeated_hour", "decimal_mark"),
-    *("task", "positive_value", "score_transform", "missing_scores"),
-    *("repeated_events", "confidence_in", *_JSON - COLUMN_ROLES, *_TIMES),
-}
-_PROTOCOL_FIELDS = {
-    "name",
-    "metrics",
-    "margins",
-    "banding_policy",
-    "min_coverage",
-    "reference_checks",
-    "rules",
-    "slices",
-    "value_model",
-    "comparator_slots",
-}
-_VALUE_MODEL = ("value_per_positive", "cost_per_contact")
-_PROTOCOL_FLAGS = (
-    *("metric", "margin", "no_worse_than", "list_size", "alert_budget", "slice"),
-    *_VALUE_MODEL,
-)
+_SET_KEYS = COLUMN_ROLES | FILE_OPTIONS
+# The terms that have a flag of their own name, each with its path in the request.
+TERM_FLAGS = {path.split(".")[-1]: (path, each) for path, each in titled_fields(BakeoffTerms)}
 
 
 def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +72,7 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         return shlex.join(word for pair in pairs for word in ("--exported", pair))
     if key == "labels":
         return shlex.join(word for column in value for word in ("--label", column))
-    if key in _LISTS and not any("," in each for each in value):
+    if key in _SET_KEYS and _is_names(_SET_KEYS[key]) and not any("," in each for each in value):
         value = ",".join(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return shlex.join(["--set", target + text])
@@ -180,46 +161,50 @@ def _apply(setting: str, files: dict[str, Any], zone: str | None) -> None:
     name, _, key = target.rpartition(".")
     if not equals or name not in files:
         raise BadInput(f"--set takes FILE.KEY=VALUE, where FILE is one of: {', '.join(files)}.")
-    if key not in COLUMN_ROLES | _OPTIONS:
-        raise BadInput(
-            f"--set {target}: KEY is one of {', '.join(sorted(COLUMN_ROLES | _OPTIONS))}."
-        )
+    if key not in _SET_KEYS:
+        raise BadInput(f"--set {target}: KEY is one of {', '.join(sorted(_SET_KEYS))}.")
+    declared = _SET_KEYS[key]
     value: Any = text
-    if key in _JSON or (key in _LISTS and text.startswith("[")):
+    if _is_names(declared) and not text.startswith("["):
+        value = [each for each in text.split(",") if each]
+    elif declared.origin in (list, dict, int, float, bool):
         try:
             value = json.loads(text)
         except ValueError:
             raise BadInput(f"--set {target} takes JSON.") from None
-    elif key in _LISTS:
-        value = [each for each in text.split(",") if each]
-    elif key in _TIMES and text != "last_target":
-        value = _instant(text, zone)
+    elif any(e.field.format == "date-time" for e in [declared, *declared.parts]):
+        value = text if text == LAST_TARGET else _instant(text, zone)
     (files[name].columns if key in COLUMN_ROLES else files[name].options)[key] = value
 
 
+def _is_names(declared: Declared) -> bool:
+    return bool(declared.type == list[str])
+
+
 def _terms(flags: dict[str, Any]) -> dict[str, Any]:
-    value_model = {key: flags[key] for key in _VALUE_MODEL if flags[key] is not None}
-    for key, amount in value_model.items():
-        if not math.isfinite(amount):
-            raise BadInput(f"{flag_name(key)} takes a finite number.")
-    if len(value_model) == 1:
-        raise BadInput("Give both --value-per-positive and --cost-per-contact.")
-    terms = {
+    terms: dict[str, Any] = {
         "metrics": list(flags["metric"]),
         "margins": _margins("--margin", flags["margin"]),
         "rules": [
             {"id": f"no-worse-{metric}", "kind": "non_inferiority", "metric": metric, "margin": x}
             for metric, x in _margins("--no-worse-than", flags["no_worse_than"]).items()
         ],
-        "banding_policy": {key: flags[key] for key in ("list_size", "alert_budget") if flags[key]},
         "slices": list(flags["slice"]),
-        "value_model": value_model,
     }
-    return {field: given for field, given in terms.items() if given}
+    terms = {field: given for field, given in terms.items() if given}
+    for flag, (path, _) in TERM_FLAGS.items():
+        if isinstance(flags[flag], float) and not math.isfinite(flags[flag]):
+            raise BadInput(f"{flag_name(flag)} takes a finite number.")
+        if flags[flag] is not None:
+            part = path.rpartition(".")[0]
+            (terms.setdefault(part, {}) if part else terms)[flag] = flags[flag]
+    if len(terms.get("value_model", ())) == 1:
+        raise BadInput("Give both --value-per-positive and --cost-per-contact.")
+    return terms
 
 
 def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    for flag in _PROTOCOL_FLAGS:
+    for flag in ("metric", "margin", "no_worse_than", "slice", *TERM_FLAGS):
         if flags[flag] not in (None, ()):
             raise BadInput(
                 f"{flag_name(flag)} would restate the --protocol. Give one or the other."
@@ -228,7 +213,7 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
         declared = load_document(Path(flags["protocol"]).read_bytes())
     except BadDocument as fault:
         raise BadInput(f"The protocol {fault}") from None
-    known = _PROTOCOL_FIELDS | {"labels", "comparators"}
+    known = {*fields_of(BakeoffTerms), "labels", "comparators"}
     if not isinstance(declared, dict) or not set(declared) <= known:
         raise BadInput(f"A protocol file has only these fields: {', '.join(sorted(known))}.")
 
@@ -245,7 +230,7 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
             raise BadInput(
                 f"The protocol declares the {field} {_names(names)}, but was given {_names(given)}."
             )
-    fields = {key: value for key, value in declared.items() if key in _PROTOCOL_FIELDS}
+    fields = {key: value for key, value in declared.items() if key in fields_of(BakeoffTerms)}
     return fields | (
         {"label": declared["labels"]} if "labels" in declared and flags["labels"] else {}
     )

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from tessera.cli.local import BadInput
+from tessera_core.datasets.declarations import values_in
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _CONDITION = re.compile(
@@ -30,8 +31,7 @@ def parse_conditions(texts: Iterable[str]) -> list[dict[str, Any]]:
         if first is condition or sign not in _OF_A_LIST:
             conditions.append(condition)
         else:
-            values = first["value"] if isinstance(first["value"], list) else [first["value"]]
-            values = list(dict.fromkeys([*values, condition["value"]]))
+            values = list(dict.fromkeys([*values_in(first["value"]), condition["value"]]))
             first |= {"comparison": _OF_A_LIST[sign], "value": values}
     return conditions
 
@@ -42,8 +42,7 @@ def spell_conditions(conditions: Iterable[Mapping[str, Any]], flag: str = "--whe
     for condition in conditions:
         column = _quoted_if("[<>=]|!$", condition["column"])
         sign = _SIGN_OF.get(condition["comparison"], condition["comparison"])
-        given = condition.get("value", "")
-        for value in given if isinstance(given, list) else [given]:
+        for value in values_in(condition.get("value", "")):
             text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
             flags += [flag, column + sign + _quoted_if("^[<>=]", text)]
     return shlex.join(flags)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tessera.cli.bakeoff_request import TERM_FLAGS, bakeoff_request, flag_name, spell_remedy
 from tessera.cli.local import (
     BadInput,
     exit_code_of_failure,
@@ -51,10 +52,12 @@ _BAKEOFF_OPTIONS = (
         "--no-worse-than", metavar="METRIC=X", multiple=True, help="Pass if at most X worse."
     ),
     click.option("--slice", metavar="COLUMN", multiple=True, help="Break the results down by it."),
-    click.option("--value-per-positive", type=float, help="What reaching one positive is worth."),
-    click.option("--cost-per-contact", type=float, help="What each entity on the list costs."),
-    click.option("--list-size", type=_COUNT, help="Default: 10% of the entities."),
-    click.option("--alert-budget", type=_COUNT, help="Default: 1% of the entities."),
+    *(
+        click.option(
+            flag_name(name), type=_COUNT if each.type is int else each.type, help=each.field.about
+        )
+        for name, (_, each) in TERM_FLAGS.items()
+    ),
     click.option(
         "--protocol", type=click.Path(exists=True, dir_okay=False), help="The test, as YAML."
     ),
@@ -148,7 +151,6 @@ def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flag
     import msgspec
 
     from tessera.cli import printing
-    from tessera.cli.bakeoff_request import bakeoff_request
 
     request = bakeoff_request(flags)
     if check and (html or details):
@@ -183,7 +185,6 @@ def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flag
 
 def offer(remedies: Sequence[Remedy], flags: dict[str, Any]) -> None:
     """Prints them as additions to a bake-off's flags."""
-    from tessera.cli.bakeoff_request import spell_remedy
     from tessera.cli.printing import print_remedies
 
     print_remedies(as_records(remedies), partial(spell_remedy, flags))

@@ -1,71 +1,47 @@
-"""The client's work done in this process, on the local data folder, with its jobs run inline."""
+"""The client with no server: it calls the API's views in this process, and runs their jobs."""
 
+import re
 import threading
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
 from django.db import connection
+from django.http import QueryDict
+from django.urls import resolve
 from rest_framework.exceptions import ValidationError
 
-from evaluations.api import Evaluations
-from evaluations.backtests.models import Backtest
-from evaluations.backtests.serializers import BacktestDetail, NewBacktest
-from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
-from evaluations.serializers import ProofEvaluationDetail, VerificationSerializer
-from evaluations.services import request_verification
 from tessera.cli.local import operator
 from tessera.cli.local_suites import LocalSuites
-from tessera_core.entities.api import BatchDeletion, Deletions, DeletionSerializer
-from tessera_core.entities.services import delete_entities
 from tessera_core.errors import InvalidArgument, NotFound, refusal_from
-from tessera_core.jobs.models import Job, JobSubject
+from tessera_core.jobs.models import Job
 from tessera_core.jobs.runner import finish
-from tessera_core.projects import archiving
+from tessera_core.projects.access import Actor
 from tessera_core.projects.archivable import kind_of
 from tessera_core.projects.models import Project
 from tessera_core.projects.services import find_project
-from tessera_core.purges.api import NewPurge, PurgeSerializer
-from tessera_core.purges.models import Purge
-from tessera_core.purges.services import confirm_purge, request_purge
 from tessera_core.uploads.models import Upload
-from tessera_core.web.archiving import ArchivingMany, UnarchivingMany
 from tessera_core.web.envelope import handle_exception
-from tessera_core.web.serializers import Shape
-from tessera_core.web.viewsets import validated
-from tessera_flows.bakeoffs.serializers import BakeoffSerializer, NewBakeoff
-from tessera_flows.bakeoffs.services import start_bakeoff
-from tessera_site.client.base import BaseClient, Format
-from tessera_site.client.failures import Json, succeeded
+from tessera_site import api
+from tessera_site.client.base import BaseClient
+from tessera_site.client.failures import Json
+
+_COLLECTIONS = {prefix: view for prefix, view, _ in api.router.registry}
+
+
+@dataclass(frozen=True)
+class _LocalRequest:
+    """As much of a request as the views read."""
+
+    auth: Actor
+    method: str
+    data: Json
+    query_params: QueryDict
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class LocalClient(LocalSuites, BaseClient):
-    def evaluation(self, report_id: str) -> Json:
-        self._enter_project_of(report_id)
-        evaluation = self._actor.get(Evaluation.objects.all(), report_id)
-        Evaluations().annotate([evaluation])
-        return ProofEvaluationDetail(evaluation).data
-
-    def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json:
-        fields = _validated(NewBakeoff, body)
-        return BakeoffSerializer(
-            self._finished(start_bakeoff(self._actor, is_check=is_check, **fields))
-        ).data
-
-    def _run_verification(self, report_id: str) -> Json:
-        self._enter_project_of(report_id)
-        verification = request_verification(self._actor, report_id)
-        return VerificationSerializer(self._finished(verification)).data
-
-    def _run_backtest(self, body: Json) -> Json:
-        backtest = request_backtest(self._actor, **_validated(NewBacktest, body))
-        return BacktestDetail(self._finished(backtest)).data
-
-    def _run_deletion(self, entity_type: str, body: Json) -> Json:
-        fields = _validated(BatchDeletion, body)
-        deletion = self._finished(delete_entities(self._actor, entity_type=entity_type, **fields))
-        Deletions().annotate([deletion])
-        return DeletionSerializer(deletion).data
-
     def enter(self, project: str | None, environment: str) -> None:
         """Unless it is named, the only project that has ever stored a file."""
         in_use = Project.objects.filter(environments__in=Upload.objects.values("environment"))
@@ -78,47 +54,14 @@ class LocalClient(LocalSuites, BaseClient):
         chosen = find_project(names[0]) if names else self._actor.environment.project
         self._actor = operator(chosen, environment)
 
-    def export(self, record_id: str, format: Format) -> bytes:
-        # These load the templates' machinery, which most commands never need.
-        from evaluations.backtests.contents import EXPORTS as BACKTEST_EXPORTS
-        from evaluations.pages.contents import EXPORTS
+    def get(self, path: str) -> Json:
+        return dict(self._call("GET", path, {}).data)
 
-        if record_id.startswith(Backtest.id_prefix):
-            return BACKTEST_EXPORTS[format].of(self._actor.get(Backtest.objects.all(), record_id))
-        return EXPORTS[format].of(self._actor.get(Evaluation.objects.all(), record_id))
+    def post(self, path: str, body: Json | None = None) -> Json:
+        return dict(self._call("POST", path, body or {}).data)
 
-    def _change_records(self, verb: str, body: Json) -> list[str]:
-        if verb == "archive":
-            fields = self._about_records(ArchivingMany, body)
-            return archiving.archive(self._actor, **fields)
-        fields = self._about_records(UnarchivingMany, body)
-        return archiving.unarchive(self._actor, **fields)
-
-    def _run_purge(self, body: Json) -> Json:
-        fields = self._about_records(NewPurge, body)
-        return PurgeSerializer(self._finished(request_purge(self._actor, **fields))).data
-
-    def confirm_purge(self, purge_id: str) -> Json:
-        self._enter_project_of(purge_id, Purge)
-        return succeeded(PurgeSerializer(self._finished(confirm_purge(self._actor, purge_id))).data)
-
-    def _about_records(self, shape: type[Shape], body: Json) -> Json:
-        fields = _validated(shape, body)
-        for record_id in fields.get("record_ids", ())[:1]:
-            self._enter_project_of(record_id, kind_of(record_id))
-        return fields
-
-    def _enter_project_of(self, record_id: str, kind: Any = Evaluation) -> None:
-        """Whoever has the data folder has every project, so a record's id is enough."""
-        record = kind.objects.filter(id=record_id).only("environment").first()
-        if record is None:
-            name = kind._meta.verbose_name
-            noun = "report" if kind is Evaluation else name
-            raise NotFound(f"{name}_not_found", f"This data folder has no {noun} {record_id}.")
-        self._actor = operator(record.environment.project, record.environment.name)
-
-    def _finished(self, subject: JobSubject) -> Any:
-        done = threading.Event()
+    def wait(self, path: str) -> Json:
+        subject, done = self._record_at(path), threading.Event()
         progress = Job.objects.filter(id=subject.job_id or 0).values_list("progress", flat=True)
 
         def watch() -> None:
@@ -133,11 +76,38 @@ class LocalClient(LocalSuites, BaseClient):
         finally:
             done.set()
             watcher.join()
-        return subject
+        return self.get(path)
 
+    def _download(self, path: str) -> bytes:
+        return bytes(self._call("GET", path, {}).getvalue())
 
-def _validated(shape: type[Shape], body: Json) -> Json:
-    try:
-        return validated(shape, body)
-    except ValidationError as error:
-        raise refusal_from(handle_exception(error, {}).data["error"]) from None
+    def _call(self, method: str, address: str, body: Json) -> Any:
+        path, _, query = address.partition("?")
+        self._record_at(path)
+        for record_id in body.get("record_ids", ())[:1]:
+            self._enter_project_of(record_id, kind_of(record_id))
+        route = resolve(f"/{path}", api.__name__)
+        request = _LocalRequest(self._actor, method, body, QueryDict(query))
+        view: Any = route.func
+        handler = getattr(view.cls(request=request), view.actions[method.lower()])
+        try:
+            return handler(request, **route.kwargs)
+        except ValidationError as error:
+            raise refusal_from(handle_exception(error, {}).data["error"]) from None
+
+    def _record_at(self, path: str) -> Any:
+        """The one that the path names, if any. The client is then in its project."""
+        found = re.match("([^/]+)/([^/:]+)", path)
+        if found and found[1] in _COLLECTIONS:
+            return self._enter_project_of(unquote(found[2]), _COLLECTIONS[found[1]].queryset.model)
+        return None
+
+    def _enter_project_of(self, record_id: str, kind: Any) -> Any:
+        """Whoever has the data folder has every project, so a record's id is enough."""
+        record = kind.objects.filter(id=record_id).only("environment").first()
+        if record is None:
+            name = kind._meta.verbose_name
+            noun = "report" if kind is Evaluation else name
+            raise NotFound(f"{name}_not_found", f"This data folder has no {noun} {record_id}.")
+        self._actor = operator(record.environment.project, record.environment.name)
+        return record

@@ -1,13 +1,25 @@
-from typing import IO, Any
+from collections.abc import Sequence
+from typing import IO, Any, Unpack
 
 from rest_framework.decorators import action
 
 from tessera_core.datasets import services
+from tessera_core.datasets.declarations import (
+    NewDataset,
+    NewLabel,
+    NewSource,
+    NewUpload,
+    UploadCompletion,
+)
 from tessera_core.datasets.models import Dataset, Label, Source
-from tessera_core.datasets.serializers.builds import DatasetSerializer, ExportQuery, NewDataset
-from tessera_core.datasets.serializers.labels import LabelSerializer, NewLabel
-from tessera_core.datasets.serializers.sources import NewSource, SourceSerializer
-from tessera_core.datasets.serializers.uploads import NewUpload, UploadCompletion, UploadSerializer
+from tessera_core.datasets.serializers import (
+    DatasetSerializer,
+    LabelSerializer,
+    SourceSerializer,
+    TargetsQuery,
+    UploadSerializer,
+)
+from tessera_core.uploads.api import upload_url
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import open_upload
 from tessera_core.web.archiving import ArchivableCollection
@@ -20,20 +32,26 @@ class Uploads(ArchivableCollection):
     queryset = Upload.objects.select_related("job", "synced")
     shape = UploadSerializer
 
-    @writes(NewUpload, 201)
-    def create(self, **body: Any) -> Upload:
+    def annotate(self, records: Sequence[Any]) -> None:
+        for upload in records:
+            # The address lets anyone write, so a viewer must not be able to look it up.
+            if self.request.method == "POST" and upload.is_open:
+                upload.upload_url = upload_url(self.request, upload)
+
+    @writes(201)
+    def create(self, **body: Unpack[NewUpload]) -> Upload:
         """Open an upload. PUT the file to the answer's `upload_url`, and use it within a day."""
         opener = services.open_source_upload if "source_id" in body else open_upload
         return opener(self.actor, **body)
 
     @action(["POST"], detail=True, url_path=":complete")
-    @writes(UploadCompletion, 202)
-    def complete(self, id: str, **body: Any) -> Upload:
+    @writes(202)
+    def complete(self, id: str, **body: Unpack[UploadCompletion]) -> Upload:
         """Add the file to its source. Score files are registered instead, and never completed."""
         return services.complete_upload(self.actor, id, **body)
 
     @action(["POST"], detail=True, url_path=":withdraw")
-    @writes(None, 200)
+    @writes(200)
     def withdraw(self, id: str) -> Upload:
         """Leave a synced file out of later builds."""
         return services.withdraw_upload(self.actor, id)
@@ -45,8 +63,8 @@ class Sources(ArchivableCollection):
     queryset = Source.objects.all()
     shape = SourceSerializer
 
-    @writes(NewSource, 201)
-    def create(self, **body: Any) -> Source:
+    @writes(201)
+    def create(self, **body: Unpack[NewSource]) -> Source:
         return services.create_source(self.actor, **body)
 
 
@@ -56,8 +74,8 @@ class Labels(ArchivableCollection):
     queryset = Label.objects.all()
     shape = LabelSerializer
 
-    @writes(NewLabel, 201)
-    def create(self, **body: Any) -> Label:
+    @writes(201)
+    def create(self, **body: Unpack[NewLabel]) -> Label:
         return services.define_label(self.actor, **body)
 
 
@@ -67,13 +85,13 @@ class Datasets(ArchivableCollection):
     queryset = Dataset.objects.select_related("job")
     shape = DatasetSerializer
 
-    @writes(NewDataset, 202)
-    def create(self, **body: Any) -> Dataset:
+    @writes(202)
+    def create(self, **body: Unpack[NewDataset]) -> Dataset:
         """Build a dataset. Declare the protocol first: a later one cannot be applied to it."""
         return services.start_build(self.actor, **body)
 
     @action(["GET"], detail=True, url_path="/targets")
-    @downloads(ExportQuery)
+    @downloads(TargetsQuery)
     def targets(self, id: str, **query: Any) -> IO[bytes]:
         """A split's targets and features, with their outcomes except in the test split."""
         return services.export_targets(self.actor, id, **query)

@@ -66,7 +66,7 @@ class _Conditions(Holder):
     naming_reason = "id_in_condition"
 
     def __init__(self, source: Source) -> None:
-        from tessera_core.datasets.events.conditions import values_in  # Loads polars.
+        from tessera_core.datasets.declarations import values_in
 
         super().__init__(source.id)
         column = source.column_mapping["entity_id"]

@@ -1,41 +1,32 @@
 import re
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 from django.urls import URLPattern, re_path
-from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from tessera_core.declarations import Field, Switch
 from tessera_core.entities.models import Deletion, Part, Progress
 from tessera_core.entities.services import MOST_IDS, delete_entities
 from tessera_core.errors import InvalidArgument
 from tessera_core.projects.models import Role
 from tessera_core.uploads.models import Upload
 from tessera_core.web.fields import Text
-from tessera_core.web.serializers import BackgroundResource, Shape
-from tessera_core.web.viewsets import Collection, validated, writes
+from tessera_core.web.serializers import BackgroundResource, Shape, validated
+from tessera_core.web.viewsets import Collection, writes
 
 
-@extend_schema_field({"type": ["string", "integer"]})
-class EntityId(Text):
-    def to_internal_value(self, data: Any) -> str:
-        return super().to_internal_value(str(data) if type(data) is int else data)
-
-
-class DeletionOptions(Shape):
-    include_untyped = serializers.BooleanField(
-        default=False, help_text="Also cut matching rows of data that has no entity type."
-    )
-    validate_only = serializers.BooleanField(
-        default=False, help_text="Change nothing, and say what would be cut."
-    )
+class DeletionOptions(TypedDict, total=False):
+    include_untyped: Annotated[Switch, Field("Also cut matching rows of data with no entity type.")]
+    validate_only: Annotated[Switch, Field("Change nothing, and say what would be cut.")]
 
 
 class BatchDeletion(DeletionOptions):
-    entity_ids = serializers.ListField(
-        child=EntityId(max_length=10_000), min_length=1, max_length=MOST_IDS
-    )
+    entity_ids: Annotated[
+        list[Annotated[str, Field(most=10_000)] | int],
+        Field(least=1, most=MOST_IDS, may_repeat=True),
+    ]
 
 
 class ErasedRecord(Shape):
@@ -110,19 +101,21 @@ class Deletions(Collection):
             for part in deletion.files:
                 part.file_name = names[part.subject_id]
 
-    @writes(DeletionOptions, 202, role=Role.ADMIN)
-    def delete_one(self, entity_type: str, entity_id: str, **options: Any) -> Deletion:
+    @writes(202, role=Role.ADMIN)
+    def delete_one(
+        self, entity_type: str, entity_id: str, **body: Unpack[DeletionOptions]
+    ) -> Deletion:
         """Remove an entity from every stored file of this environment. Percent-encode its id."""
         # Django leaves a byte that is not UTF-8 encoded, which would delete nobody in silence.
         if re.search("%[89A-F][0-9A-F]", entity_id):
             raise InvalidArgument(
                 "invalid_value", "Percent-encode the id from UTF-8, or use :batchDelete."
             )
-        body = validated(BatchDeletion, {"entity_ids": [entity_id], **options})
-        return delete_entities(self.actor, entity_type=entity_type, **body)
+        batch = validated(BatchDeletion, {"entity_ids": [entity_id], **body})
+        return delete_entities(self.actor, entity_type=entity_type, **batch)
 
-    @writes(BatchDeletion, 202, role=Role.ADMIN)
-    def delete_many(self, entity_type: str, **body: Any) -> Deletion:
+    @writes(202, role=Role.ADMIN)
+    def delete_many(self, entity_type: str, **body: Unpack[BatchDeletion]) -> Deletion:
         """Remove up to 10,000 entities at once, rewriting each file only once."""
         return delete_entities(self.actor, entity_type=entity_type, **body)
 

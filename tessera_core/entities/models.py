@@ -4,9 +4,6 @@ from django.utils import timezone
 from tessera_core.jobs.models import JobSubject
 from tessera_core.projects.models import Environment
 
-# The type of entities whose type nobody gave. `scope` says which deletions cut them.
-UNKNOWN_TYPE = "entity"
-
 
 class Progress(models.TextChoices):
     RUNNING = "running"

@@ -13,6 +13,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import F
 
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.entities import reviews, versions
 from tessera_core.entities.coordination import Overtaken
 from tessera_core.entities.crypto import tombstone_digests
@@ -27,7 +28,7 @@ from tessera_core.entities.holders import (
 )
 from tessera_core.entities.late_files import is_reported, report_late_file
 from tessera_core.entities.matching import Found, tally
-from tessera_core.entities.models import UNKNOWN_TYPE, Change, Deletion, Part
+from tessera_core.entities.models import Change, Deletion, Part
 from tessera_core.entities.scope import IdKind, Reach, Scope
 from tessera_core.entities.services import Reading, count_erasure
 from tessera_core.entities.spelling import as_series, canonical, is_global, likeness, pieces_of

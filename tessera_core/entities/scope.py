@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from tessera_core.entities.models import UNKNOWN_TYPE, Deletion
+from tessera_core.declarations import UNKNOWN_TYPE
+from tessera_core.entities.models import Deletion
 
 _FOR_ID = "(?:id|key|number|num|no|nr|code|ref|uid|uuid|guid)?"
 

@@ -10,8 +10,9 @@ from django.db.models import F, Q
 from django.dispatch import receiver
 from django.utils import timezone
 
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.entities import crypto, ledger, scheduling
-from tessera_core.entities.models import UNKNOWN_TYPE, Deletion, Part, Progress, Tombstone
+from tessera_core.entities.models import Deletion, Part, Progress, Tombstone
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.queue import enqueue
 from tessera_core.jobs.relay import upkeep
@@ -40,7 +41,7 @@ def delete_entities(
     actor: Actor,
     *,
     entity_type: str,
-    entity_ids: Sequence[str],
+    entity_ids: Sequence[str | int],
     include_untyped: bool = False,
     validate_only: bool = False,
     awaits_confirmation: bool = False,
@@ -52,7 +53,7 @@ def delete_entities(
     from tessera_core.entities.spelling import likeness  # Loads polars.
 
     actor.require(Role.ADMIN)
-    given, environment = _as_files_spell_them(entity_ids), actor.environment
+    given, environment = _as_files_spell_them([*map(str, entity_ids)]), actor.environment
     ids = given.to_list()
     digests = set(crypto.tombstone_digests(environment.id, ids))
     with transaction.atomic():

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import polars as pl
 from django.db.models import QuerySet
 
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.matching import Found, tally
-from tessera_core.entities.models import UNKNOWN_TYPE, Deletion, Part, Tombstone
+from tessera_core.entities.models import Deletion, Part, Tombstone
 from tessera_core.entities.scope import IdKind, Reach, Scope
 from tessera_core.entities.spelling import as_series, canonical, is_global, likeness
 from tessera_core.tables.cutting.id_columns import valid_ids
@@ -17,7 +18,6 @@ from tessera_core.tables.cutting.mentions import Mentions
 from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.cutting.search import search_file
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import Table
 from tessera_core.uploads.models import Upload
 
 _IDS_AT_ONCE = 100_000

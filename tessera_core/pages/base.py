@@ -20,8 +20,7 @@ from tessera_core.pages.routes import record_url, scope_of
 from tessera_core.projects.access import Actor, actors_of
 from tessera_core.projects.models import Role
 from tessera_core.web.parsers import Unambiguous
-from tessera_core.web.serializers import DownloadQuery, Shape
-from tessera_core.web.viewsets import validated
+from tessera_core.web.serializers import DownloadQuery, Shape, validated
 
 LAST_SCOPE = "last_scope"
 # The site's navigation: each list's URL name and title, in groups.

@@ -9,6 +9,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from tessera_core.canonical import rfc3339
+from tessera_core.declarations import titled_fields
 from tessera_core.tables.options import parse_time
 
 Choices = Mapping[str, str] | Iterable[str]
@@ -61,6 +62,15 @@ def lines(
 ) -> forms.Field:
     """`read` makes the value of the lines that are not blank, or raises ValueError."""
     return _Lines(read, **_field(label, about, options))
+
+
+def declared(declaration: type) -> dict[str, forms.Field]:
+    """For each of its fields that has a title, by its path."""
+    kinds: dict[type, Callable[..., forms.Field]] = {int: whole, float: number, str: text}
+    return {
+        path: kinds[each.type](each.field.title, each.field.about)
+        for path, each in titled_fields(declaration)
+    }
 
 
 def newest(records: QuerySet[Any], *, including: str | list[str] = "") -> dict[str, str]:

@@ -19,8 +19,7 @@ from tessera_core.pages.base import Page
 from tessera_core.pages.routes import record_url
 from tessera_core.projects.models import Role
 from tessera_core.web.envelope import field_faults
-from tessera_core.web.serializers import Shape
-from tessera_core.web.viewsets import validated
+from tessera_core.web.serializers import validated
 
 _NOT_GIVEN: tuple[Any, ...] = (None, "", [], {})
 
@@ -88,7 +87,7 @@ class FormPage(Page):
     title: ClassVar[str]
     about: ClassVar[str] = ""
     button: ClassVar[str]
-    shape: ClassVar[type[Shape] | None] = None
+    declaration: ClassVar[type | None] = None  # of the API's request
 
     def sections(self) -> Sequence[Section]:
         raise NotImplementedError
@@ -111,8 +110,8 @@ class FormPage(Page):
         form = SectionedForm(self.sections(), data=request.POST, files=request.FILES)
         if form.is_valid():
             try:
-                body = self.body(dict(form.cleaned_data))
-                done = self.submit(**(validated(self.shape, body) if self.shape else body))
+                body, declared = self.body(dict(form.cleaned_data)), self.declaration
+                done = self.submit(**(validated(declared, body) if declared else body))
                 return done if isinstance(done, HttpResponseBase) else redirect(record_url(done.id))
             except ValidationError as error:
                 for fault in field_faults(error):

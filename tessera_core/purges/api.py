@@ -1,28 +1,29 @@
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 from rest_framework import serializers
 from rest_framework.decorators import action
 
+from tessera_core.declarations import Days, Field, Switch
 from tessera_core.projects.models import Role
 from tessera_core.purges.models import Purge
 from tessera_core.purges.planning import WHY
 from tessera_core.purges.services import confirm_purge, request_purge
-from tessera_core.web.archiving import days, record_ids
+from tessera_core.web.archiving import RecordIds
 from tessera_core.web.fields import Text
 from tessera_core.web.serializers import BackgroundResource, Shape
 from tessera_core.web.viewsets import Collection, writes
 
 
-def _flag(help_text: str) -> serializers.BooleanField:
-    return serializers.BooleanField(default=False, help_text=help_text)
-
-
-class NewPurge(Shape):
-    record_ids = record_ids(required=False)
-    archived_days = days("In place of ids: all that has been archived this long. 0 is all of it.")
-    with_inputs = _flag("Also the archived records that the named ones were made from.")
-    include_reported = _flag("Also the inputs of reports that are not archived.")
-    validate_only = _flag("Only show what would go. `:confirm` then purges exactly that.")
+class NewPurge(TypedDict, total=False):
+    record_ids: RecordIds
+    archived_days: Annotated[
+        Days, Field("In place of ids: all that has been archived this long. 0 is all of it.")
+    ]
+    with_inputs: Annotated[Switch, Field("Also the archived records that they were made from.")]
+    include_reported: Annotated[Switch, Field("Also the inputs of reports that are not archived.")]
+    validate_only: Annotated[
+        Switch, Field("Only show what would go. `:confirm` then purges exactly that.")
+    ]
 
 
 class _NamedRecord(Shape):
@@ -68,13 +69,13 @@ class Purges(Collection):
     queryset = Purge.objects.select_related("job").defer("keys")
     shape = PurgeSerializer
 
-    @writes(NewPurge, 201, role=Role.ADMIN, pending=_is_running)
-    def create(self, **body: Any) -> Purge:
+    @writes(201, role=Role.ADMIN, pending=_is_running)
+    def create(self, **body: Unpack[NewPurge]) -> Purge:
         """Purge, or with `validate_only` preview it. Poll a purge until it is `completed`."""
         return request_purge(self.actor, **body)
 
     @action(["POST"], detail=True, url_path=":confirm")
-    @writes(None, 200, role=Role.ADMIN, pending=_is_running)
+    @writes(200, role=Role.ADMIN, pending=_is_running)
     def confirm(self, id: str) -> Purge:
         """Purge what a preview showed, or try a failed purge again."""
         return confirm_purge(self.actor, id)

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tessera_core.declarations import MOST_DAYS
 from tessera_core.pages import fields
 from tessera_core.pages.base import Action, RecordPage
 from tessera_core.pages.forms import FormPage, Section
@@ -10,7 +11,6 @@ from tessera_core.projects.models import Role
 from tessera_core.purges.api import NewPurge
 from tessera_core.purges.models import Purge
 from tessera_core.purges.services import confirm_purge, request_purge
-from tessera_core.web.archiving import MOST_DAYS
 
 
 def preview_fields() -> dict[str, Any]:
@@ -51,7 +51,7 @@ class PreviewPurge(FormPage):
     title = "Purge stored files"
     about = "You see first what would go: only archived records, and none that is in use."
     button = "Show what would go"
-    shape = NewPurge
+    declaration = NewPurge
 
     def sections(self) -> Sequence[Section]:
         return [Section("What to purge", preview_fields())]

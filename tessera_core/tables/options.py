@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import Literal, get_args
 
 from tessera_core.tables.time_patterns import (
     EVIDENT_TIMES,
@@ -17,8 +18,9 @@ from tessera_core.tables.zones import DAY_SECONDS, EPOCH, offsets_at, start_of_d
 TIME_OPTIONS = ("timezone", "time_format", "repeated_hour")
 # The options that any kind of file may have.
 READING_OPTIONS = (*TIME_OPTIONS, "decimal_mark")
-DECIMAL_MARKS = (".", ",")
-REPEATED_HOURS = ("earlier", "later")
+DecimalMark = Literal[".", ","]
+RepeatedHour = Literal["earlier", "later"]
+REPEATED_HOURS: tuple[RepeatedHour, ...] = get_args(RepeatedHour)
 
 _NO_SUCH_TIME = "There is no such date or time in the years 1 to 9999."
 

@@ -1,7 +1,7 @@
 """Archiving through the API: one record under its collection, or many of any kind."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -10,38 +10,33 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ViewSet
 
+from tessera_core.declarations import Days, Field, Switch
 from tessera_core.projects import archiving
 from tessera_core.projects.models import Role
-from tessera_core.web.fields import Distinct, Text, Whole
+from tessera_core.web.fields import Text
 from tessera_core.web.openapi import REFUSED
-from tessera_core.web.serializers import Shape
-from tessera_core.web.viewsets import Collection, answer_once, validated, writes
-
-MOST_IDS = 10_000
-MOST_DAYS = 36_500
+from tessera_core.web.serializers import Shape, shape_of, validated
+from tessera_core.web.viewsets import Collection, answer_once, writes
 
 _Handler = Callable[..., Response]
 
 
-def record_ids(**options: Any) -> Distinct:
-    return Distinct(child=Text(max_length=32), min_length=1, max_length=MOST_IDS, **options)
+RecordIds = Annotated[list[Annotated[str, Field(most=32)]], Field(least=1, most=10_000)]
 
 
-def days(help_text: str) -> Whole:
-    return Whole(min_value=0, max_value=MOST_DAYS, required=False, help_text=help_text)
-
-
-class Archiving(Shape):
-    with_inputs = serializers.BooleanField(default=False, help_text="Also what it was made from.")
+class Archiving(TypedDict, total=False):
+    with_inputs: Annotated[Switch, Field("Also what it was made from.")]
 
 
 class UnarchivingMany(Archiving):
-    record_ids = record_ids()
+    record_ids: RecordIds
 
 
-class ArchivingMany(Archiving):
-    record_ids = record_ids(required=False)
-    older_than_days = days("In place of ids: every record this old that no newer one needs.")
+class ArchivingMany(Archiving, total=False):
+    record_ids: RecordIds
+    older_than_days: Annotated[
+        Days, Field("In place of ids: every record this old that no newer one needs.")
+    ]
 
 
 class ChangedRecords(Shape):
@@ -50,25 +45,26 @@ class ChangedRecords(Shape):
 
 class ArchivableCollection(Collection):
     @action(["POST"], detail=True, url_path=":archive")
-    @writes(Archiving, 200)
-    def archive(self, id: str, **body: Any) -> Any:
+    @writes(200)
+    def archive(self, id: str, **body: Unpack[Archiving]) -> Any:
         """Take it out of lists and choices. It still opens by its id."""
         record = self.actor.get(self.records(), id)
         archiving.archive(self.actor, [id], **body)
         return record
 
     @action(["POST"], detail=True, url_path=":unarchive")
-    @writes(Archiving, 200)
-    def unarchive(self, id: str, **body: Any) -> Any:
+    @writes(200)
+    def unarchive(self, id: str, **body: Unpack[Archiving]) -> Any:
         """Bring it back to lists and choices."""
         record = self.actor.get(self.records(), id)
         archiving.unarchive(self.actor, [id], **body)
         return record
 
 
-def _described(name: str, body: type[Shape]) -> Callable[[_Handler], _Handler]:
+def _described(name: str, body: type) -> Callable[[_Handler], _Handler]:
     answers: dict[Any, Any] = {200: ChangedRecords, **REFUSED}
-    return extend_schema(f"records_{name}", tags=["records"], request=body, responses=answers)
+    request = shape_of(body)
+    return extend_schema(f"records_{name}", tags=["records"], request=request, responses=answers)
 
 
 class Records(ViewSet):
@@ -85,7 +81,7 @@ class Records(ViewSet):
         return _changed(archiving.unarchive, UnarchivingMany, request)
 
 
-def _changed(service: Any, body: type[Shape], request: Any) -> Response:
+def _changed(service: Any, body: type, request: Any) -> Response:
     request.auth.require(Role.ANALYST)
     validated(Shape, request.query_params.dict())
     fields = validated(body, request.data)

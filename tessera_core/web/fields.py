@@ -1,23 +1,34 @@
 """Serializer fields that take exactly the JSON type they document."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from tessera_core.canonical import rfc3339
+from tessera_core.declarations import LARGEST_NUMBER, Validator
+from tessera_core.errors import InvalidArgument
 from tessera_core.tables.options import parse_instant
 
-# The largest whole number that JSON carries exactly.
-LARGEST_SEED = 2**53 - 1
-# PostgreSQL gives a large float back as a whole number, which must stay below that one.
-LARGEST_NUMBER = 1e15
+AnyField = serializers.Field[Any, Any, Any, Any]
 
 
-class Text(serializers.CharField):
+class _Validated(AnyField):
+    def __init__(self, *, validator: Validator | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._validator = validator
+
+    def run_validators(self, value: Any) -> None:
+        super().run_validators(value)
+        if self._validator:
+            checked(self._validator, value)
+
+
+class Text(_Validated, serializers.CharField):
     def __init__(self, *, max_length: int = 200, **options: Any) -> None:
         super().__init__(max_length=max_length, **options)
 
@@ -27,46 +38,8 @@ class Text(serializers.CharField):
         return super().to_internal_value(data)
 
 
-class EntityType(serializers.SlugField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(max_length=64, help_text="Such as `customer`.", **options)
-
-
-class Only(serializers.ChoiceField):
-    def __init__(self, value: str | bool, **options: Any) -> None:
-        super().__init__([value], **options)
-
-
-class Whole(serializers.IntegerField):
-    def to_internal_value(self, data: Any) -> int:
-        if isinstance(data, str):
-            self.fail("invalid")
-        return super().to_internal_value(data)
-
-
-class Seed(Whole):
-    def __init__(self) -> None:
-        super().__init__(min_value=0, max_value=LARGEST_SEED, default=0)
-
-
-class Number(serializers.FloatField):
-    def __init__(
-        self,
-        *,
-        min_value: float = -LARGEST_NUMBER,
-        max_value: float = LARGEST_NUMBER,
-        **options: Any,
-    ) -> None:
-        super().__init__(min_value=min_value, max_value=max_value, **options)
-
-    def to_internal_value(self, data: Any) -> float:
-        if isinstance(data, str | bool):
-            self.fail("invalid")
-        return super().to_internal_value(data)
-
-
 @extend_schema_field(OpenApiTypes.DATETIME)
-class Instant(Text):
+class DateTime(Text):
     """A time with a zone, held in its one canonical spelling."""
 
     def to_internal_value(self, data: Any) -> str:
@@ -76,28 +49,90 @@ class Instant(Text):
         return rfc3339(value) if isinstance(value, datetime) else str(value)
 
 
-class Distinct(serializers.ListField):
+class Whole(serializers.IntegerField):
+    def to_internal_value(self, data: Any) -> int:
+        if isinstance(data, str):
+            self.fail("invalid")
+        return super().to_internal_value(data)
+
+
+class Number(_Validated, serializers.FloatField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"min_value": -LARGEST_NUMBER, "max_value": LARGEST_NUMBER} | options)
+
+    def to_internal_value(self, data: Any) -> float:
+        if isinstance(data, str | bool):
+            self.fail("invalid")
+        return super().to_internal_value(data)
+
+
+class Items(_Validated, serializers.ListField):
+    def __init__(self, *, may_repeat: bool, may_be_single: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self._may_repeat, self._may_be_single = may_repeat, may_be_single
+
     def to_internal_value(self, data: Any) -> list[Any]:
-        items = super().to_internal_value(data)
-        if len(set(items)) < len(items):
+        is_single = self._may_be_single and isinstance(data, dict)
+        items = super().to_internal_value([data] if is_single else data)
+        if not self._may_repeat and len(set(items)) < len(items):
             raise serializers.ValidationError("Name each one only once.")
         return items
 
 
-class Keyed(serializers.DictField):
+class Keyed(_Validated, serializers.DictField):
     """An object whose keys are the user's text."""
+
+    def __init__(self, *, key: AnyField, max_length: int | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._key, self._most = key, max_length
 
     def to_internal_value(self, data: Any) -> dict[str, Any]:
         if isinstance(data, Mapping):
-            for key in data:
-                if Text().run_validation(key) != key:
-                    raise serializers.ValidationError("A key may have no space around it.")
+            if self._most and len(data) > self._most:
+                raise serializers.ValidationError(f"Give at most {self._most} {self.field_name}.")
+            if any(self._key.run_validation(key) != key for key in data):
+                raise serializers.ValidationError("A key may have no space around it.")
         return super().to_internal_value(data)
 
 
-def checked(check: Callable[[Any], Any], value: Any, *, code: str = "invalid") -> Any:
-    """Applies a rule from a package that knows nothing of DRF, and so raises ValueError."""
+class AnyOf(AnyField):
+    """A value goes to the member of its JSON type, or else to the first, which refuses it."""
+
+    def __init__(self, members: Mapping[Any, AnyField], *, tag: str = "", **options: Any) -> None:
+        """Members are by type, or by the very word. With a `tag`, objects go by that field."""
+        super().__init__(**options)
+        self.members, self.tag = members, tag
+
+    def to_internal_value(self, data: Any) -> Any:
+        if self.tag:
+            chosen = self.members.get(str(data.get(self.tag))) if isinstance(data, dict) else None
+            if chosen is None:
+                known = ", ".join(self.members)
+                raise serializers.ValidationError(f"`{self.tag}` must be one of: {known}.")
+            return chosen.run_validation(data)
+        key = data if isinstance(data, str) and data in self.members else type(data)
+        return self.members.get(key, next(iter(self.members.values()))).run_validation(data)
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+def json_field(schema: dict[str, Any], **options: Any) -> AnyField:
+    """For a value that has a JSON Schema of its own, such as a part of a report."""
+
+    @extend_schema_field(schema)
+    class Described(serializers.JSONField):
+        def to_representation(self, value: Any) -> Any:
+            return msgspec.to_builtins(value)
+
+    return Described(**options)
+
+
+def checked(validator: Validator, value: Any) -> Any:
+    """Applies a rule from a module that knows nothing of DRF."""
     try:
-        return check(value)
+        return validator(value)
+    except InvalidArgument as refusal:
+        raise serializers.ValidationError(refusal.message, code=refusal.reason) from None
     except ValueError as error:
-        raise serializers.ValidationError(str(error), code=code) from None
+        raise serializers.ValidationError(str(error)) from None

@@ -3,7 +3,10 @@
 from functools import cache
 from typing import Any
 
-from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.extensions import (
+    OpenApiAuthenticationExtension,
+    OpenApiSerializerFieldExtension,
+)
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, inline_serializer
@@ -11,6 +14,7 @@ from rest_framework import serializers
 
 from tessera_core.web import idempotency
 from tessera_core.web.authentication import BearerKey
+from tessera_core.web.fields import AnyOf
 from tessera_core.web.serializers import MEDIA_TYPES, Shape
 
 _DETAIL = inline_serializer(
@@ -45,6 +49,21 @@ class BearerKeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untype
 
     def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
+
+
+class AnyOfSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = AnyOf
+
+    def map_serializer_field(self, auto_schema: Any, direction: str) -> dict[str, Any]:
+        members = {
+            key: auto_schema._map_serializer_field(member, direction)
+            for key, member in self.target.members.items()
+        }
+        if not self.target.tag:
+            return {"anyOf": list(members.values())}
+        mapping = {word: schema["$ref"] for word, schema in members.items()}
+        discriminator = {"propertyName": self.target.tag, "mapping": mapping}
+        return {"oneOf": list(members.values()), "discriminator": discriminator}
 
 
 class CollectionSchema(AutoSchema):

@@ -1,43 +1,47 @@
-import threading
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+"""Serializers: those of requests are made from their declarations."""
 
-from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema_field
+from collections.abc import Mapping
+from functools import cache
+from types import UnionType
+from typing import Any, ClassVar, Literal, Union, get_args, is_typeddict
+
 from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail
 
-from tessera_core.tables.options import (
-    DECIMAL_MARKS,
-    REPEATED_HOURS,
-    check_time_format,
-    check_timezone,
+from tessera_core.declarations import VALIDATORS, Declared, fields_of
+from tessera_core.web.fields import (
+    AnyField,
+    AnyOf,
+    DateTime,
+    Items,
+    Keyed,
+    Number,
+    Text,
+    Whole,
+    checked,
+    json_field,
 )
-from tessera_core.web.fields import Instant, Text, checked
 
-_this_thread = threading.local()
+_TEXTS: dict[str | None, type[serializers.CharField]] = {
+    None: Text,
+    "date-time": DateTime,
+    "slug": serializers.SlugField,
+}
 
 
 class Shape(serializers.Serializer[Any]):
     """A JSON object. Coming in, an unknown field is an error; going out, an empty one is cut."""
 
-    # For fields whose names in JSON are Python's keywords.
-    renamed: ClassVar[dict[str, str]] = {}
-
-    @classmethod
-    def present(cls, records: Iterable[Any], **context: Any) -> list[dict[str, Any]]:
-        """Each thread keeps its serializers: building the fields takes longer than using them."""
-        kept = vars(_this_thread).setdefault("shapes", {})
-        if cls not in kept:
-            kept[cls] = cls(context={})
-        shape = kept[cls]
-        shape.context.update(context)
-        try:
-            return [shape.to_representation(record) for record in records]
-        finally:
-            shape.context.clear()
+    # It has these fields too, where its own do not replace them.
+    declaration: ClassVar[Any] = None
 
     def get_fields(self) -> dict[str, Any]:
-        return {self.renamed.get(name, name): field for name, field in super().get_fields().items()}
+        fields = {}
+        for name, each in fields_of(self.declaration).items() if self.declaration else ():
+            source = {"source": name} if each.field.sent_as else {}
+            is_required = name in self.declaration.__required_keys__ and each.field.default is None
+            fields[each.field.sent_as or name] = _field(each, required=is_required, **source)
+        return fields | super().get_fields()
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):
@@ -45,6 +49,11 @@ class Shape(serializers.Serializer[Any]):
             if strays:
                 raise serializers.ValidationError(strays)
         return super().to_internal_value(data)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        for validator in VALIDATORS.get(self.declaration, ()):
+            checked(validator, attrs)
+        return attrs
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         fields = super().to_representation(instance)
@@ -55,49 +64,78 @@ class Shape(serializers.Serializer[Any]):
         return ErrorDetail(f"Unknown field. The fields here are: {known}.", "unknown_field")
 
 
-def one_of(
-    name: str, tag: str, shapes: dict[str, type[Shape]], **options: Any
-) -> serializers.DictField:
-    """A field that holds one of several shapes, told apart by the value of their field `tag`."""
-
-    @extend_schema_field(PolymorphicProxySerializer(name, {**shapes}, tag))
-    class OneOf(serializers.DictField):
-        def to_internal_value(self, data: Any) -> Any:
-            chosen = shapes.get(str(data.get(tag))) if isinstance(data, Mapping) else None
-            if chosen is None:
-                raise serializers.ValidationError(f"`{tag}` must be one of: {', '.join(shapes)}.")
-            return chosen().run_validation(data)
-
-    return OneOf(**options)
+@cache
+def shape_of(declaration: type) -> type[Shape]:
+    if not is_typeddict(declaration):
+        return declaration
+    attributes = {"declaration": declaration, "__doc__": declaration.__doc__}
+    return type(declaration.__name__, (Shape,), attributes)
 
 
-class TimeOptions(Shape):
-    timezone = Text(required=False, help_text="The IANA zone of times that name none.")
-    time_format = Text(required=False, help_text="How times are spelled, if they do not show it.")
-    repeated_hour = serializers.ChoiceField(
-        REPEATED_HOURS,
-        required=False,
-        help_text="Which is meant, of a time that clocks show twice.",
-    )
-    decimal_mark = serializers.ChoiceField(
-        DECIMAL_MARKS, required=False, help_text="Settles numbers such as 1,234 and 1.234."
-    )
+@cache
+def serializer_of(declaration: type) -> Shape:
+    """One serves every request, since it is never given any data to hold."""
+    return shape_of(declaration)()
 
-    def validate_timezone(self, name: str) -> str:
-        checked(check_timezone, name)
-        return name
 
-    def validate_time_format(self, pattern: str) -> str:
-        checked(check_time_format, pattern)
-        return pattern
+def validated(declaration: type, data: Any) -> Any:
+    """The fields of a request or a query, with their defaults. Raises ValidationError."""
+    return serializer_of(declaration).run_validation(data)
+
+
+def _field(declared: Declared, **options: Any) -> AnyField:
+    kind, said = declared.origin, declared.field
+    bounded = "value" if kind in (int, float) else "length"
+    given = {
+        "help_text": said.about,
+        "default": said.default,
+        "validator": said.validator,
+        "error_messages": said.invalid and {"invalid": said.invalid},
+        f"min_{bounded}": said.least,
+        f"max_{bounded}": said.most,
+    }
+    options |= {name: value for name, value in given.items() if value is not None}
+    if is_typeddict(declared.type):
+        return shape_of(declared.type)(**options)
+    if kind is Literal:
+        return serializers.ChoiceField(get_args(declared.type), **options)
+    if kind in (Union, UnionType):
+        return _any_of(declared.parts, **options)
+    if kind is list:
+        [item] = declared.parts
+        may_repeat, may_be_single = said.may_repeat or item.origin is dict, said.may_be_single
+        return Items(
+            child=_field(item), may_repeat=may_repeat, may_be_single=bool(may_be_single), **options
+        )
+    if kind is dict:
+        key, value = map(_field, declared.parts)
+        return Keyed(key=key, child=value, allow_empty=not options.pop("min_length", 0), **options)
+    if kind is str:
+        return _TEXTS[said.format](allow_blank=options.pop("min_length", 1) == 0, **options)
+    if said.schema:
+        return json_field(said.schema, **options)
+    field: AnyField = {int: Whole, float: Number, bool: serializers.BooleanField}[kind](**options)
+    return field
+
+
+def _any_of(members: list[Declared], **options: Any) -> AnyOf:
+    """Declarations are told apart by the first field of the first, which is one word in each."""
+    if not all(is_typeddict(each.type) for each in members):
+        keys = [
+            get_args(each.type)[0] if each.origin is Literal else each.origin for each in members
+        ]
+        return AnyOf(dict(zip(keys, map(_field, members), strict=True)), **options)
+    tag = next(iter(fields_of(members[0].type)))
+    by_word = {get_args(fields_of(each.type)[tag].type)[0]: _field(each) for each in members}
+    return AnyOf(by_word, tag=tag, **options)
 
 
 class Resource(Shape):
     project_id = Text(source="environment.project_id")
     environment = Text(source="environment.name")
-    created_at = Instant()
-    archived_at = Instant(required=False)
-    purged_at = Instant(required=False, help_text="Of its stored files, or of a report's inputs.")
+    created_at = DateTime()
+    archived_at = DateTime(required=False)
+    purged_at = DateTime(required=False, help_text="Of its stored files, or of a report's inputs.")
 
 
 class Violation(Shape):
@@ -108,7 +146,7 @@ class Violation(Shape):
     message = serializers.CharField(required=False)
 
 
-class Remedy(Shape):
+class RemedySerializer(Shape):
     need = Text(help_text="Remedies with the same `file` and `need` are alternatives.")
     words = serializers.CharField()
     settings = serializers.DictField(help_text="Column roles, options or fields. Null removes one.")
@@ -119,13 +157,13 @@ class Remedy(Shape):
 class BackgroundResource(Resource):
     """Its job's progress while that runs, and why it failed if it did."""
 
-    updated_at = Instant()
+    updated_at = DateTime()
     progress = serializers.FloatField(required=False, min_value=0, max_value=1)
     reason = Text(source="failure.reason", required=False)
     message = serializers.CharField(source="failure.message", required=False)
     violations = Violation(source="failure.violations", many=True, required=False)
     violation_count = serializers.IntegerField(source="failure.violation_count", required=False)
-    remedies = Remedy(source="failure.remedies", many=True, required=False)
+    remedies = RemedySerializer(source="failure.remedies", many=True, required=False)
     details = serializers.DictField(source="failure.details", required=False)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import IO, Any, ClassVar, cast
+from typing import IO, Any, ClassVar, cast, get_args
 
 import msgspec
 from django.db import transaction
@@ -23,7 +23,14 @@ from tessera_core.web import idempotency
 from tessera_core.web.openapi import CollectionSchema
 from tessera_core.web.paging import PageQuery, page_of
 from tessera_core.web.parsers import Unambiguous
-from tessera_core.web.serializers import MEDIA_TYPES, DownloadQuery, Shape
+from tessera_core.web.serializers import (
+    MEDIA_TYPES,
+    DownloadQuery,
+    Shape,
+    serializer_of,
+    shape_of,
+    validated,
+)
 
 
 class Collection(ViewSet):
@@ -79,13 +86,7 @@ class Collection(ViewSet):
             if record.environment_id == self.actor.environment.id:
                 record.environment = self.actor.environment  # Saves a join.
         self.annotate(records)
-        return shape.present(records, request=self.request)
-
-
-def validated(shape: type[Shape], data: Any) -> dict[str, Any]:
-    serializer = shape(data=data)
-    serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
+        return [serializer_of(shape).to_representation(record) for record in records]
 
 
 def answer_once(
@@ -107,14 +108,13 @@ def answer_once(
 
 
 def writes(
-    body: type[Shape] | None,
     status: int,
     *,
     role: Role = Role.ANALYST,
     answers_as: type[Collection] | None = None,
     pending: Callable[[dict[str, Any]], bool] | None = None,
 ) -> Callable[[Callable[..., ScopedRecord]], Callable[..., Response]]:
-    """Makes a POST handler of a method that takes the body's fields and returns a record.
+    """Makes a POST handler of a method that takes `**body: Unpack[Declaration]` and gives a record.
 
     `answers_as` is the record's collection, if it is another. Where `pending` holds of the answer,
     the status is 202.
@@ -124,6 +124,8 @@ def writes(
         return Response(answer, 202 if pending and pending(answer) else status, headers=headers)
 
     def decorate(method: Callable[..., ScopedRecord]) -> Callable[..., Response]:
+        [body] = get_args(method.__annotations__.get("body")) or [None]
+
         @wraps(method)
         def handle(view: Collection, request: Request, **path: str) -> Response:
             view.actor.require(role)
@@ -137,7 +139,8 @@ def writes(
             return respond(*answer_once(request, fields, act))
 
         statuses = [status, 202] if pending else [status]
-        vars(handle).update(body=body, statuses=statuses, answers_as=answers_as)  # For OpenAPI.
+        # For OpenAPI.
+        vars(handle).update(body=body and shape_of(body), statuses=statuses, answers_as=answers_as)
         return handle
 
     return decorate

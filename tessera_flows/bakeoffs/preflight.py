@@ -27,9 +27,9 @@ from evaluations.score_doubts import guard_remedies
 from evaluations.services import require_scores_for
 from metrics_core.guards import MIN_ENTITIES
 from metrics_core.ranking import rank
-from protocols.banding import banding_policy
 from protocols.criteria import MODEL_ARM
 from protocols.models import Protocol
+from protocols.terms import banding_policy
 from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
@@ -135,14 +135,14 @@ def _unjudged(
     assert inputs.protocol
     arms, skipped = dict(files), {}
     trainer = Trainer(snapshot, hold_out, keep=lambda *_: None)
-    for name in inputs.protocol.reference_checks:
+    for name in inputs.protocol.terms["reference_checks"]:
         try:
             arms[name] = trainer.arm(name)
         except Skip as skip:
             skipped[name] = skip.reason
     if inputs.model and MODEL_ARM not in arms:
         arms[MODEL_ARM] = _stand_in(hold_out)
-    graded = grade_label(inputs, hold_out, arms, only=inputs.protocol.metrics)
+    graded = grade_label(inputs, hold_out, arms, only=inputs.protocol.terms["metrics"])
     found = criteria_of(inputs, hold_out.label, measure_requirements(inputs, graded), skipped)
     criteria, _ = with_safeguards(inputs.protocol, found)
     return [each for each in criteria if is_unjudged(each) and each.arm in {*arms, *skipped}]

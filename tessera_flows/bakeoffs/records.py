@@ -16,7 +16,7 @@ from tessera_core.canonical import fingerprint
 from tessera_core.datasets import services as datasets
 from tessera_core.datasets.erasure import deleted_before
 from tessera_core.datasets.models import Dataset, Label, Source
-from tessera_core.entities.models import UNKNOWN_TYPE
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.entities.services import lock_environment
 from tessera_core.entities.versions import copy_into_source, original_fingerprint, share_file
 from tessera_core.jobs.failures import JobFailure

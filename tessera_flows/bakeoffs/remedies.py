@@ -6,20 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from tessera_core.remedies import Remedy, distinct
+from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS
 from tessera_flows.bakeoffs.models import Bakeoff
-from tessera_flows.bakeoffs.serializers import (
-    BakeoffModelMapping,
-    EventMapping,
-    NewBakeoff,
-    OutcomeMapping,
-)
-
-_COLUMN_ROLES = {
-    str(role)
-    for shape in (OutcomeMapping, BakeoffModelMapping, EventMapping)
-    for role in shape().fields
-}
-_OF_THE_REQUEST = set(map(str, NewBakeoff().fields)) - _COLUMN_ROLES
 
 
 def for_bakeoff(remedies: Iterable[Remedy], request: Mapping[str, Any]) -> Iterator[Remedy]:
@@ -56,8 +44,8 @@ def applied(
     for remedy in remedies:
         for key, value in remedy.settings.items():
             place = request
-            if key not in _OF_THE_REQUEST:
-                part = "column_mapping" if key in _COLUMN_ROLES else "options"
+            if key in COLUMN_ROLES | FILE_OPTIONS:
+                part = "column_mapping" if key in COLUMN_ROLES else "options"
                 place = files[str(remedy.file)].setdefault(part, {})
             place[key] = value
             if value is None:

@@ -37,10 +37,11 @@ from tessera_flows.bakeoffs.choosing import Chooser
 from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.label_task import infer_task
 from tessera_flows.bakeoffs.models import Bakeoff
+from tessera_flows.bakeoffs.pages.views import Terms
 from tessera_flows.bakeoffs.preflight import Finding, fault, preflight
 from tessera_flows.bakeoffs.records import RecordMaker, settled
 from tessera_flows.bakeoffs.remedies import for_bakeoff
-from tessera_flows.bakeoffs.terms import Terms, can_learn
+from tessera_flows.bakeoffs.terms import can_learn
 
 Step = Callable[[float], None]
 

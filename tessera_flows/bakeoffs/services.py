@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Unpack
 
 from django.db import transaction
 
@@ -8,16 +8,17 @@ from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Role
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import require_usable
+from tessera_flows.bakeoffs.declarations import NewBakeoff
 from tessera_flows.bakeoffs.models import Bakeoff
 
 
 @transaction.atomic
-def start_bakeoff(actor: Actor, *, is_check: bool, **request: Any) -> Bakeoff:
+def start_bakeoff(actor: Actor, *, is_check: bool, **request: Unpack[NewBakeoff]) -> Bakeoff:
     """With `is_check`, only the preflight runs, and no result is computed."""
     actor.require(Role.ANALYST)
-    single = [request.get(role) for role in ("labels", "model", "test_ids")]
-    files = [*filter(None, single), *request.get("comparators", ())]
-    ids = [*(file["upload_id"] for file in files), *request.get("events", {}).get("upload_ids", ())]
+    single = [request.get("labels"), request.get("model"), request.get("test_ids")]
+    ids = [file["upload_id"] for file in [*single, *request.get("comparators", ())] if file]
+    ids += request["events"]["upload_ids"] if "events" in request else []
     for upload_id in ids:
         require_usable(actor.get(Upload.objects.all(), upload_id))
     for source_id in request.get("event_source_ids", ()):

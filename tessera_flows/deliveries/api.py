@@ -1,4 +1,4 @@
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -7,43 +7,25 @@ from evaluations.api import Models
 from evaluations.models import Model
 from tessera_core.projects.models import Role
 from tessera_core.web.archiving import ArchivableCollection
-from tessera_core.web.fields import Instant, Text
-from tessera_core.web.serializers import BackgroundResource, DownloadQuery, Shape, TimeOptions
+from tessera_core.web.fields import Text
+from tessera_core.web.serializers import BackgroundResource, DownloadQuery
 from tessera_core.web.viewsets import downloads, writes
+from tessera_flows.deliveries.declarations import DeliveryTerms, NewDelivery, Promotion
 from tessera_flows.deliveries.models import Delivery
 from tessera_flows.deliveries.promotion import promote_model
 from tessera_flows.deliveries.services import download_delivery, request_delivery
 
 
-class Promotion(Shape):
-    report_id = Text(required=False, help_text="Default: the model's latest report.")
-
-
 class PromotableModels(Models):
     @action(["POST"], detail=True, url_path=":promote")
-    @writes(Promotion, 200, role=Role.ADMIN, pending=lambda model: not model["promoted"])
-    def promote(self, id: str, **body: Any) -> Model:
+    @writes(200, role=Role.ADMIN, pending=lambda model: not model["promoted"])
+    def promote(self, id: str, **body: Unpack[Promotion]) -> Model:
         """Promote a model whose G1 passed. With no report yet, 202: it is evaluated first."""
         return promote_model(self.actor, id, **body)
 
 
-class NewDelivery(Shape):
-    renamed = {"of_class": "class"}
-
-    model_id = Text()
-    protocol_id = Text(help_text="One that has graded the model.")
-    as_of = Instant(help_text="Each entity is ranked by its latest score from then or before.")
-    upload_id = Text(required=False, help_text="Fresh scores, with the model's columns.")
-    options = TimeOptions(
-        required=False, write_only=True, help_text="Where fresh scores differ from the model's."
-    )
-    label = Text(  # type: ignore[assignment]
-        source="label_id", required=False, help_text="If the protocol has several."
-    )
-    of_class = Text(source="of_class", required=False, help_text="For a multiclass label.")
-
-
-class DeliverySerializer(BackgroundResource, NewDelivery):
+class DeliverySerializer(BackgroundResource):
+    declaration = DeliveryTerms
     delivery_id = Text(source="id")
     status = serializers.ChoiceField(Delivery.Status.values)
     upload_id = Text(source="scores.upload_id")
@@ -66,8 +48,8 @@ class Deliveries(ArchivableCollection):
     queryset = Delivery.objects.select_related("job", "protocol", "scores")
     shape = DeliverySerializer
 
-    @writes(NewDelivery, 202)
-    def create(self, **body: Any) -> Delivery:
+    @writes(202)
+    def create(self, **body: Unpack[NewDelivery]) -> Delivery:
         """Rank the entities. Once the `status` is `ready`, download the delivery's `file`."""
         return request_delivery(self.actor, **body)
 

@@ -13,7 +13,7 @@ from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.routes import below, of_record
 from tessera_core.projects.models import Role
 from tessera_core.uploads.pages import FilesField, store_file
-from tessera_flows.deliveries.api import NewDelivery
+from tessera_flows.deliveries.declarations import NewDelivery
 from tessera_flows.deliveries.models import Delivery
 from tessera_flows.deliveries.promotion import promote_model
 from tessera_flows.deliveries.services import download_delivery, request_delivery
@@ -35,7 +35,7 @@ class Deliver(FormPage):
     title = "Deliver a ranked list"
     about = "Every entity in order of score, with the bands, list and alerts that were measured."
     button = "Rank"
-    shape = NewDelivery
+    declaration = NewDelivery
     queryset = Model.objects.all()
 
     def sections(self) -> Sequence[Section]:

@@ -10,7 +10,6 @@ from django.db import transaction
 from comparators.matching import match
 from comparators.scores import read_scores
 from metrics_core.ranking import rank
-from protocols.banding import banding_policy
 from tessera_core.canonical import rfc3339
 from tessera_core.datasets.events.activity import active_entities
 from tessera_core.entities.coordination import after_erasures
@@ -30,7 +29,7 @@ def deliver(delivery: Delivery, attempt: Attempt) -> None:
     if delivery.scores.failure:
         raise JobFailure.of_record(delivery.scores.failure)
     scored, counts = _scores_as_of(delivery)
-    ranked = rank(scored["score"].to_numpy(), banding_policy(delivery.protocol.banding_policy))
+    ranked = rank(scored["score"].to_numpy(), delivery.protocol.banding_policy)
     place = pl.Series("rank", np.arange(1, scored.height + 1))
     table = pl.DataFrame([place, *scored[ranked.order]]).with_columns(
         band=pl.Series(ranked.band_names).gather(ranked.band),

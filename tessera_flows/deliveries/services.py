@@ -50,7 +50,7 @@ def request_delivery(
     passed = model.reports().filter(gate=Evaluation.Gate.PASSED, target_files__label=label)
     if not any(
         gating is None or label.id in gating
-        for gating in passed.values_list("protocol__gating_labels", flat=True)
+        for gating in passed.values_list("protocol__declared_terms__gating_labels", flat=True)
     ):
         raise FailedPrecondition(
             "gate_not_passed",

@@ -1,18 +1,17 @@
-from typing import IO, Any
+from typing import IO, Unpack
 
 from rest_framework.decorators import action
 
 from tessera_core.web.archiving import ArchivableCollection
 from tessera_core.web.viewsets import downloads, writes
 from tessera_flows.suites import services
+from tessera_flows.suites.declarations import NewCaseRun, NewComparison
 from tessera_flows.suites.models import CaseRun, Comparison
 from tessera_flows.suites.serializers import (
     CaseRunSerializer,
     ChangesQuery,
     ComparisonQuery,
     ComparisonSerializer,
-    NewCaseRun,
-    NewComparison,
 )
 
 
@@ -22,8 +21,8 @@ class CaseRuns(ArchivableCollection):
     queryset = CaseRun.objects.select_related("job")
     shape = CaseRunSerializer
 
-    @writes(NewCaseRun, 202)
-    def create(self, **body: Any) -> CaseRun:
+    @writes(202)
+    def create(self, **body: Unpack[NewCaseRun]) -> CaseRun:
         """Register an upload as a case run. Poll it until its `status` is `ready` or `failed`."""
         return services.register_case_run(self.actor, **body)
 
@@ -35,8 +34,8 @@ class Comparisons(ArchivableCollection):
     shape = ComparisonSerializer
     list_query = ComparisonQuery
 
-    @writes(NewComparison, 202)
-    def create(self, **body: Any) -> Comparison:
+    @writes(202)
+    def create(self, **body: Unpack[NewComparison]) -> Comparison:
         """Compare two runs. Poll it until its `status` is `succeeded` or `failed`."""
         return services.request_comparison(self.actor, **body)
 

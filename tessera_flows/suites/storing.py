@@ -7,10 +7,11 @@ import polars as pl
 from django.db import transaction
 from django.utils import timezone
 
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.entities.holders import Erased, Holder, Order
 from tessera_core.entities.late_files import report_late_file
 from tessera_core.entities.matching import Found
-from tessera_core.entities.models import UNKNOWN_TYPE, Change, Deletion, Part
+from tessera_core.entities.models import Change, Deletion, Part
 from tessera_core.entities.scope import IdKind, Scope
 from tessera_core.entities.services import lock_environment
 from tessera_core.entities.tombstones import find_deleted, tombstones

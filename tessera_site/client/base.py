@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
+from urllib.parse import quote
 
 import msgspec
 
 from evaluations.report.schema import REPORT_TYPES, Report
 from tessera_core.errors import InvalidArgument
 from tessera_core.remedies import Remedy
+from tessera_flows.bakeoffs.declarations import BakeoffSettings
 from tessera_site.client.failures import Json, succeeded
 from tessera_site.client.files import File, Table
-from tessera_site.client.suites import SuiteClient
-from tessera_site.client.tidying import TidyingClient
+from tessera_site.client.suites import SuiteClient, require_one_word
 
 Given = Table | File
 Format = Literal["html", "json", "csv"]
@@ -71,8 +72,8 @@ class Outcome:
         return self.report.verdict.overall
 
 
-class Bakeoff(TypedDict, total=False):
-    """The files, and then the fields of `POST /bakeoffs`."""
+class BakeoffArguments(BakeoffSettings, total=False):
+    """The files, and the other fields of `POST /bakeoffs`."""
 
     labels: Given
     label: str | Sequence[str]
@@ -80,36 +81,21 @@ class Bakeoff(TypedDict, total=False):
     against: Given | Sequence[Given] | Mapping[str, Given]
     events: Given | Sequence[Given]
     test_ids: Given
-    name: str
-    entity_type: str
-    window: Json
-    event_source_ids: Sequence[str]
     test_from: str | datetime
-    ignore_times: bool
-    metrics: Sequence[str]
-    margins: Mapping[str, float]
-    banding_policy: Json
-    min_coverage: float
-    reference_checks: Sequence[str]
-    rules: Sequence[Json]
-    slices: Sequence[str]
-    value_model: Json
-    comparator_slots: Sequence[str]
-    seed: int
 
 
-class BaseClient(TidyingClient, SuiteClient):
+class BaseClient(SuiteClient):
     on_progress: Callable[[float], None] | None = None
 
-    def bakeoff(self, **request: Unpack[Bakeoff]) -> Outcome:
+    def bakeoff(self, **request: Unpack[BakeoffArguments]) -> Outcome:
         """Uploads the files and waits for the verdict."""
-        record = succeeded(self._run_bakeoff(self._body(dict(request)), is_check=False))
+        record = self._run("bakeoffs", self._body(dict(request)), "bakeoff")
         choices = msgspec.convert(record["choices"], list[Choice])
         return Outcome(choices, self.evaluation(record["report_id"]))
 
-    def check(self, **request: Unpack[Bakeoff]) -> Preflight:
+    def check(self, **request: Unpack[BakeoffArguments]) -> Preflight:
         """Finds what would stand in the way of a verdict, without revealing one."""
-        record = succeeded(self._run_bakeoff(self._body(dict(request)), is_check=True))
+        record = self._run("bakeoffs:check", self._body(dict(request)), "bakeoff")
         return msgspec.convert(record, Preflight)
 
     def verify(self, report_id: str) -> Verification:
@@ -117,7 +103,8 @@ class BaseClient(TidyingClient, SuiteClient):
             raise InvalidArgument(
                 "invalid_value", "A report's id is `rpt_` and 26 letters and digits."
             )
-        return msgspec.convert(succeeded(self._run_verification(report_id)), Verification)
+        record = self._run(f"evaluations/{report_id}:verify", {}, "verification")
+        return msgspec.convert(record, Verification)
 
     def backtest(self, report_id: str, *, origins: Sequence[str | datetime] = ()) -> Json:
         """Grades that evaluation's inputs period by period, and returns what the API does."""
@@ -131,7 +118,7 @@ class BaseClient(TidyingClient, SuiteClient):
             body["origins"] = [
                 each if isinstance(each, str) else each.isoformat() for each in origins
             ]
-        return succeeded(self._run_backtest(body))
+        return self._run("backtests", body, "backtest")
 
     def delete(
         self,
@@ -142,36 +129,74 @@ class BaseClient(TidyingClient, SuiteClient):
         validate_only: bool = False,
     ) -> Json:
         """Removes these entities for good, and returns the deletion's record as the API does."""
-        if not re.fullmatch(r"[-\w]{1,64}", entity_type, re.ASCII):
-            raise InvalidArgument(
-                "invalid_value", "An entity type is one word, such as `customer`."
-            )
+        require_one_word(entity_type)
         is_several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
         body = {
             "entity_ids": list(ids) if is_several else [ids],  # type: ignore[arg-type]
             "include_untyped": include_untyped,
             "validate_only": validate_only,
         }
-        return succeeded(self._run_deletion(entity_type, _as_json(body)))
+        return self._run(f"entities/{entity_type}:batchDelete", _as_json(body), "deletion")
 
-    @abstractmethod
-    def _run_deletion(self, entity_type: str, body: Json) -> Json: ...
+    def archive(
+        self, *record_ids: str, older_than_days: int | None = None, with_inputs: bool = False
+    ) -> list[str]:
+        """Takes records of any kinds out of lists. Returns the ids that it changed."""
+        body = _about_records(record_ids, older_than_days=older_than_days, with_inputs=with_inputs)
+        return list(self.post("records:archive", body)["record_ids"])
 
-    @abstractmethod
+    def unarchive(self, *record_ids: str, with_inputs: bool = False) -> list[str]:
+        body = _about_records(record_ids, with_inputs=with_inputs)
+        return list(self.post("records:unarchive", body)["record_ids"])
+
+    def purge(
+        self,
+        *record_ids: str,
+        archived_days: int | None = None,
+        with_inputs: bool = False,
+        include_reported: bool = False,
+        validate_only: bool = False,
+    ) -> Json:
+        """Removes archived records' stored files, and returns what the API does.
+
+        With `validate_only` it only shows what would go, and `confirm_purge` removes that.
+        """
+        body = _about_records(
+            record_ids,
+            archived_days=archived_days,
+            with_inputs=with_inputs,
+            include_reported=include_reported,
+            validate_only=validate_only,
+        )
+        return self._run("purges", body, "purge")
+
+    def confirm_purge(self, purge_id: str) -> Json:
+        return self._run(f"purges/{quote(purge_id, safe='')}:confirm", {}, "purge")
+
+    def evaluation(self, report_id: str) -> Json:
+        return self.get(f"evaluations/{quote(report_id, safe='')}")
+
     def export(self, record_id: str, format: Format) -> bytes:
         """An evaluation's or a backtest's report."""
+        collection = "backtests" if record_id.startswith("bkt_") else "evaluations"
+        path = f"{collection}/{quote(record_id, safe='')}/export"
+        return self._download(f"{path}?format={quote(format, safe='')}")
 
     @abstractmethod
-    def _run_backtest(self, body: Json) -> Json: ...
+    def get(self, path: str) -> Json: ...
 
     @abstractmethod
-    def evaluation(self, report_id: str) -> Json: ...
+    def post(self, path: str, body: Json | None = None) -> Json: ...
 
     @abstractmethod
-    def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json: ...
+    def wait(self, path: str) -> Json: ...
 
     @abstractmethod
-    def _run_verification(self, report_id: str) -> Json: ...
+    def _download(self, path: str) -> bytes: ...
+
+    def _run(self, path: str, body: Json, kind: str) -> Json:
+        """Starts a job, and gives its record of that kind once it has succeeded."""
+        return succeeded(self.wait(f"{kind}s/{self.post(path, body)[f'{kind}_id']}"))
 
     def _body(self, request: Json) -> Json:
         label, against = request.pop("label", None), request.pop("against", [])
@@ -214,6 +239,11 @@ class BaseClient(TidyingClient, SuiteClient):
             "column_mapping": dict(file.columns),
             "options": dict(file.options),
         }
+
+
+def _about_records(record_ids: tuple[str, ...], **fields: Any) -> Json:
+    fields["record_ids"] = list(dict.fromkeys(record_ids)) or None
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _agreed(settings: Sequence[Json]) -> Json:

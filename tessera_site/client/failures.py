@@ -5,7 +5,7 @@ from typing import Any
 
 from tessera_core.errors import Refusal, Unavailable
 from tessera_core.remedies import Remedy, by_need
-from tessera_site.client.files import COLUMN_ROLES
+from tessera_flows.bakeoffs.declarations import COLUMN_ROLES
 
 Json = dict[str, Any]
 

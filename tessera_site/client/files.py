@@ -12,11 +12,6 @@ from typing import IO, Any, Protocol
 
 from tessera_core.errors import InvalidArgument
 
-# The keys of a file's `columns`.
-COLUMN_ROLES = {
-    *("entity_id", "observed_at", "labels", "features", "as_of", "score", "scores"),
-    *("occurred_at", "event_type", "event_id", "values"),
-}
 _MOST_PIPED_BYTES = 1 << 30
 # After any byte-order mark. A list of objects counts, so that it is refused for what it is.
 _STARTS_AS_JSON = rb'[\x80-\xff\s]*(\[\s*)?\{\s*"'

@@ -4,13 +4,12 @@ import random
 import time
 import uuid
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
 
 import msgspec
 
 from tessera_core.errors import InvalidArgument, NotFound, Refusal, refusal_from
 from tessera_flows.suites.results import Compared
-from tessera_site.client.base import BaseClient, Format
+from tessera_site.client.base import BaseClient
 from tessera_site.client.failures import (
     Json,
     Unreachable,
@@ -105,39 +104,8 @@ class Client(BaseClient):
             )
         return str(upload["upload_id"])
 
-    def evaluation(self, report_id: str) -> Json:
-        return self.get(f"evaluations/{quote(report_id, safe='')}")
-
-    def export(self, record_id: str, format: Format) -> bytes:
-        collection = "backtests" if record_id.startswith("bkt_") else "evaluations"
-        path = f"{collection}/{quote(record_id, safe='')}/export"
-        return self._send("GET", path, params={"format": format}).content
-
-    def _run_backtest(self, body: Json) -> Json:
-        return self.wait(f"backtests/{self.post('backtests', body)['backtest_id']}")
-
-    def _run_bakeoff(self, body: Json, *, is_check: bool) -> Json:
-        started = self.post("bakeoffs:check" if is_check else "bakeoffs", body)
-        return self.wait(f"bakeoffs/{started['bakeoff_id']}")
-
-    def _run_verification(self, report_id: str) -> Json:
-        started = self.post(f"evaluations/{quote(report_id, safe='')}:verify")
-        return self.wait(f"verifications/{started['verification_id']}")
-
-    def _run_deletion(self, entity_type: str, body: Json) -> Json:
-        started = self.post(f"entities/{entity_type}:batchDelete", body)
-        return self.wait(f"deletions/{started['deletion_id']}")
-
-    def _change_records(self, verb: str, body: Json) -> list[str]:
-        return list(self.post(f"records:{verb}", body)["record_ids"])
-
-    def _run_purge(self, body: Json) -> Json:
-        return self.wait(f"purges/{self.post('purges', body)['purge_id']}")
-
-    def confirm_purge(self, purge_id: str) -> Json:
-        path = f"purges/{quote(purge_id, safe='')}"
-        self.post(f"{path}:confirm")
-        return succeeded(self.wait(path))
+    def _download(self, path: str) -> bytes:
+        return self._send("GET", path).content
 
     def _register_run(self, **body: Any) -> str:
         run_id: str = self.post("case-runs", body)["run_id"]

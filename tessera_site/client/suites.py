@@ -72,10 +72,8 @@ class SuiteClient(ABC):
         where: Conditions = (),
     ) -> str:
         """Stores a run, and returns its id."""
-        if entity_type is not None and not re.fullmatch(r"[-\w]{1,64}", entity_type, re.ASCII):
-            raise InvalidArgument(
-                "invalid_value", "An entity type is one word, such as `customer`."
-            )
+        if entity_type is not None:
+            require_one_word(entity_type)
         fields = {
             "name": name,
             "entity_type": entity_type,
@@ -108,6 +106,11 @@ class SuiteClient(ABC):
 
     @abstractmethod
     def _find_comparison(self, reference: str) -> Compared: ...
+
+
+def require_one_word(entity_type: str) -> None:
+    if not re.fullmatch(r"[-\w]{1,64}", entity_type, re.ASCII):
+        raise InvalidArgument("invalid_value", "An entity type is one word, such as `customer`.")
 
 
 def _listed(where: Conditions) -> list[Mapping[str, Any]]:

@@ -4,6 +4,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 
 from comparators.models import ScoreFile
+from tessera_core.declarations import EntityType
 from tessera_core.entities.api import BatchDeletion
 from tessera_core.entities.models import Deletion, Part, Progress
 from tessera_core.entities.services import confirm_deletion, declared_entity_types, delete_entities
@@ -16,7 +17,6 @@ from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import of_record, record_url, scoped
 from tessera_core.projects.models import Role
 from tessera_core.uploads.models import Upload
-from tessera_core.web.fields import EntityType
 
 _IN_A_REPORT = "A slice or a class has the id as its name. A report is never rewritten."
 _KINDS = {
@@ -111,7 +111,7 @@ class ConfirmDeletion(Action):
 
 
 class NewDeletion(BatchDeletion):
-    entity_type = EntityType()
+    entity_type: EntityType
 
 
 class DeleteEntities(FormPage):
@@ -120,7 +120,7 @@ class DeleteEntities(FormPage):
     role = Role.ADMIN
     title = "Delete entities"
     about = "They go from every stored file of this environment, and from any that comes later."
-    shape = NewDeletion
+    declaration = NewDeletion
 
     def sections(self) -> Sequence[Section]:
         environment = self.actor.environment

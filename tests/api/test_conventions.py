@@ -11,7 +11,7 @@ from django.apps import apps
 from django.utils import timezone
 
 from tessera_core.projects.models import ApiKey, AuditEntry
-from tessera_site.urls import router
+from tessera_site.api import router
 from tests.client import EVERYONE, SCORE_MAPPING, invalid, label_body, protocol_body, refusal
 from tests.shop import MARCH, csv
 from tests.suites.support import NOT_WORSE, compared, register, request, suite

@@ -182,7 +182,7 @@ def test_a_changed_file_fails_the_run_and_a_repeat_relaunches_it(api, body, vict
 
 def test_a_protocol_edited_behind_the_services_is_not_graded(api, body):
     report_id = api.create("evaluations", body)["report_id"]
-    Protocol.objects.update(min_coverage=0.0)
+    Protocol.objects.update(declared_terms=Protocol.objects.get().terms | {"min_coverage": 0.0})
     assert api.wait(f"evaluations/{report_id}")["reason"] == "inputs_changed"
 
 

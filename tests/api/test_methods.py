@@ -1,6 +1,6 @@
 import pytest
 
-from tessera_site.urls import router
+from tessera_site.api import router
 from tests.client import refusal
 
 

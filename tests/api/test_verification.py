@@ -52,12 +52,16 @@ def edit_file():
     Path(default_storage.path(Model.objects.get().upload.storage_key)).write_bytes(b"other")
 
 
+def lower_the_coverage():
+    Protocol.objects.update(declared_terms=Protocol.objects.get().terms | {"min_coverage": 0})
+
+
 @pytest.mark.parametrize(
     ("tamper", "words"),
     [
         (edit_report, "The stored report is not"),
         (edit_file, "no longer has its recorded fingerprint"),
-        (lambda: Protocol.objects.update(min_coverage=0), "an input has changed"),
+        (lower_the_coverage, "an input has changed"),
         (lambda: Model.objects.update(options={"score_transform": "negate"}), "differs at report."),
     ],
 )

@@ -59,13 +59,13 @@ def test_an_option_mends_a_file_and_the_terms_survive_it(ana, shop):
     ana.wait()
     assert ana.address.startswith("/reports/")
     protocol = Protocol.objects.get()
-    assert set(protocol.metrics) == {"auc", "lift@10pct", "lift@2.5pct"}
-    assert protocol.margins == {"lift@2.5pct": 0.1}
-    assert [(rule["kind"], rule["margin"]) for rule in protocol.rules] == [
+    assert set(protocol.terms["metrics"]) == {"auc", "lift@10pct", "lift@2.5pct"}
+    assert protocol.terms["margins"] == {"lift@2.5pct": 0.1}
+    assert [(rule["kind"], rule["margin"]) for rule in protocol.terms["rules"]] == [
         ("non_inferiority", 0.02)
     ]
-    assert protocol.banding_policy["list_size"] == 50
-    assert [band["top_fraction"] for band in protocol.banding_policy["bands"]] == [0.2, 1]
+    assert protocol.terms["banding_policy"]["list_size"] == 50
+    assert [band["top_fraction"] for band in protocol.terms["banding_policy"]["bands"]] == [0.2, 1]
 
 
 def test_a_margin_is_never_dropped_in_silence(ana, shop):

@@ -6,9 +6,10 @@ import re
 import polars as pl
 import pytest
 
+from comparators.declarations import ScoreOptions
 from comparators.pages import score_options
-from comparators.serializers import ScoreOptions
 from tessera_core.datasets.pages.mapping import Preview
+from tessera_core.declarations import fields_of
 from tessera_core.uploads.models import Upload
 from tests.client import EVERYONE, invalid, refusal
 from tests.orders import orders
@@ -88,7 +89,7 @@ def test_evaluate_on_it_never_takes_another_dataset(ana, api, shop, job):
 
 def test_every_option_of_a_score_file_has_a_field():
     assert set(score_options(Preview(Upload()))) == {
-        f"options.{name}" for name in ScoreOptions().fields
+        f"options.{name}" for name in fields_of(ScoreOptions)
     }
 
 

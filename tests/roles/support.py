@@ -9,9 +9,10 @@ import pytest
 from tessera.cli.local import operator
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.projects.services import ensure_project
+from tessera_core.web.serializers import validated
 from tessera_flows.bakeoffs.choosing import Chooser
+from tessera_flows.bakeoffs.declarations import NewBakeoff
 from tessera_flows.bakeoffs.files import files_of
-from tessera_flows.bakeoffs.serializers import NewBakeoff
 
 ROLES = {"entity_id", "observed_at", "labels", "as_of", "score", "scores"}
 ROLES |= {"occurred_at", "event_id", "values"}
@@ -104,11 +105,10 @@ class Bakeoff:
 
     def chosen(self):
         """Each file's columns, without going on to grade."""
-        request = NewBakeoff(data=self.body)
-        request.is_valid(raise_exception=True)
+        request = validated(NewBakeoff, self.body)
         actor = operator(ensure_project("shop", by="tests"), "live")
-        files = files_of(actor, request.validated_data)
-        Chooser(files, ignore_times=request.validated_data["ignore_times"]).choose_columns()
+        files = files_of(actor, request)
+        Chooser(files, ignore_times=request["ignore_times"]).choose_columns()
         return {file.name: file.mapping for file in files}
 
     def doubt(self):

@@ -144,7 +144,9 @@ def test_slices_and_a_value_model_reach_the_protocol(tessera, folder, shop):
     shop.outcomes(region=["EU", "US"] * 200).write_csv("labels.csv")
     result = tessera(f"{FILES} --slice region --value-per-positive 40 --cost-per-contact 0")
     assert result.exit_code == 0, result.output
-    assert Protocol.objects.values_list("slices", "value_model").get() == (
+    assert Protocol.objects.values_list(
+        "declared_terms__slices", "declared_terms__value_model"
+    ).get() == (
         ["region"],
         {"value_per_positive": 40, "cost_per_contact": 0},
     )

@@ -10,11 +10,11 @@ from typing import Any
 
 import polars as pl
 
+from tessera_core.datasets.declarations import values_in
 from tessera_core.datasets.models import Source
 from tessera_core.tables.cells import spells_null
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.outcomes import comparable, comparable_words
-from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile
 
 _ORDERINGS = {
@@ -30,11 +30,6 @@ Read = Callable[[Sequence[str], Callable[[Table], None]], object]
 # Of lines that break the pattern, as those of an order that is in a file twice do.
 _MOST_STRAYS = 0.05
 _LONGEST_NULL_SPELLING = 6
-
-
-def values_in(value: Any) -> list[Any]:
-    """A condition's `value` is one, or a list of them."""
-    return value if isinstance(value, list) else [value]
 
 
 def holds(table: Table, *, column: str, comparison: str, value: Any = None) -> pl.Series:

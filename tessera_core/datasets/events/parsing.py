@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
+from tessera_core.datasets.declarations import values_in
 from tessera_core.datasets.doubts import Kind
 from tessera_core.datasets.events.archive import ArchiveWriter
-from tessera_core.datasets.events.conditions import Read, RowFilter, holds, values_in
+from tessera_core.datasets.events.conditions import Read, RowFilter, holds
 from tessera_core.datasets.events.survey import TALLY_KEYS, Survey
 from tessera_core.datasets.models import Source
 from tessera_core.entities.tombstones import living_ids
 from tessera_core.tables.columns import column_key, factors
-from tessera_core.tables.reader import Table
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import peek_at_upload
 

@@ -4,9 +4,10 @@ from typing import IO, Any
 from django import forms
 from django.db.models import Q
 
+from tessera_core.datasets.declarations import NewDataset
 from tessera_core.datasets.doubts import in_words
 from tessera_core.datasets.models import SPLITS, Dataset, Label, Source
-from tessera_core.datasets.serializers.builds import ExportQuery, NewDataset
+from tessera_core.datasets.serializers import TargetsQuery
 from tessera_core.datasets.services import export_targets, start_build
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
@@ -95,7 +96,7 @@ class DatasetPage(RecordPage):
 class TargetsDownload(Download):
     section = "datasets"
     queryset = Dataset.objects.all()
-    query = ExportQuery
+    query = TargetsQuery
 
     def file(self, **query: Any) -> IO[bytes]:
         return export_targets(self.actor, self.record.id, **query)
@@ -108,7 +109,7 @@ class BuildDataset(FormPage):
     title = "Build a dataset"
     about = "Declare the protocol first. One that is declared later cannot be applied to it."
     button = "Build"
-    shape = NewDataset
+    declaration = NewDataset
 
     def sections(self) -> Sequence[Section]:
         asked = self.ids_asked("label", Label.objects.all())

@@ -3,10 +3,10 @@ from typing import Any
 
 from django import forms
 
+from tessera_core.datasets.declarations import NewLabel
 from tessera_core.datasets.definitions import window_task
 from tessera_core.datasets.models import Label, Source
 from tessera_core.datasets.pages.mapping import SAMPLE_TEMPLATE, sample_of
-from tessera_core.datasets.serializers.labels import NewLabel
 from tessera_core.datasets.services import define_label
 from tessera_core.errors import FailedPrecondition
 from tessera_core.pages import fields
@@ -122,7 +122,7 @@ class DefineLabel(FormPage):
     section = "labels"
     title = "Define a label"
     button = "Define the label"
-    shape = NewLabel
+    declaration = NewLabel
     queryset = Source.objects.all()
 
     @property

@@ -13,6 +13,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
 from tessera_core.datasets import services
+from tessera_core.datasets.declarations import COMPARISONS, OF_NUMBERS, NewSource
 from tessera_core.datasets.models import Source
 from tessera_core.datasets.pages.mapping import (
     SAMPLE_TEMPLATE,
@@ -22,7 +23,6 @@ from tessera_core.datasets.pages.mapping import (
     entity_type_field,
     time_options,
 )
-from tessera_core.datasets.serializers.sources import OF_NUMBERS, Condition, NewSource
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
 from tessera_core.pages.base import Action, RecordPage
@@ -72,13 +72,12 @@ def event_columns(
 
 def conditions(sample: Preview, prefix: str = "", *, given: Given = None) -> Section:
     """`given` is earlier options. Each of their conditions gets a row, and some are spare."""
-    comparisons = list(Condition().fields["comparison"].choices)  # type: ignore[attr-defined]
     columns = [each["column"] for each in (given or {}).get("where", ())]
 
     def row(path: str, column: str | None) -> dict[str, forms.Field]:
         return {
             f"{path}.column": _column(sample, "Column", column),
-            f"{path}.comparison": fields.one_of("Comparison", comparisons, blank="…"),
+            f"{path}.comparison": fields.one_of("Comparison", COMPARISONS, blank="…"),
             f"{path}.value": fields.text("Value", example="value"),
         }
 
@@ -197,7 +196,7 @@ class DescribeSource(MappingPage):
     section = "sources"
     title = "Add a source"
     button = "Add the source"
-    shape = NewSource
+    declaration = NewSource
 
     def get(self, request: HttpRequest) -> HttpResponseBase:
         if self.record.source_id:  # The way back from the source that it became.

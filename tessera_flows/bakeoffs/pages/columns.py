@@ -19,15 +19,15 @@ from tessera_core.datasets.pages.sources import (
     finish_events,
     spell_conditions,
 )
-from tessera_core.entities.models import UNKNOWN_TYPE
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.pages import fields
 from tessera_core.pages.forms import Section, flattened
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import require_usable
+from tessera_flows.bakeoffs.declarations import NewBakeoff
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.pages.files import OF_SOURCES, TITLES, Step, files_in
-from tessera_flows.bakeoffs.serializers import NewBakeoff
 from tessera_flows.bakeoffs.services import start_bakeoff
 from tessera_flows.bakeoffs.terms import can_learn
 
@@ -56,7 +56,7 @@ class Columns(Step):
     step = "Columns"
     button = "Check the files"
     template = "bakeoffs/columns.html"
-    shape = NewBakeoff
+    declaration = NewBakeoff
 
     @cached_property
     def draft(self) -> dict[str, Any]:

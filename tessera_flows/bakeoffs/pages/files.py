@@ -8,7 +8,7 @@ from django import forms
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from protocols.consistency import MOST_COMPARATORS
+from protocols.terms import MOST_COMPARATORS
 from tessera_core.datasets.pages.sources import MOST_FILES
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields

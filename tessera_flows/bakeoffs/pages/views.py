@@ -8,6 +8,7 @@ from django.shortcuts import redirect
 
 from metrics_core.registry import TASKS, primary_metric
 from protocols.pages import terms
+from tessera_core.declarations import fields_of
 from tessera_core.learners import CHECKS
 from tessera_core.pages import fields
 from tessera_core.pages.base import RecordPage
@@ -15,15 +16,16 @@ from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import of_record, record_url, scoped
 from tessera_core.remedies import by_need
+from tessera_flows.bakeoffs.declarations import BakeoffTerms, NewBakeoff
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.pages.columns import Columns, faults_of
 from tessera_flows.bakeoffs.pages.files import DropFiles
 from tessera_flows.bakeoffs.remedies import remedies_of
-from tessera_flows.bakeoffs.serializers import NewBakeoff
 from tessera_flows.bakeoffs.services import start_bakeoff
 from tessera_flows.bakeoffs.terms import can_learn
 
-_TERMS = {"name", "metrics", "margins", "rules", "banding_policy", "value_model", "min_coverage"}
+# Those that the form decides. The files decide the slices, and a slot is a file's name.
+_TERMS = set(fields_of(BakeoffTerms)) - {"slices", "comparator_slots", "reference_checks"}
 
 
 class BakeoffList(ListPage):
@@ -91,7 +93,7 @@ class Terms(FormPage):
     title = "Choose what counts as a win"
     about = "Choose before you see the result. Every attempt is counted in the report."
     step = "Terms"
-    shape = NewBakeoff
+    declaration = NewBakeoff
     queryset = Bakeoff.objects.all()
 
     @property

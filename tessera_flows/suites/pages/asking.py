@@ -12,10 +12,10 @@ from tessera_core.pages.forms import FormPage, Section, grid, nested
 from tessera_core.remedies import Remedy, by_need
 from tessera_core.tables.columns import column_key
 from tessera_flows.suites import wording
+from tessera_flows.suites.declarations import NewComparison
 from tessera_flows.suites.metrics import Catalogue
 from tessera_flows.suites.models import CaseRun, Comparison
 from tessera_flows.suites.policy import as_yaml, read_policy, spell_change
-from tessera_flows.suites.serializers import NewComparison
 from tessera_flows.suites.services import request_comparison
 
 _ROWS = 3
@@ -30,7 +30,7 @@ class AddComparison(FormPage):
     title = "Compare two runs"
     about = "Say what you claim before you look: each rule is judged on a paired interval."
     button = "Compare"
-    shape = NewComparison
+    declaration = NewComparison
 
     def sections(self) -> Sequence[Section]:
         ready = self.actor.visible(CaseRun.objects.filter(status=CaseRun.Status.READY))

@@ -5,8 +5,8 @@ from typing import Any
 from django import forms
 from django.db.models import Q
 
+from tessera_core.datasets.declarations import COMPARISONS
 from tessera_core.datasets.pages.sources import spell_conditions, type_conditions
-from tessera_core.datasets.serializers.sources import Condition
 from tessera_core.pages import fields
 from tessera_core.pages.base import RecordPage
 from tessera_core.pages.forms import FormPage, Section, flattened, grid
@@ -14,9 +14,9 @@ from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import of_record, scoped
 from tessera_core.remedies import Remedy
 from tessera_core.uploads.pages import FilesField, store_file
-from tessera_core.web.viewsets import validated
+from tessera_core.web.serializers import validated
+from tessera_flows.suites.declarations import CaseRunOptions
 from tessera_flows.suites.models import CaseRun, Comparison
-from tessera_flows.suites.serializers import CaseRunOptions
 from tessera_flows.suites.services import register_case_run
 
 _COMPARISONS_SHOWN = 10
@@ -117,11 +117,10 @@ def _remedies(run: CaseRun) -> list[Remedy]:
 
 
 def _condition_fields(row: int) -> dict[str, forms.Field]:
-    comparisons = list(Condition().fields["comparison"].choices)  # type: ignore[attr-defined]
     of = f"of condition {row + 1}"
     return {
         f"where.{row}.column": fields.text(f"Column {of}", example="column"),
-        f"where.{row}.comparison": fields.one_of(f"Comparison {of}", comparisons, blank="…"),
+        f"where.{row}.comparison": fields.one_of(f"Comparison {of}", COMPARISONS, blank="…"),
         f"where.{row}.value": fields.text(f"Value {of}", example="value"),
     }
 

@@ -1,1 +1,0 @@
-"""The JSON shapes of uploads, sources, labels and builds."""

@@ -1,0 +1,150 @@
+"""A bake-off's request: its files, each with any columns and options, and its terms."""
+
+from typing import Annotated, NotRequired, Required, TypedDict
+
+from comparators.declarations import AsOfColumn, ScoreColumn, ScoreOptions
+from evaluations.declarations import ScoreColumns
+from metrics_core.registry import Task
+from protocols.terms import MOST_COMPARATORS, MetricNames, SharedTerms
+from tessera_core.datasets import declarations as datasets
+from tessera_core.declarations import (
+    UNKNOWN_TYPE,
+    Declared,
+    EntityType,
+    Field,
+    Instant,
+    ReadingOptions,
+    Seed,
+    Switch,
+    fields_of,
+    validates,
+)
+
+
+class IdMapping(TypedDict, total=False):
+    entity_id: str
+
+
+class IdFile(TypedDict):
+    upload_id: str
+    column_mapping: NotRequired[IdMapping]
+
+
+class OutcomeMapping(IdMapping, total=False):
+    observed_at: str
+    labels: datasets.LabelNames
+    features: datasets.FeatureColumns
+
+
+class OutcomeOptions(ReadingOptions, total=False):
+    observed_at_value: Annotated[Instant, Field("One time, for a file with no column.")]
+    task: Task
+    positive_value: datasets.PositiveValue
+    maturation_days: datasets.MaturationDays
+
+
+class OutcomeFile(TypedDict, total=False):
+    upload_id: Required[str]
+    column_mapping: OutcomeMapping
+    options: OutcomeOptions
+
+
+class ScoreMapping(IdMapping, total=False):
+    as_of: AsOfColumn
+    score: ScoreColumn
+
+
+class BakeoffModelMapping(ScoreMapping, total=False):
+    scores: Annotated[ScoreColumns, Field("By label name.")]
+
+
+class _ScoreFile(TypedDict, total=False):
+    name: Annotated[str, Field("Default: the file's name, less its ending.")]
+    upload_id: Required[str]
+    options: ScoreOptions
+
+
+class BakeoffComparator(_ScoreFile, total=False):
+    column_mapping: ScoreMapping
+
+
+class BakeoffModel(_ScoreFile, total=False):
+    column_mapping: BakeoffModelMapping
+
+
+class EventMapping(IdMapping, datasets.EventColumns, total=False):
+    event_id: Annotated[
+        str, Field("Rows that share one are one event. Blank keeps one from being chosen.", least=0)
+    ]
+
+
+class EventOptions(datasets.SourceOptions, datasets.FileOverlap):
+    pass
+
+
+class EventFiles(TypedDict, total=False):
+    upload_ids: Required[Annotated[list[str], Field(least=1, most=1000)]]
+    column_mapping: EventMapping
+    options: EventOptions
+
+
+class OutcomeWindow(datasets.WindowRule, total=False):
+    aggregate: Annotated[datasets.Aggregate, Field("`none` is churn.", default="none")]
+
+
+@validates(OutcomeWindow)
+def _churn_is_for_those_still_here(window: OutcomeWindow) -> None:
+    if window["aggregate"] == "none":
+        window.setdefault("active_days", window["horizon_days"])
+
+
+class BakeoffTerms(SharedTerms, total=False):
+    """What a `--protocol` file may say."""
+
+    name: Annotated[str, Field(default="Bake-off")]
+    metrics: Annotated[
+        MetricNames,
+        Field("Rules add theirs. Default, for a label with no rule: its primary metric."),
+    ]
+
+
+class BakeoffSettings(BakeoffTerms, total=False):
+    """What the client sends as it is given."""
+
+    entity_type: Annotated[EntityType, Field(default=UNKNOWN_TYPE)]
+    window: Annotated[OutcomeWindow, Field("In place of `labels`: derived from `events`.")]
+    event_source_ids: Annotated[list[str], Field(most=19)]
+    ignore_times: Annotated[Switch, Field("Grade all as one moment.")]
+    seed: Seed
+
+
+class NewBakeoff(BakeoffSettings, total=False):
+    """Columns that are left out are chosen where only one is possible."""
+
+    labels: OutcomeFile
+    events: EventFiles
+    model: BakeoffModel
+    comparators: Annotated[list[BakeoffComparator], Field(most=MOST_COMPARATORS)]
+    test_ids: IdFile
+    test_from: Instant
+
+
+@validates(NewBakeoff)
+def _parts_go_together(request: NewBakeoff) -> None:
+    if ("labels" in request) == ("window" in request):
+        raise ValueError("Give either `labels`, or `events` with a `window`.")
+    if "window" in request and "events" not in request:
+        raise ValueError("A `window` needs `events`.")
+    if "window" in request and request.get("slices"):
+        raise ValueError("`slices` are columns of `labels`, so they need one.")
+    if "test_ids" in request and "test_from" in request:
+        raise ValueError("Give `test_ids` or `test_from`, not both.")
+
+
+def _keys_of(*declarations: type) -> dict[str, Declared]:
+    return {name: field for each in declarations for name, field in fields_of(each).items()}
+
+
+# What any file can be told: by `--set`, by a `File` or by a remedy.
+COLUMN_ROLES = _keys_of(OutcomeMapping, BakeoffModelMapping, EventMapping)
+FILE_OPTIONS = _keys_of(OutcomeOptions, ScoreOptions, EventOptions)
