@@ -193,7 +193,7 @@ def label_slices(inputs: Inputs, graded: GradedLabel) -> schema.LabelSlices:
         metrics=[each.metric for each in required if each.metric in graded_metrics],
         # The chance of a false flag is shared among the labels too.
         families=sum(
-            any(map(file.label.has_slice_column, inputs.protocol.slices))
+            any(map(file.label.has_slice_column, inputs.protocol.terms["slices"]))
             for file in inputs.target_files
         ),
     )

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations, models
 
 TERMS = (
@@ -6,7 +8,7 @@ TERMS = (
 )
 
 
-def gather_terms(apps, schema_editor):
+def gather_terms(apps: Any, schema_editor: Any) -> None:
     protocols = apps.get_model("protocols", "Protocol").objects
     for row in list(protocols.values("id", *TERMS)):
         terms = {name: row[name] for name in TERMS if row[name] is not None}

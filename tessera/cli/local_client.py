@@ -27,7 +27,7 @@ from tessera_site import api
 from tessera_site.client.base import BaseClient
 from tessera_site.client.failures import Json
 
-_COLLECTIONS = {prefix: view for prefix, view, _ in api.router.registry}
+_COLLECTIONS: dict[str, Any] = {prefix: view for prefix, view, _ in api.router.registry}
 
 
 @dataclass(frozen=True)

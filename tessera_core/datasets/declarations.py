@@ -235,6 +235,9 @@ class ListedSplit(TypedDict):
     entity_id_column: str
 
 
+Split = HashSplit | TemporalSplit | ListedSplit
+
+
 class FileOverlap(TypedDict, total=False):
     repeated_events: Annotated[
         Literal["once", "each"], Field("How to count a row that is in several files.")
@@ -249,4 +252,4 @@ class NewDataset(FileOverlap):
     event_source_ids: NotRequired[
         Annotated[list[str], Field("Default: all of the entity type's.", most=20)]
     ]
-    split: HashSplit | TemporalSplit | ListedSplit
+    split: Split

@@ -7,6 +7,14 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from tessera_core.canonical import rfc3339
+from tessera_core.datasets.declarations import (
+    EventWindow,
+    LabelTable,
+    SourceMapping,
+    SourceOptions,
+    Split,
+    Window,
+)
 from tessera_core.datasets.definitions import (
     check_definition,
     require_distinct_columns,
@@ -33,11 +41,11 @@ def create_source(
     name: str,
     entity_type: str,
     kind: str,
-    column_mapping: dict[str, Any],
-    options: dict[str, Any] | None = None,
+    column_mapping: SourceMapping,
+    options: SourceOptions | None = None,
 ) -> Source:
     actor.require(Role.ANALYST)
-    roles = [column for role, column in column_mapping.items() if role != "values"]
+    roles = [str(column) for role, column in column_mapping.items() if role != "values"]
     require_distinct_columns(roles + column_mapping.get("values", []), which="The mapped columns")
     source = Source.objects.create(
         environment=actor.environment,
@@ -116,7 +124,7 @@ def define_label(
     name: str,
     entity_type: str,
     task: str,
-    definition: dict[str, Any],
+    definition: LabelTable | EventWindow,
     maturation_days: int = 0,
     positive_value: str | float | bool | None = None,
 ) -> Label:
@@ -145,8 +153,8 @@ def start_build(
     *,
     entity_type: str,
     label_ids: list[str],
-    split: dict[str, Any],
-    window: dict[str, Any] | None = None,
+    split: Split,
+    window: Window | None = None,
     event_source_ids: list[str] | None = None,
     repeated_events: str = "",
     exported_at: dict[str, str] | None = None,

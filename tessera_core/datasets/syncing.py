@@ -18,6 +18,7 @@ from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.rewriting import drop_deleted
 from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.columns import offering_near_names
+from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload

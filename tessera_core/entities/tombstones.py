@@ -18,6 +18,7 @@ from tessera_core.tables.cutting.mentions import Mentions
 from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.cutting.search import search_file
 from tessera_core.tables.layout import Limits
+from tessera_core.tables.reader import Table
 from tessera_core.uploads.models import Upload
 
 _IDS_AT_ONCE = 100_000

@@ -28,7 +28,7 @@ from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import Limits
 from tessera_core.tables.number_formats import PERCENT, is_number, parse_with_mark, undressed
 from tessera_core.tables.parquet_file import ParquetFile, is_number_type
-from tessera_core.tables.reader import read_in_parts
+from tessera_core.tables.reader import Table, read_in_parts
 from tessera_core.tables.signatures import check_signature
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 from tessera_core.tables.times import spells_time

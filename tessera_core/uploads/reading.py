@@ -11,7 +11,7 @@ from django.conf import settings
 from tessera_core.projects.models import Environment
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.layout import Layout, Limits
-from tessera_core.tables.reader import peek, read_in_parts, read_table, settle_ahead
+from tessera_core.tables.reader import Table, peek, read_in_parts, read_table, settle_ahead
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import byte_limit
 from tessera_core.uploads.storage import StoredFile, read_verified

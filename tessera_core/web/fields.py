@@ -28,7 +28,7 @@ class _Validated(AnyField):
             checked(self._validator, value)
 
 
-class Text(_Validated, serializers.CharField):
+class Text(serializers.CharField, _Validated):
     def __init__(self, *, max_length: int = 200, **options: Any) -> None:
         super().__init__(max_length=max_length, **options)
 
@@ -56,9 +56,10 @@ class Whole(serializers.IntegerField):
         return super().to_internal_value(data)
 
 
-class Number(_Validated, serializers.FloatField):
+class Number(serializers.FloatField, _Validated):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**{"min_value": -LARGEST_NUMBER, "max_value": LARGEST_NUMBER} | options)
+        options = {"min_value": -LARGEST_NUMBER, "max_value": LARGEST_NUMBER} | options
+        super().__init__(**options)
 
     def to_internal_value(self, data: Any) -> float:
         if isinstance(data, str | bool):
@@ -66,7 +67,7 @@ class Number(_Validated, serializers.FloatField):
         return super().to_internal_value(data)
 
 
-class Items(_Validated, serializers.ListField):
+class Items(serializers.ListField, _Validated):
     def __init__(self, *, may_repeat: bool, may_be_single: bool, **options: Any) -> None:
         super().__init__(**options)
         self._may_repeat, self._may_be_single = may_repeat, may_be_single
@@ -79,7 +80,7 @@ class Items(_Validated, serializers.ListField):
         return items
 
 
-class Keyed(_Validated, serializers.DictField):
+class Keyed(serializers.DictField, _Validated):
     """An object whose keys are the user's text."""
 
     def __init__(self, *, key: AnyField, max_length: int | None = None, **options: Any) -> None:

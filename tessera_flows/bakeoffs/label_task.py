@@ -8,6 +8,7 @@ from tessera_core.remedies import Remedy
 from tessera_core.tables.cells import spells_null, without_lone_points
 from tessera_core.tables.number_formats import is_number
 from tessera_core.tables.outcomes import read_binary_outcomes
+from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import read_upload_in_parts

@@ -19,14 +19,15 @@ def start_bakeoff(actor: Actor, *, is_check: bool, **request: Unpack[NewBakeoff]
     single = [request.get("labels"), request.get("model"), request.get("test_ids")]
     ids = [file["upload_id"] for file in [*single, *request.get("comparators", ())] if file]
     ids += request["events"]["upload_ids"] if "events" in request else []
-    for upload_id in ids:
-        require_usable(actor.get(Upload.objects.all(), upload_id))
+    uploads = [actor.get(Upload.objects.all(), upload_id) for upload_id in ids]
+    for upload in uploads:
+        require_usable(upload)
     for source_id in request.get("event_source_ids", ()):
         actor.get(Source.objects.all(), source_id)
     bakeoff = Bakeoff.objects.create(
         environment=actor.environment, is_check=is_check, request=request, requested_by=actor.name
     )
-    bakeoff.uploads.set(ids)
+    bakeoff.uploads.set(uploads)
     enqueue(bakeoff, "tessera_flows.bakeoffs.running.run_bakeoff")
     actor.audit("bakeoff.checked" if is_check else "bakeoff.started", bakeoff.id)
     return bakeoff

@@ -8,6 +8,7 @@ from comparators.services import lasting_options, register_score_file
 from evaluations.models import Evaluation, Model
 from protocols.models import Protocol
 from tessera_core.datasets.models import Label
+from tessera_core.declarations import ReadingOptions
 from tessera_core.entities.services import require_erased
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.failures import require_ready
@@ -26,7 +27,7 @@ def request_delivery(
     protocol_id: str,
     as_of: str,
     upload_id: str | None = None,
-    options: dict[str, Any] | None = None,
+    options: ReadingOptions | None = None,
     label_id: str | None = None,
     of_class: str = "",
 ) -> Delivery:

@@ -6,6 +6,7 @@ import polars as pl
 
 from tessera_core.tables.cells import spells_null
 from tessera_core.tables.features import read_measurements
+from tessera_core.tables.reader import Table
 from tessera_flows.suites.case_file import CaseFile
 from tessera_flows.suites.metrics import ERROR
 from tessera_flows.suites.naming import (

@@ -10,7 +10,7 @@ from tessera_core.tables.columns import column_key
 from tessera_core.tables.csv_file import read_head
 from tessera_core.tables.csv_text import Utf8Text
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import read_table
+from tessera_core.tables.reader import Table, read_table
 from tessera_flows.suites.case_file import DIGEST, CaseFile, as_cell, digests, field_of
 from tessera_flows.suites.metrics import ERROR, LATENCY
 

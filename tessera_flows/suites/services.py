@@ -1,13 +1,14 @@
 """Registering case runs, and comparing them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db import transaction
 from django.utils import timezone
 
 from metrics_core import ENGINE_VERSION
 from tessera_core.canonical import fingerprint
+from tessera_core.datasets.declarations import Condition
 from tessera_core.entities.services import require_erased
 from tessera_core.errors import FailedPrecondition, InvalidArgument, NotFound
 from tessera_core.jobs.queue import enqueue
@@ -34,7 +35,7 @@ def register_case_run(
     name: str | None = None,
     entity_type: str = "",
     id_column: str = "",
-    where: Sequence[dict[str, Any]] = (),
+    where: Sequence[Condition] = (),
 ) -> CaseRun:
     """Queues the reading of an upload. The same bytes, name and options are the same run."""
     actor.require(Role.ANALYST)

@@ -4,7 +4,7 @@ import lzma
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from io import BytesIO
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import polars as pl
 from django.contrib.auth.models import User
@@ -14,7 +14,9 @@ from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
 from evaluations.services import register_model, request_evaluation
 from protocols.services import declare_protocol
+from protocols.terms import BandingTerms
 from tessera_core.datasets import services as datasets
+from tessera_core.datasets.declarations import SourceMapping, Split
 from tessera_core.jobs.models import JobSubject
 from tessera_core.jobs.runner import finish
 from tessera_core.learners import CHECKS
@@ -35,7 +37,7 @@ USERNAME = "tessera-demo"
 Subject = TypeVar("Subject", bound=JobSubject)
 
 _VALUE_MODEL = {"value_per_positive": 10, "cost_per_contact": 3}
-_POLICY = {
+_POLICY: BandingTerms = {
     "bands": [
         {"band": "high", "min_score": 0.7},
         {"band": "medium", "min_score": 0.4},
@@ -51,7 +53,7 @@ _NO_WORSE_FOR_REGULARS = {
     "margin": 0.01,
     "slice": {"column": "purchases_so_far", "value": "5 or more"},
 }
-_SPLIT = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
+_SPLIT: Split = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
 HORIZON_DAYS = 90
 # The score files are for the last three. The reference checks learn from the first three.
 PREDICTION_TIMES = [
@@ -185,7 +187,7 @@ def _source(actor: Actor, name: str, kind: str, data: bytes, **mapping: Any) -> 
         name=f"CDNOW {name}",
         entity_type="customer",
         kind=kind,
-        column_mapping={"entity_id": "customer_id", **mapping},
+        column_mapping=cast(SourceMapping, {"entity_id": "customer_id", **mapping}),
     )
     _finished(datasets.complete_upload(actor, _upload(actor, name, data), source_id=source.id))
     return source.id

@@ -13,6 +13,7 @@ from tessera_core.datasets.events.survey import TALLY_KEYS, Survey
 from tessera_core.datasets.models import Source
 from tessera_core.entities.tombstones import living_ids
 from tessera_core.tables.columns import column_key, factors
+from tessera_core.tables.reader import Table
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import peek_at_upload
 
