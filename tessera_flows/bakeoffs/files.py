@@ -1,6 +1,6 @@
 """A bake-off's files, each with the columns and options that it has been given so far."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -140,7 +140,7 @@ class InputFiles:
         return replace(self, comparators=comparators, **single)
 
 
-def files_of(actor: Actor, request: dict[str, Any]) -> InputFiles:
+def files_of(actor: Actor, request: Mapping[str, Any]) -> InputFiles:
     names: set[str] = {"labels", "events", "test_ids"}
 
     def file(part: Part, given: dict[str, Any]) -> InputFile:

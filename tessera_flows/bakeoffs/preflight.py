@@ -29,7 +29,6 @@ from metrics_core.guards import MIN_ENTITIES
 from metrics_core.ranking import rank
 from protocols.criteria import MODEL_ARM
 from protocols.models import Protocol
-from protocols.terms import banding_policy
 from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
@@ -164,7 +163,7 @@ class LabelFindings:
         self._dataset = inputs.dataset
         self._protocol = protocol = cast(Protocol, inputs.protocol)
         self._arms = arms
-        self._policy = banding_policy(protocol.banding_policy)
+        self._policy = protocol.banding_policy
         self._is_latest = hold_out.targets["entity"].is_last_distinct().to_numpy()
 
     def all(self, unjudged: Sequence[Criterion]) -> list[Finding]:

@@ -24,7 +24,6 @@ from tessera_core.entities.coordination import after_erasures, await_begun_delet
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
-from tessera_core.learners import CHECKS
 from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Role
 from tessera_core.remedies import Remedy
@@ -34,28 +33,19 @@ from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import reading_once
 from tessera_flows.bakeoffs.choosing import Chooser
+from tessera_flows.bakeoffs.declarations import NewBakeoff
 from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.label_task import infer_task
 from tessera_flows.bakeoffs.models import Bakeoff
-from tessera_flows.bakeoffs.pages.views import Terms
 from tessera_flows.bakeoffs.preflight import Finding, fault, preflight
 from tessera_flows.bakeoffs.records import RecordMaker, settled
 from tessera_flows.bakeoffs.remedies import for_bakeoff
-from tessera_flows.bakeoffs.terms import can_learn
+from tessera_flows.bakeoffs.terms import checks_of, protocol_of
 
 Step = Callable[[float], None]
 
 _WINDOW_NAMES = {"none": "churned", "any": "returned", "count": "events", "sum": "total"}
 _BUILD_OPTIONS = ("repeated_events", "exported_at")
-_TERMS_AS_GIVEN = (
-    "name",
-    "margins",
-    "banding_policy",
-    "min_coverage",
-    "slices",
-    "value_model",
-    "comparator_slots",
-)
 
 
 @after_erasures
@@ -131,7 +121,7 @@ def _grade(
 class Preparation:
     """Turns the request into records. What is at fault in it collects in `faults`."""
 
-    def __init__(self, actor: Actor, request: dict[str, Any]) -> None:
+    def __init__(self, actor: Actor, request: NewBakeoff) -> None:
         self._request = request
         self._records = RecordMaker(actor, request["entity_type"])
         self.files = files_of(actor, request)
@@ -188,7 +178,7 @@ class Preparation:
                 source = self._records.source(
                     events, kind=Source.Kind.EVENTS, mapping=events.mapping, options=options
                 )
-                kinds = self._request.get("window", {}).get("event_types")
+                kinds = self.files.window.get("event_types")
                 require_rows_chosen(source, event_types=kinds)
             self._event_source_ids.append(source.id)
         if outcomes is None:
@@ -212,12 +202,8 @@ class Preparation:
             return self._records.score_file(file, mapping)
 
     def protocol(self, labels: list[Label], scores: Mapping[InputFile, ScoreFile]) -> Protocol:
-        terms = Terms(self._request, labels, self._comparator_ids(scores), self._checks())
-        return self._records.protocol(
-            **_only(self._request, *_TERMS_AS_GIVEN),
-            **terms.fields(),
-            provenance=Protocol.Provenance.EXPLORATORY.value,
-        )
+        terms = protocol_of(self._request, labels, self._comparator_ids(scores))
+        return self._records.protocol(**terms)
 
     def inputs(
         self, dataset: Dataset, protocol: Protocol, scores: Mapping[InputFile, ScoreFile]
@@ -274,11 +260,6 @@ class Preparation:
             options["exported_at"] = {ids.get(key, key): date for key, date in dates.items()}
         return options
 
-    def _checks(self) -> list[str]:
-        """All of them, once there is something to learn from."""
-        by_default = CHECKS if can_learn(self._request) else ()
-        return list(self._request.get("reference_checks", by_default))
-
     def _split(self) -> dict[str, Any]:
         if listed := self.files.test_ids:
             column = listed.mapping["entity_id"]
@@ -289,13 +270,13 @@ class Preparation:
             }
         if "test_from" in self._request:
             return {"method": "temporal", "test_from": self._request["test_from"]}
-        train = 0.5 if self._checks() else 0.0
+        train = 0.5 if checks_of(self._request) else 0.0
         if train:
             self.chooser.note("split", "half of the entities train the reference checks")
         return {"method": "entity_hash", "train": train, "val": 0.0, "test": 1 - train, "seed": 0}
 
     def _derived_label(self, events: Source) -> Label:
-        window = self._request["window"]
+        window = self.files.window
         return self._records.label(
             name=f"{_WINDOW_NAMES[window['aggregate']]}_{window['horizon_days']}d",
             task=window_task(window),
