@@ -18,17 +18,14 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 
 from evaluations.models import Run
-from evaluations.report.schema import Criterion
-from metrics_core.blocks import Measurement
 from tessera_core.canonical import rfc3339
 from tessera_core.errors import FailedPrecondition
+from tessera_core.sections import CsvRow, ReportSection, Shown, csv_rows
 from tessera_core.web.openapi import REFUSED
 from tessera_core.web.serializers import Shape, validated
 from tessera_core.web.viewsets import Collection
 
 _STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "styles/worth.css")
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,9 @@ class ExportFormat:
 
 
 def exports(
-    template: str, contents_of: Callable[[Any], dict[str, Any]], rows_of: Callable[[Any], list[Row]]
+    template: str,
+    contents_of: Callable[[Any], dict[str, Any]],
+    sections_of: Callable[[Any, Shown], list[ReportSection]],
 ) -> dict[str, ExportFormat]:
     """By format. The HTML is one file with no script, which asks for nothing else."""
 
@@ -55,7 +54,7 @@ def exports(
 
     def csv(run: Run) -> bytes:
         note = {"inputs_purged_at": rfc3339(run.purged_at)} if run.purged_at else {}
-        return _csv([row | note for row in rows_of(run)])
+        return _csv([{**row, **note} for row in csv_rows(sections_of(run, Shown.CSV))])
 
     return {
         "html": ExportFormat("text/html; charset=utf-8", html),
@@ -64,25 +63,7 @@ def exports(
     }
 
 
-def criterion_row(criterion: Criterion, *, label: str, reference: str) -> Row:
-    return {
-        "label": label,
-        "class": criterion.of_class,
-        "slice_column": criterion.slice.column if criterion.slice else None,
-        "slice_value": criterion.slice.value if criterion.slice else None,
-        "metric": criterion.metric,
-        "reference": reference,
-        "kind": criterion.kind,
-        "margin": criterion.margin,
-        "model_value": criterion.model.value if isinstance(criterion.model, Measurement) else None,
-        **_estimate("reference_value", criterion.arm_value, criterion.arm_ci95),
-        **_estimate("delta", criterion.delta, criterion.delta_ci95),
-        "decision": criterion.decision,
-        "reason": criterion.reason,
-    }
-
-
-def _csv(rows: list[Row]) -> bytes:
+def _csv(rows: list[CsvRow]) -> bytes:
     import polars as pl  # The one writer, which keeps a name from running as a formula.
 
     from tessera_core.tables.writing import write_table
@@ -91,11 +72,6 @@ def _csv(rows: list[Row]) -> bytes:
     if rows:
         write_table(pl.DataFrame(rows, infer_schema_length=None), file, file_format="csv")
     return file.getvalue()
-
-
-def _estimate(name: str, value: float | None, ci95: list[float] | None) -> dict[str, float | None]:
-    low, high = ci95 or (None, None)
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
 
 
 @cache

@@ -1,6 +1,6 @@
 """Ways past a refusal, as data, so that each interface can word them in its own terms."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -35,3 +35,18 @@ def by_need(remedies: Iterable[Remedy]) -> list[list[Remedy]]:
     for remedy in remedies:
         groups.setdefault((remedy.file, remedy.need), []).append(remedy)
     return list(groups.values())
+
+
+def remedy_lines(
+    remedies: Iterable[Remedy], spell: Callable[[Remedy], Iterable[str]]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each in words, with the lines to paste that `spell` gives. A repeat is left out."""
+    shown = []
+    for choices in by_need(remedies):
+        spelled = [[f"          {line}" for line in spell(each)] for each in choices]
+        if spelled in shown:
+            continue
+        shown.append(spelled)
+        for place, (remedy, lines) in enumerate(zip(choices, spelled, strict=True)):
+            example = ", for example" if remedy.is_example else ""
+            yield f"{'    or' if place else 'Remedy'}: {remedy.words}{example}:", lines

@@ -1,6 +1,10 @@
+import math
+from itertools import product
+
 import pytest
 
-from tessera_core.wording import duration, share, with_interval
+from metrics_core.decisions import KINDS, decide
+from tessera_core.wording import IN_A_SUITE, REASONS, duration, explain, share, with_interval
 
 
 @pytest.mark.parametrize(
@@ -24,3 +28,15 @@ def test_a_shortfall_never_reads_as_everything():
 
 def test_a_duration_takes_its_largest_unit():
     assert [duration(s) for s in (0, 3_600, 2_419_200)] == ["0 seconds", "1 hour", "28 days"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_whatever_the_decision_table_says_has_words(kind):
+    bounds = [None, -math.inf, -2, -0.5, 0.5, 2, math.inf]
+    for lower, upper, margin in product(bounds, bounds, [1] + [0] * (kind == "superiority")):
+        assert decide(lower, upper, margin=margin, kind=kind).reason in REASONS
+
+
+def test_a_narrower_reason_comes_before_the_general_one():
+    assert "30 cases" in explain("insufficient_support", IN_A_SUITE)
+    assert explain("difference_above_zero", IN_A_SUITE) == REASONS["difference_above_zero"]

@@ -1,16 +1,24 @@
 """What a backtest's page and its HTML export show."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.schema import decode_backtest
-from evaluations.backtests.sections import CriterionSeries, day, extent, series_of
-from evaluations.exporting import Row, criterion_row, exports
-from evaluations.pages.panels import Panel, panel, plotted
+from evaluations.backtests.sections import (
+    CriterionSeries,
+    backtest_sections,
+    day,
+    extent,
+    series_of,
+)
+from evaluations.exporting import exports
+from evaluations.pages.panels import Panel, panel, plotted, why
 from evaluations.report import wording
+from evaluations.report.schema import Criterion
 from tessera_core.pages import charts
+from tessera_core.sections import ReportSection, Shown
 from tessera_core.wording import IN_A_PERIOD, RuleOutcome, explain, title
 
 _MOST_UNFOLDED = 6
@@ -37,6 +45,7 @@ def contents_of(backtest: Backtest) -> dict[str, Any]:
             (day(each.origin), title(each.overall, report.verdict.claim), each)
             for each in report.periods
         ],
+        "sections": backtest_sections(report, Shown.PAGE),
         "labels_differ": len(report.evaluation_basis.labels) > 1,
         "has_few_periods": len(report.periods) <= _MOST_UNFOLDED,
     }
@@ -45,22 +54,24 @@ def contents_of(backtest: Backtest) -> dict[str, Any]:
 def _card(series: CriterionSeries) -> Card:
     pooled, count = series.pooled, series.pooled.n_periods
     title = f"Mean of {count} periods" if count > 1 else "The only period" if count else "Mean"
-    mean = panel(pooled.metric, "", [(title, pooled, "")])
-    periods = panel(pooled.metric, "", [(day(origin), each, "") for origin, each in series.periods])
-    for rows, criteria in ((mean, [pooled]), (periods, [each for _, each in series.periods])):
-        for row, criterion in zip(rows.plot["rows"], criteria, strict=True):
-            if wording.outcome_of(criterion) is RuleOutcome.NOT_JUDGED:
-                row["of"] = replace(row["of"], note=explain(str(criterion.reason), IN_A_PERIOD))
-            elif rows is periods:
-                row["of"] = replace(row["of"], note="")
+    mean = panel(
+        pooled.metric, "", [(title, pooled, "")], lambda each: _unjudged(each) or why(each)
+    )
+    rows = [(day(origin), each, "") for origin, each in series.periods]
+    periods = panel(pooled.metric, "", rows, _unjudged)
     return Card(series, mean, periods, _over_time(series, mean.plot["rows"][0]["of"]))
+
+
+def _unjudged(criterion: Criterion) -> str:
+    is_unjudged = wording.outcome_of(criterion) is RuleOutcome.NOT_JUDGED
+    return explain(str(criterion.reason), IN_A_PERIOD) if is_unjudged else ""
 
 
 def _over_time(series: CriterionSeries, mean: charts.Interval) -> dict[str, Any] | None:
     drawn = {
         origin: found
         for origin, each in series.periods
-        if wording.outcome_of(each) is not RuleOutcome.NOT_JUDGED and (found := plotted(each))
+        if not _unjudged(each) and (found := plotted(each))
     }
     if len(drawn) < 2:
         return None
@@ -95,13 +106,8 @@ def _spread_out(times: list[float]) -> list[float]:
     return [first, middle, last] if is_central else [first, last]
 
 
-def _criteria(backtest: Backtest) -> list[Row]:
-    """A row for each criterion in each period, and one for their mean."""
-    return [
-        {"period": period} | criterion_row(each, label=series.label, reference=series.reference)
-        for series in series_of(decode_backtest(backtest.report_json))
-        for period, each in [*series.periods, ("mean", series.pooled)]
-    ]
+def _sections(backtest: Backtest, wanted: Shown) -> list[ReportSection]:
+    return backtest_sections(decode_backtest(backtest.report_json), wanted)
 
 
-EXPORTS = exports("backtests/export.html", contents_of, _criteria)
+EXPORTS = exports("backtests/export.html", contents_of, _sections)

@@ -20,6 +20,7 @@ from evaluations.inputs import Inputs
 from evaluations.report import schema
 from evaluations.report.basis import basis_of, comparator_block, remedies_for
 from evaluations.report.criteria import as_bar, blank, judged
+from evaluations.report.measurements import coverage_of
 from evaluations.report.schema import Criterion
 from evaluations.report.verdict import counted, headline, overall_of, with_safeguards
 from evaluations.report.wording import arm_names, is_unjudged
@@ -109,19 +110,8 @@ def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator
 
 def _comparators(timeline: Timeline) -> Iterator[schema.ComparatorBlock]:
     for comparator in timeline.inputs.comparators:
-        labels = [
-            schema.ArmLabel(
-                label=label_id,
-                status="graded",
-                n_targets=arm.keys.height,
-                n_covered=int(arm.covered.sum()),
-                median_score_age_seconds=arm.median_age_seconds,
-                n_rows_without_target=arm.n_rows_without_target,
-                n_rows_set_aside=arm.n_rows_set_aside,
-                n_rows_unused=arm.n_rows_unused,
-            )
-            for label_id, arm in timeline.arms.get(comparator.id, {}).items()
-        ]
+        arms = timeline.arms.get(comparator.id, {})
+        labels = [coverage_of(arm, label_id) for label_id, arm in arms.items()]
         failure = timeline.failures.get(comparator.id)
         yield comparator_block(timeline.inputs, comparator, failure, labels)
 

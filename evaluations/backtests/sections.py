@@ -1,11 +1,15 @@
 """A backtest's report in words and as sections, for every format."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evaluations.backtests.schema import BacktestReport, PeriodReport, PooledCriterion, identity_of
 from evaluations.report.schema import Criterion
-from evaluations.report.wording import arm_names, slice_in_words
+from evaluations.report.sections import criterion_cells, criterion_headings, criterion_record
+from evaluations.report.wording import arm_names, is_unjudged, slice_in_words
 from protocols.criteria import NOT_APPLICABLE
+from tessera_core.sections import ReportSection, Shown, TextTable, select
+from tessera_core.wording import IN_A_PERIOD, explain, title
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,40 @@ class CriterionSeries:
     title: str
     pooled: PooledCriterion
     periods: list[tuple[str, Criterion]]  # with their origins
+
+
+def backtest_sections(report: BacktestReport, wanted: Shown) -> list[ReportSection]:
+    """The page draws the verdict and the criteria itself, ahead of these."""
+    series = series_of(report)
+    return select(
+        wanted,
+        ((_criterion(each, report) for each in series), Shown.TEXT | Shown.CSV),
+        (_verdict(report, series), Shown.TEXT),
+        ([ReportSection(sentences=[f"Backtest {report.backtest_id}"])], Shown.TEXT),
+    )
+
+
+def _criterion(series: CriterionSeries, report: BacktestReport) -> ReportSection:
+    """A row for each period, and one for their mean."""
+    is_model = report.model_name is not None
+    named = [*((day(origin), each) for origin, each in series.periods), ("Mean", series.pooled)]
+    rows = [[name, *criterion_cells(each, is_model)] for name, each in named]
+    return ReportSection(
+        series.title,
+        tables=[TextTable(["Period", *criterion_headings(is_model)], rows)],
+        records=[
+            {"period": period, **criterion_record(each, series.label, series.reference)}
+            for period, each in [*series.periods, ("mean", series.pooled)]
+        ],
+    )
+
+
+def _verdict(report: BacktestReport, series: list[CriterionSeries]) -> Iterator[ReportSection]:
+    verdict = report.verdict
+    yield ReportSection(f"{title(verdict.overall, verdict.claim)}. {verdict.headline}")
+    unjudged = (str(each.pooled.reason) for each in series if is_unjudged(each.pooled))
+    reasons = dict.fromkeys(explain(reason, IN_A_PERIOD) for reason in unjudged)
+    yield ReportSection(notes=[*reasons, *(each.message for each in report.warnings)])
 
 
 def series_of(report: BacktestReport) -> list[CriterionSeries]:
@@ -34,10 +72,10 @@ def series_of(report: BacktestReport) -> list[CriterionSeries]:
             pooled.slice and slice_in_words(pooled.slice),
         ]
         about = " ".join(each for each in words if isinstance(each, str))
-        title = f"{about}, against {reference}" if report.model_name else f"{reference}: {about}"
+        heading = f"{about}, against {reference}" if report.model_name else f"{reference}: {about}"
         key = identity_of(pooled)
         found = [(origin, each[key]) for origin, each in periods.items() if key in each]
-        return CriterionSeries(label, reference, title, pooled, found)
+        return CriterionSeries(label, reference, heading, pooled, found)
 
     return [series(each) for each in report.verdict.criteria if each.reason != NOT_APPLICABLE]
 

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from evaluations.attempts import count_attempts
-from evaluations.exporting import Row, criterion_row, exports
+from evaluations.exporting import exports
 from evaluations.models import Evaluation
-from evaluations.pages import worth
 from evaluations.pages.answer import answer
 from evaluations.pages.panels import panels
 from evaluations.report import wording
 from evaluations.report.schema import ModelReport, Report, decode_report
-from evaluations.report.wording import with_class
+from evaluations.report.sections import report_sections
+from evaluations.report.wording import Names
 from metrics_core.blocks import BandMatrix, Measurement
 from metrics_core.registry import Metric, find_metric
 from protocols.criteria import MODEL_ARM
+from tessera_core.sections import ReportSection, Shown
 from tessera_core.wording import explain, figures
 
 HEAT_LEVELS = 5
@@ -43,9 +44,7 @@ class HeatMap:
     has_model: bool
 
 
-def metric_tables(
-    report: Report, labels: Mapping[str, str], arms: Mapping[str, str]
-) -> list[MetricTable]:
+def metric_tables(report: Report, names: Names) -> list[MetricTable]:
     found: dict[tuple[str, str | None], dict[str, dict[str, Measurement | str]]]
     found = defaultdict(lambda: defaultdict(dict))
     files = [(MODEL_ARM, report.model.labels)] if isinstance(report, ModelReport) else []
@@ -63,14 +62,14 @@ def metric_tables(
     tables = []
     for (label, of_class), by_arm in found.items():
         measured = {arm: values for arm, values in by_arm.items() if values}
-        names = dict.fromkeys(name for values in measured.values() for name in values)
+        metrics = dict.fromkeys(name for values in measured.values() for name in values)
         rows = [
             (find_metric(name), [_cell(values.get(name)) for values in measured.values()])
-            for name in names
+            for name in metrics
         ]
         if rows:
-            about = with_class(labels[label], of_class)
-            tables.append(MetricTable(about, [arms[arm] for arm in measured], rows))
+            arms = list(map(names.arm, measured))
+            tables.append(MetricTable(names.subject(label, of_class), arms, rows))
     return tables
 
 
@@ -80,9 +79,9 @@ def _cell(result: Measurement | str | None) -> tuple[tuple[str, str, str] | None
     return None, explain(result) if result else ""
 
 
-def heat_maps(report: Report, labels: Mapping[str, str], arms: Mapping[str, str]) -> list[HeatMap]:
+def heat_maps(report: Report, names: Names) -> list[HeatMap]:
     return [
-        _heat_map(matrix, with_class(labels[ranked.label], ranked.of_class), arms)
+        _heat_map(matrix, names.subject(ranked.label, ranked.of_class), names.arms)
         for ranked in (report.decision_metrics.labels if report.decision_metrics else ())
         for matrix in ranked.band_matrices or ()
     ]
@@ -109,34 +108,30 @@ def _heat_map(matrix: BandMatrix, about: str, arms: Mapping[str, str]) -> HeatMa
     return HeatMap(about, rows, columns, matrix.bands[:size], cells, matrix.rows == MODEL_ARM)
 
 
-def names_in(report: Report) -> tuple[dict[str, str], dict[str, str]]:
-    """Of its labels and of its arms, by id."""
-    labels = {label.label: label.name for label in report.evaluation_basis.labels}
-    return labels, wording.all_arm_names(report)
-
-
 def summary_of(evaluation: Evaluation) -> dict[str, Any]:
     """The verdict and its criteria."""
     report = decode_report(evaluation.basis, evaluation.report_json)
     headline = report.verdict.headline if report.verdict else wording.gate_sentence(report)
+    names = Names(report)
     plainly = answer(report, evaluation.dataset.entity_type)
     return {
         "evaluation": evaluation,
         "report": report,
         "answer": plainly or headline,
         "headline": headline if plainly else "",
-        "criteria": panels(report.verdict.criteria if report.verdict else [], *names_in(report)),
+        "criteria": panels(names.criteria, names.labels, names.arms),
     }
 
 
 def contents_of(evaluation: Evaluation) -> dict[str, Any]:
     summary = summary_of(evaluation)
     report: Report = summary["report"]
-    labels, arms = names_in(report)
+    names = Names(report)
+    labels, arms = names.labels, names.arms
     graded = report if isinstance(report, ModelReport) else None
     counted = {
         (each.label, each.of_class, each.metric, each.arm)
-        for each in (report.verdict.criteria if report.verdict else ())
+        for each in names.criteria
         if not each.slice
     }
     others = [
@@ -145,7 +140,7 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
         if (each.label, each.of_class, each.metric, each.arm) not in counted
     ]
     recomputed_from = report.verdict.recompute.fingerprints if report.verdict else {}
-    maps = heat_maps(report, labels, arms)
+    maps = heat_maps(report, names)
     leading = [each for each in maps if each.has_model][:MOST_LEADING_MAPS] or maps[
         :MOST_LEADING_MAPS
     ]
@@ -156,8 +151,8 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
         ),
         "has_other_panels": bool(others),
         "other_panels": lambda: panels(others, labels, arms),
-        "worth": worth.sections(report),
-        "metric_tables": metric_tables(report, labels, arms),
+        "sections": report_sections(report, Shown.PAGE),
+        "metric_tables": metric_tables(report, names),
         "heat_maps": leading,
         "other_heat_maps": [each for each in maps if each not in leading],
         "gated": [
@@ -184,16 +179,8 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def _criteria(evaluation: Evaluation) -> list[Row]:
-    """Without a protocol, every comparison with a reference check."""
-    report = decode_report(evaluation.basis, evaluation.report_json)
-    labels, arms = names_in(report)
-    compared = report.beats_baseline_at_margin if isinstance(report, ModelReport) else []
-    return [
-        criterion_row(each, label=labels[each.label], reference=arms.get(each.arm, each.arm))
-        | {"label_id": each.label, "arm": each.arm}
-        for each in (report.verdict.criteria if report.verdict else compared)
-    ]
+def _sections(evaluation: Evaluation, wanted: Shown) -> list[ReportSection]:
+    return report_sections(decode_report(evaluation.basis, evaluation.report_json), wanted)
 
 
-EXPORTS = exports("evaluations/export.html", contents_of, _criteria)
+EXPORTS = exports("evaluations/export.html", contents_of, _sections)

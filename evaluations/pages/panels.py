@@ -1,7 +1,7 @@
 """Lays criteria out as interval plots: a panel for each metric, a row for each reference."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,14 +38,23 @@ def subject_of(criterion: Criterion, labels: Mapping[str, str]) -> str:
     return f"{named} {wording.slice_in_words(criterion.slice)}" if criterion.slice else named
 
 
-def panel(metric_name: str, about: str, rows: list[tuple[str, Criterion, str]]) -> Panel:
+def why(criterion: Criterion) -> str:
+    return explain(criterion.reason) if criterion.reason else ""
+
+
+def panel(
+    metric_name: str,
+    about: str,
+    rows: list[tuple[str, Criterion, str]],
+    note: Callable[[Criterion], str] = why,
+) -> Panel:
     """Each row is a title, a criterion and where the title leads."""
     metric = find_metric(metric_name)
     rules = [rule_in_words(each.kind, each.margin) for _, each, _ in rows]
     shared = rules[0] if len(set(rules)) == 1 else ""
     intervals = [
-        _interval(metric, *row, rule="" if shared else rule)
-        for row, rule in zip(rows, rules, strict=True)
+        _interval(metric, title, each, link, f"{'' if shared else f'Must be {rule}. '}{note(each)}")
+        for (title, each, link), rule in zip(rows, rules, strict=True)
     ]
     paired = any(each.delta is not None for _, each, _ in rows)
     return Panel(metric, about, shared, interval_plot(intervals, zero=paired))
@@ -59,9 +68,7 @@ def plotted(criterion: Criterion) -> tuple[float, ...] | None:
     return (value, *ci95) if value is not None and ci95 else None
 
 
-def _interval(
-    metric: Metric, title: str, criterion: Criterion, link: str, *, rule: str
-) -> Interval:
+def _interval(metric: Metric, title: str, criterion: Criterion, link: str, note: str) -> Interval:
     drawn: dict[str, Any] = {}
     if numbers := plotted(criterion):
         value, *ci95 = numbers
@@ -78,15 +85,7 @@ def _interval(
         title[:1].upper() + title[1:] if title.startswith("the ") else title,
         outcome=wording.outcome_of(criterion),
         tone=(criterion.decision or "").lower(),
-        note=" ".join(
-            filter(
-                None,
-                [
-                    rule and f"Must be {rule}.",
-                    criterion.reason and explain(criterion.reason),
-                ],
-            )
-        ),
+        note=note.rstrip(),
         link=link,
         **drawn,
     )

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
 import numpy as np
+from msgspec.structs import replace
 
-from evaluations.arms import HoldOut
+from evaluations.arms import Arm, HoldOut
 from evaluations.grading import GradedLabel
 from evaluations.inputs import Inputs
 from evaluations.report import schema
@@ -38,19 +39,25 @@ def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
     )
 
 
-def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
-    arm, targets = graded.arms[key], graded.hold_out.targets
-    metrics, undefined = measure_arm(graded, key, (m for m in graded.metrics if not m.is_decision))
+def coverage_of(arm: Arm, label_id: str) -> schema.ArmLabel:
     return schema.ArmLabel(
-        label=graded.label_id,
+        label=label_id,
         status="graded",
-        n_targets=targets.height,
+        n_targets=arm.keys.height,
         n_covered=int(arm.covered.sum()),
-        covered_target_set_fingerprint=fingerprint_columns(targets.filter(arm.covered)),
         median_score_age_seconds=arm.median_age_seconds,
         n_rows_without_target=arm.n_rows_without_target,
         n_rows_set_aside=arm.n_rows_set_aside,
         n_rows_unused=arm.n_rows_unused,
+    )
+
+
+def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
+    arm, targets = graded.arms[key], graded.hold_out.targets
+    metrics, undefined = measure_arm(graded, key, (m for m in graded.metrics if not m.is_decision))
+    return replace(
+        coverage_of(arm, graded.label_id),
+        covered_target_set_fingerprint=fingerprint_columns(targets.filter(arm.covered)),
         distinct_scores=None
         if isinstance(arm.scores, dict)
         else len(np.unique(arm.scores[arm.covered])),

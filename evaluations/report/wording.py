@@ -66,12 +66,6 @@ def arm_names(comparators: Sequence[ComparatorBlock] | None) -> dict[str, str]:
     return checks | {block.arm: block.name for block in comparators or ()}
 
 
-def all_arm_names(report: Report) -> dict[str, str]:
-    """Those of the references, and of the model if there is one."""
-    model = {MODEL_ARM: report.model.name} if isinstance(report, ModelReport) else {}
-    return arm_names(report.comparators) | model
-
-
 def with_class(label: str | None, of_class: str | None) -> str:
     return ": ".join(filter(None, [label, of_class]))
 
@@ -98,3 +92,46 @@ def masked_in_words(counts: Mapping[str, int]) -> str:
         "not_known_at_test_from": "whose outcome was not known when testing starts",
     }
     return listed([f"{count:,} targets {why[reason]}" for reason, count in counts.items()])
+
+
+class Names:
+    """A report, with what a reader calls its arms and labels."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.criteria = report.verdict.criteria if report.verdict else []
+        self.slices = report.slices if isinstance(report, ModelReport) else []
+        model = {MODEL_ARM: report.model.name} if isinstance(report, ModelReport) else {}
+        self.arms = arm_names(report.comparators) | model
+        self.labels = {each.label: each.name for each in report.evaluation_basis.labels}
+        self._tasks = {each.label: each.task for each in report.evaluation_basis.labels}
+        self._partial = {
+            (block.arm, entry.label)
+            for block in report.comparators or ()
+            for entry in block.labels
+            if entry.n_covered != entry.n_targets
+        }
+
+    def scores(self, key: str, label: str) -> str:
+        """An arm whose figures are not about everyone says so."""
+        extent = " (on the entities it covers)" if (key, label) in self._partial else ""
+        return f"{self.arm(key)}{extent}"
+
+    def arm(self, key: str) -> str:
+        return self.arms.get(key, key)
+
+    def subject(self, label: str, of_class: str | None = None) -> str:
+        return with_class(self.labels[label], of_class)
+
+    def about(self, words: str, label: str, of_class: str | None = None) -> str:
+        """With the label and the class, where the report has several."""
+        about = self.subject(label, of_class) if len(self.labels) > 1 else of_class
+        return f"{words} ({about})" if about else words
+
+    def criterion(self, criterion: Criterion) -> str:
+        """Its metric, and whatever else tells it from others against the same reference."""
+        metric = self.about(criterion.metric, criterion.label, criterion.of_class)
+        return f"{metric} {slice_in_words(criterion.slice)}" if criterion.slice else metric
+
+    def is_amount(self, label: str) -> bool:
+        return self._tasks[label] == "regression"

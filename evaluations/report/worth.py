@@ -1,18 +1,32 @@
-"""What a verdict is worth, as tables and sentences."""
+"""What a verdict is worth, as sections and sentences."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 
-from evaluations.report import wording
-from evaluations.report.schema import Criterion, LabelSlices, Report, SliceColumn, Worth
-from metrics_core.blocks import Calibration, Curves, Group, Measurement, Point, SwapSet
+from evaluations.report.schema import (
+    Criterion,
+    LabelSlices,
+    SliceColumn,
+    Worth,
+)
+from evaluations.report.wording import Names, outcome_of
+from metrics_core.blocks import Curves, Group, Measurement, Point, SwapSet
 from metrics_core.decisions import BY_ID_ORDER
 from metrics_core.registry import find_metric
 from protocols.criteria import MODEL_ARM
 from tessera_core.learners import CHECKS
-from tessera_core.wording import RuleOutcome, amount, explain, figures, percent, with_interval
+from tessera_core.sections import Cell, ReportSection, Row, TextTable
+from tessera_core.wording import (
+    RuleOutcome,
+    amount,
+    explain,
+    figures,
+    percent,
+    plural,
+    with_interval,
+)
 
-FINDING_IS_NOT_KEEPING = (
+_MOST_ADVICE = 3
+_FINDING_IS_NOT_KEEPING = (
     "Finding a churner is not the same as keeping one: the value per positive must allow for how "
     "often a contact changes anything."
 )
@@ -22,62 +36,229 @@ _NEVER = {
 }
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    interval: tuple[str, str] | None = None
+class LabelWorth:
+    """The sections of one label, or of one of its classes. `place` names their folds."""
 
-    def __str__(self) -> str:
-        return "{} [{}, {}]".format(self.text, *self.interval) if self.interval else self.text
+    def __init__(self, worth: Worth, names: Names, place: int) -> None:
+        self.worth, self.names, self.place = worth, names, str(place)
+        self.is_amount = names.is_amount(worth.label)
+        self.rival = closest_rival(names, worth)
+
+    def scores(self, key: str) -> str:
+        return self.names.scores(key, self.worth.label)
+
+    def finds(self) -> Iterator[ReportSection]:
+        why_not = [explain(self.worth.reason)] if self.worth.reason else []
+        if why_not or self.worth.gains:
+            tables = [table for each in self.value_captured() for table in each.tables]
+            yield self._section("What a list finds", "finds", tables, why_not)
+
+    def money(self) -> Iterator[ReportSection]:
+        if not (profit := self.worth.profit):
+            return
+        rows = []
+        for key, points in profit.arms.items():
+            best, listed = max(points, key=lambda point: point.value), list_point(points)
+            cells: list[Cell | str] = [self.scores(key), f"{listed.n_top:,}", number(listed)]
+            if profit.differences:
+                gains = profit.differences.get(key)
+                cells.append(_gain(list_point(gains) if gains else None, number))
+            pays: Row = [f"{best.n_top:,}", number(best)]
+            rows.append([*cells, *(pays if best.value > 0 else ["No list pays", ""])])
+        lead = ["The model adds"] if profit.differences else []
+        headings = ["Scores", "List", "Net value", *lead, "Best list", "Its net value"]
+        sentences = [self._money_sentence(profit), _FINDING_IS_NOT_KEEPING]
+        yield self._section("Money", "money", [self._table("Money", headings, rows)], sentences)
+
+    def curves(self) -> Iterator[ReportSection]:
+        """Each arm's curves and, for a reference, what the model adds at each length."""
+        for title, heading, curves, cell in (
+            ("Profit curve", "Net value", self.worth.profit or Curves({}), number),
+            ("Gains", "Found", self.worth.gains or Curves({}), share),
+        ):
+            for key, points in curves.arms.items():
+                gains = {point.n_top: point for point in curves.differences.get(key, ())}
+                rows: list[Row] = [
+                    [
+                        f"{point.n_top:,}",
+                        percent(point.share),
+                        cell(point),
+                        *([_gain(gains.get(point.n_top), cell)] if gains else []),
+                    ]
+                    for point in points
+                ]
+                lead = [f"{self.names.arm(MODEL_ARM)} adds"] if gains else []
+                headings = ["List", "Of all", heading, *lead]
+                table = self._table(f"{title} of {self.scores(key)}", headings, rows)
+                yield ReportSection(tables=[table])
+
+    def swaps(self) -> Iterator[ReportSection]:
+        rows: list[Row] = [
+            [
+                self.scores(key),
+                f"{swaps.entering.n_entities:,} of {swaps.n_top:,}",
+                *map(self._rate, (swaps.entering, swaps.leaving, swaps.staying)),
+                RuleOutcome.NOT_JUDGED if swaps.withheld else number(swaps.gained, signed=True),
+            ]
+            for key, swaps in self.worth.swap_sets.items()
+        ]
+        if rows:
+            gained = "Total gained" if self.is_amount else "Positives gained"
+            headings = ["In place of", "Swapped", "Entering", "Leaving", "Staying", gained]
+            tables, sentences = [self._table("Swap sets", headings, rows)], self._against_rival()
+            yield self._section("Who enters and leaves the list", "swaps", tables, sentences)
+
+    def value_captured(self) -> Iterator[ReportSection]:
+        if captured := self.worth.value_capture:
+            metrics = dict.fromkeys(name for each in captured.values() for name in each)
+            rows: list[Row] = [
+                [self.scores(key), *(share(found.get(name)) for name in metrics)]
+                for key, found in captured.items()
+            ]
+            yield ReportSection(tables=[self._table("Value captured", ["Scores", *metrics], rows)])
+
+    def deciles(self) -> Iterator[ReportSection]:
+        found = ["Total", "Mean"] if self.is_amount else ["Positives", "Rate"]
+        headings, tables = ["Decile", "Entities", *found, "Lift", "Captured"], []
+        for key, deciles in self.worth.deciles.items():
+            rows: list[Row] = [
+                [
+                    str(each.decile),
+                    f"{each.n_entities:,}",
+                    amount(each.found) if self.is_amount else f"{each.found:,.0f}",
+                    self._rate(each),
+                    "" if each.lift is None else f"{each.lift:.2f}",
+                    "" if each.captured is None else percent(each.captured),
+                ]
+                for each in deciles
+            ]
+            scores = self.scores(key)
+            tables.append(self._table(f"Deciles of {scores}", headings, rows, caption=scores))
+        if tables:
+            yield self._section("Deciles", "deciles", tables)
+
+    def calibration(self) -> Iterator[ReportSection]:
+        rows = [
+            [self.names.arm(key), *map(percent, (each.predicted, each.observed, each.mean_gap))]
+            for key, each in self.worth.calibration.items()
+        ]
+        if rows:
+            table = self._table(
+                "Calibration", ["Scores", "Predicted", "Observed", "Mean gap"], rows
+            )
+            yield self._section("Calibration", "calibration", [table])
+
+    def summary(self) -> list[str]:
+        """In money if there is a value model, or else in entities."""
+        profit = self.worth.profit
+        about = self.names.about("Money" if profit else "List", self.worth.label)
+        sentences = [self._money_sentence(profit)] if profit else self._against_rival()
+        return [f"{about}: {each}" for each in sentences]
+
+    def _money_sentence(self, profit: Curves) -> str:
+        """What the model's list is worth or, in a baseline, the best reference's."""
+        listed = {key: list_point(points) for key, points in profit.arms.items()}
+        key = MODEL_ARM if MODEL_ARM in listed else max(listed, key=lambda each: listed[each].value)
+        sentence = (
+            f"A list of {listed[key].n_top:,} by {self.scores(key)} nets {number(listed[key])}"
+        )
+        if self.rival and self.rival in profit.differences:
+            gain = list_point(profit.differences[self.rival])
+            added = "not judged" if gain.withheld else number(gain, signed=True)
+            sentence += f", which is {added} against {self.scores(self.rival)}"
+        return f"{sentence}."
+
+    def _against_rival(self) -> list[str]:
+        if not self.rival:
+            return []
+        swaps = self.worth.swap_sets[self.rival]
+        return [swap_sentence(swaps, self.scores(self.rival), is_amount=self.is_amount)]
+
+    def _rate(self, group: Group) -> Cell:
+        return number(group.rate) if self.is_amount else share(group.rate)
+
+    def _table(
+        self, title: str, headings: list[str], rows: Sequence[Row], caption: str = ""
+    ) -> TextTable:
+        title = self.names.about(title, self.worth.label, self.worth.of_class)
+        return TextTable(headings, rows, title, caption)
+
+    def _section(
+        self, title: str, template: str, tables: list[TextTable], sentences: Sequence[str] = ()
+    ) -> ReportSection:
+        about = self.names.subject(self.worth.label, self.worth.of_class)
+        template = f"evaluations/worth/{template}.html"
+        return ReportSection(title, sentences, tables, about=about, template=template, block=self)
 
 
-@dataclass(frozen=True)
-class TextTable:
-    headings: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    n_worded: int = 1  # The columns after these hold numbers.
+def summary(names: Names, labels: Sequence[LabelWorth]) -> Iterator[str]:
+    """The few lines that follow a verdict."""
+    # Where more entities would not help, the guard's own note says why.
+    advised = [
+        each
+        for each in names.criteria
+        if each.power and (each.power.entities_needed or outcome_of(each) is RuleOutcome.UNDECIDED)
+    ]
+    for each in advised[:_MOST_ADVICE]:
+        yield f"{names.criterion(each)} against {names.arm(each.arm)}: {power_advice(each)}"
+    for label in labels:
+        if label.worth.of_class is None:  # A line for each class would bury the verdict.
+            yield from label.summary()
+    if any(label.worth.profit for label in labels):
+        yield _FINDING_IS_NOT_KEEPING
+    for sliced in names.slices:
+        sentences = filter(None, [slices_sentence(sliced), *map(withheld_slices, sliced.columns)])
+        yield f"{names.about('Slices', sliced.label)}: {' '.join(sentences)}"
 
-    @property
-    def headed_rows(self) -> list[list[tuple[str, Cell]]]:
-        return [list(zip(self.headings, row, strict=True)) for row in self.rows]
+
+def power(names: Names) -> Iterator[ReportSection]:
+    rows = [
+        [
+            names.criterion(each),
+            names.arm(each.arm),
+            detectable(each),
+            outcome_of(each),
+            power_advice(each),
+        ]
+        for each in names.criteria
+        if each.power
+    ]
+    if rows:
+        headings = ["Metric", "Against", "Would pass at", "Result", "What would decide it"]
+        tables = [TextTable(headings, rows, "Power", n_worded=len(headings))]
+        template = "evaluations/worth/power.html"
+        yield ReportSection("What this test set can show", tables=tables, template=template)
 
 
-class Names:
-    """What a reader calls a report's arms and labels."""
+def slices(names: Names) -> Iterator[ReportSection]:
+    for sliced in names.slices:
+        yield ReportSection(
+            "Slices",
+            [slices_sentence(sliced)],
+            [_slice_table(column, sliced.label, names) for column in sliced.columns],
+            about=names.subject(sliced.label),
+            template="evaluations/worth/slices.html",
+            block=sliced,
+        )
 
-    def __init__(self, report: Report) -> None:
-        self._arms = wording.all_arm_names(report)
-        self._labels = {each.label: each for each in report.evaluation_basis.labels}
-        self._partial = {
-            (block.arm, entry.label)
-            for block in report.comparators or ()
-            for entry in block.labels
-            if entry.n_covered != entry.n_targets
-        }
 
-    def scores(self, key: str, label: str) -> str:
-        """An arm whose figures are not about everyone says so."""
-        extent = " (on the entities it covers)" if (key, label) in self._partial else ""
-        return f"{self.arm(key)}{extent}"
-
-    def arm(self, key: str) -> str:
-        return self._arms.get(key, key)
-
-    def subject(self, label: str, of_class: str | None = None) -> str:
-        return wording.with_class(self._labels[label].name, of_class)
-
-    def about(self, words: str, label: str, of_class: str | None = None) -> str:
-        """With the label and the class, where the report has several."""
-        about = self.subject(label, of_class) if len(self._labels) > 1 else of_class
-        return f"{words} ({about})" if about else words
-
-    def criterion(self, criterion: Criterion) -> str:
-        """Its metric, and whatever else tells it from others against the same reference."""
-        metric = self.about(criterion.metric, criterion.label, criterion.of_class)
-        return f"{metric} {wording.slice_in_words(criterion.slice)}" if criterion.slice else metric
-
-    def is_amount(self, label: str) -> bool:
-        return self._labels[label].task == "regression"
+def _slice_table(column: SliceColumn, label: str, names: Names) -> TextTable:
+    rows: list[Row] = [
+        [
+            slice_name(part.value),
+            f"{part.n_entities:,}",
+            " ".join(filter(None, [each.metric, each.of_class])),
+            names.arm(each.arm),
+            RuleOutcome.NOT_JUDGED
+            if each.delta is None or each.delta_ci95 is None
+            else number(Measurement(each.delta, each.delta_ci95), signed=True),
+            RuleOutcome.WORSE if each.worse else "",
+        ]
+        for part in column.slices
+        for each in part.differences
+    ]
+    headings = [column.column, "Entities", "Metric", "Against", "Difference", "Flag"]
+    return TextTable(headings, rows, names.about(f"Exploratory slices by {column.column}", label))
 
 
 def number(estimate: Measurement | Point | None, *, signed: bool = False) -> Cell:
@@ -100,154 +281,12 @@ def share(estimate: Measurement | Point | None, *, signed: bool = False) -> Cell
     return cell if signed else Cell(f"{cell.text}%", cell.interval)
 
 
-def rate(group: Group, *, is_amount: bool) -> Cell:
-    return number(group.rate) if is_amount else share(group.rate)
-
-
-def power_table(report: Report, names: Names) -> TextTable:
-    rows = []
-    for each in report.verdict.criteria if report.verdict else ():
-        if each.power:
-            title, advice = names.criterion(each), power_advice(each)
-            cells = [title, names.arm(each.arm), detectable(each), wording.outcome_of(each), advice]
-            rows.append(list(map(Cell, cells)))
-    return TextTable(
-        ["Metric", "Against", "Would pass at", "Result", "What would decide it"], rows, 5
-    )
-
-
-def swap_table(worth: Worth, names: Names) -> TextTable:
-    is_amount = names.is_amount(worth.label)
-    rows = [
-        [
-            Cell(names.scores(key, worth.label)),
-            Cell(f"{swaps.entering.n_entities:,} of {swaps.n_top:,}"),
-            *(
-                rate(group, is_amount=is_amount)
-                for group in (swaps.entering, swaps.leaving, swaps.staying)
-            ),
-            Cell(RuleOutcome.NOT_JUDGED) if swaps.withheld else number(swaps.gained, signed=True),
-        ]
-        for key, swaps in worth.swap_sets.items()
-    ]
-    gained = "Total gained" if is_amount else "Positives gained"
-    return TextTable(["In place of", "Swapped", "Entering", "Leaving", "Staying", gained], rows)
-
-
-def swap_summary(report: Report, worth: Worth, names: Names) -> str:
-    """Against the closest rival. Empty if there is none."""
-    if not (rival := closest_rival(report, worth)):
-        return ""
-    reference, is_amount = names.scores(rival, worth.label), names.is_amount(worth.label)
-    return swap_sentence(worth.swap_sets[rival], reference, is_amount=is_amount)
-
-
-def curve_table(curves: Curves, key: str, names: Names, *, in_shares: bool) -> TextTable:
-    """One arm's curve and, for a reference, what the model adds at each length."""
-    cell = share if in_shares else number
-    gains = {point.n_top: point for point in curves.differences.get(key, ())}
-    rows = [
-        [
-            Cell(f"{point.n_top:,}"),
-            Cell(percent(point.share)),
-            cell(point),
-            *([_gain(gains.get(point.n_top), cell)] if gains else []),
-        ]
-        for point in curves.arms[key]
-    ]
-    lead = [f"{names.arm(MODEL_ARM)} adds"] if gains else []
-    return TextTable(["List", "Of all", "Found" if in_shares else "Net value", *lead], rows)
-
-
-def profit_table(worth: Worth, names: Names) -> TextTable:
-    profit, rows = worth.profit or Curves({}), []
-    for key, points in profit.arms.items():
-        best, listed = max(points, key=lambda point: point.value), list_point(points)
-        cells = [Cell(names.scores(key, worth.label)), Cell(f"{listed.n_top:,}"), number(listed)]
-        if profit.differences:
-            gains = profit.differences.get(key)
-            cells.append(_gain(list_point(gains) if gains else None, number))
-        pays = [Cell(f"{best.n_top:,}"), number(best)]
-        rows.append(cells + (pays if best.value > 0 else [Cell("No list pays"), Cell("")]))
-    lead = ["The model adds"] if profit.differences else []
-    return TextTable(["Scores", "List", "Net value", *lead, "Best list", "Its net value"], rows)
-
-
-def _gain(point: Point | None, cell: Callable[..., Cell]) -> Cell:
-    return Cell(RuleOutcome.NOT_JUDGED) if point and point.withheld else cell(point, signed=True)
-
-
-def money_sentence(report: Report, worth: Worth, names: Names) -> str:
-    """What the model's list is worth or, in a baseline, the best reference's."""
-    assert worth.profit
-    listed = {key: list_point(points) for key, points in worth.profit.arms.items()}
-    key = MODEL_ARM if MODEL_ARM in listed else max(listed, key=lambda each: listed[each].value)
-    by = names.scores(key, worth.label)
-    sentence = f"A list of {listed[key].n_top:,} by {by} nets {number(listed[key])}"
-    if (rival := closest_rival(report, worth)) and rival in worth.profit.differences:
-        gain = list_point(worth.profit.differences[rival])
-        added = "not judged" if gain.withheld else number(gain, signed=True)
-        sentence += f", which is {added} against {names.scores(rival, worth.label)}"
-    return f"{sentence}."
+def _gain(point: Point | None, cell: Callable[..., Cell]) -> Cell | str:
+    return RuleOutcome.NOT_JUDGED if point and point.withheld else cell(point, signed=True)
 
 
 def list_point(points: Sequence[Point]) -> Point:
     return next(point for point in points if point.is_list)
-
-
-def value_capture_table(worth: Worth, names: Names) -> TextTable:
-    metrics = list(dict.fromkeys(name for each in worth.value_capture.values() for name in each))
-    rows = [
-        [Cell(names.scores(key, worth.label)), *(share(found.get(name)) for name in metrics)]
-        for key, found in worth.value_capture.items()
-    ]
-    return TextTable(["Scores", *metrics], rows)
-
-
-def decile_table(worth: Worth, key: str, names: Names) -> TextTable:
-    is_amount = names.is_amount(worth.label)
-    rows = [
-        [
-            Cell(str(each.decile)),
-            Cell(f"{each.n_entities:,}"),
-            Cell(amount(each.found) if is_amount else f"{each.found:,.0f}"),
-            rate(each, is_amount=is_amount),
-            Cell("" if each.lift is None else f"{each.lift:.2f}"),
-            Cell("" if each.captured is None else percent(each.captured)),
-        ]
-        for each in worth.deciles[key]
-    ]
-    found = ["Total", "Mean"] if is_amount else ["Positives", "Rate"]
-    return TextTable(["Decile", "Entities", *found, "Lift", "Captured"], rows)
-
-
-def calibration_table(calibrations: dict[str, Calibration], names: Names) -> TextTable:
-    rows = [
-        [
-            Cell(names.arm(key)),
-            *(Cell(percent(value)) for value in (each.predicted, each.observed, each.mean_gap)),
-        ]
-        for key, each in calibrations.items()
-    ]
-    return TextTable(["Scores", "Predicted", "Observed", "Mean gap"], rows)
-
-
-def slice_table(column: SliceColumn, names: Names) -> TextTable:
-    rows = [
-        [
-            Cell(slice_name(part.value)),
-            Cell(f"{part.n_entities:,}"),
-            Cell(" ".join(filter(None, [each.metric, each.of_class]))),
-            Cell(names.arm(each.arm)),
-            Cell(RuleOutcome.NOT_JUDGED)
-            if each.delta is None or each.delta_ci95 is None
-            else number(Measurement(each.delta, each.delta_ci95), signed=True),
-            Cell(RuleOutcome.WORSE if each.worse else ""),
-        ]
-        for part in column.slices
-        for each in part.differences
-    ]
-    return TextTable([column.column, "Entities", "Metric", "Against", "Difference", "Flag"], rows)
 
 
 def power_advice(criterion: Criterion) -> str:
@@ -304,9 +343,9 @@ def swap_sentence(swaps: SwapSet, reference: str, *, is_amount: bool) -> str:
     )
 
 
-def closest_rival(report: Report, worth: Worth) -> str | None:
+def closest_rival(names: Names, worth: Worth) -> str | None:
     """The reference whose list the model adds least to. Today's scores come before the checks."""
-    declared = {each.arm for each in report.verdict.criteria} if report.verdict else set()
+    declared = {each.arm for each in names.criteria}
     gains = {
         key: swaps.gained.value
         for key, swaps in worth.swap_sets.items()
@@ -316,6 +355,8 @@ def closest_rival(report: Report, worth: Worth) -> str | None:
 
 
 def slices_sentence(sliced: LabelSlices) -> str:
+    if sliced.reason:
+        return explain(sliced.reason)
     judged = [
         part.differences
         for column in sliced.columns
@@ -327,8 +368,8 @@ def slices_sentence(sliced: LabelSlices) -> str:
     n_worse = sum(any(each.worse for each in differences) for differences in judged)
     return (
         f"The model is shown to be worse than a reference in {n_worse or 'none'} of the "
-        f"{len(judged):,} slices judged, allowing for {sliced.allowed_for:,} "
-        f"{'comparison' if sliced.allowed_for == 1 else 'comparisons'}."
+        f"{len(judged):,} slices judged, allowing for "
+        f"{plural(sliced.allowed_for or 0, 'comparison')}."
     )
 
 
@@ -340,6 +381,5 @@ def withheld_slices(column: SliceColumn) -> str:
     n_slices, n_targets = column.n_withheld_slices, column.n_withheld_targets
     if not n_slices:
         return ""
-    slices = "1 small slice" if n_slices == 1 else f"{n_slices:,} small slices"
-    targets = "1 target" if n_targets == 1 else f"{n_targets:,} targets"
+    slices, targets = plural(n_slices, "small slice"), plural(n_targets, "target")
     return f"Withheld from {column.column}: {slices}, with {targets}."

@@ -42,8 +42,10 @@ def backtest(
     import msgspec
 
     from evaluations.backtests.schema import BacktestReport
+    from evaluations.backtests.sections import backtest_sections
     from tessera.cli import printing
-    from tessera.cli.backtest_printing import print_backtest
+    from tessera.cli.terminal import print_sections
+    from tessera_core.sections import Shown
 
     origins = instants(origin, flags["timezone"])
     if report_id is None:
@@ -64,7 +66,7 @@ def backtest(
     if as_json:
         click.echo(json.dumps(record, indent=2))
     else:
-        print_backtest(report)
+        print_sections(backtest_sections(report, Shown.TERMINAL))
     code = exit_code_of(report.verdict.overall, report.verdict.criteria, report.comparators)
     offer(report.remedies, flags)
     sys.exit(code)

@@ -18,13 +18,11 @@ from tessera.cli.local import (
     start_locally,
 )
 from tessera_core.errors import InvalidArgument, Refusal
-from tessera_core.remedies import Remedy, as_records
+from tessera_core.remedies import Remedy
 
 if TYPE_CHECKING:
-    from tessera_site.client.failures import JobFailed
     from tessera_site.client.suites import SuiteClient
 
-_VIOLATIONS_SHOWN = 10
 _WHERE = "COLUMN=VALUE"
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _Conditions = list[dict[str, Any]]
@@ -143,16 +141,11 @@ def _client(files: Mapping[str, RunFile] | None = None) -> Iterator["SuiteClient
         _print_remedies(refusal.remedies, files or {})
         sys.exit(BadInput.exit_code)
     except JobFailed as failure:
-        click.echo(_explained(failure), err=True)
+        from tessera.cli.printing import print_failure  # Loads rich.
+
+        print_failure(failure.record, of_cases=True)
         _print_remedies(failure.remedies, files or {}, failure.record.get("side"))
         sys.exit(exit_code_of_failure(failure.reason))
-
-
-def _explained(failure: "JobFailed") -> str:
-    file = f"{failure.record['name']}: " if "name" in failure.record else ""
-    further = [each for each in failure.violations[1:_VIOLATIONS_SHOWN] if each.get("row")]
-    rows = [f"  Row {each['row']:,}: {each['message']}" for each in further]
-    return "\n".join([f"Error: {file}{failure.message}", *rows])
 
 
 def _print_remedies(
@@ -165,7 +158,7 @@ def _print_remedies(
     if side and (of_rows := [each for each in remedies if "where" in each.settings]):
         others = [each for each in remedies if each not in of_rows]
         exact = (_for_both(of_rows[0], files, side) or of_rows) + others
-    print_remedies(as_records(exact), _spell)
+    print_remedies(exact, _spell)
 
 
 def _spell(remedy: Remedy) -> str:

@@ -18,7 +18,7 @@ from tessera.cli.local import (
     exit_codes,
     start_locally,
 )
-from tessera_core.remedies import Remedy, as_records
+from tessera_core.remedies import Remedy
 
 if TYPE_CHECKING:
     from evaluations.report.schema import ComparatorBlock, Criterion
@@ -187,7 +187,7 @@ def offer(remedies: Sequence[Remedy], flags: dict[str, Any]) -> None:
     """Prints them as additions to a bake-off's flags."""
     from tessera.cli.printing import print_remedies
 
-    print_remedies(as_records(remedies), partial(spell_remedy, flags))
+    print_remedies(remedies, partial(spell_remedy, flags))
 
 
 def exit_code_of(

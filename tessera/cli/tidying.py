@@ -10,7 +10,6 @@ import click
 
 from tessera.cli.grading import connected
 from tessera.cli.local import BadInput, exit_codes
-from tessera_core.remedies import as_records
 
 if TYPE_CHECKING:
     from tessera.cli.local_client import LocalClient
@@ -89,7 +88,7 @@ def purge(
     except FailedPrecondition as refusal:
         BadInput(refusal.message).show()
         print_remedies(
-            as_records(refusal.remedies),
+            refusal.remedies,
             lambda remedy: " ".join(f"--{name.replace('_', '-')}" for name in remedy.settings),
         )
         raise SystemExit(BadInput.exit_code) from None

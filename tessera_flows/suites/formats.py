@@ -1,27 +1,79 @@
 """A comparison written out: for the terminal, for a pull request, and for a CI server."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import msgspec
 
+from tessera_core.sections import (
+    Cell,
+    ReportSection,
+    Row,
+    Shown,
+    TextTable,
+    as_code,
+    markdown,
+    plain_text,
+    select,
+)
 from tessera_core.wording import IN_A_SUITE, explain
 from tessera_flows.suites import wording
 from tessera_flows.suites.results import Compared, Decided, Measured
 
 
+def comparison_sections(compared: Compared, wanted: Shown) -> list[ReportSection]:
+    """The page draws the verdict and the intervals itself, ahead of these."""
+    return select(
+        wanted,
+        (_lines(compared), Shown.TERMINAL),
+        (_tables(compared), Shown.MARKDOWN),
+        ([ReportSection(sentences=[_gate(compared)])], Shown.TERMINAL),
+        ([ReportSection(sentences=[_heading(compared)])], Shown.MARKDOWN),
+    )
+
+
 def as_text(compared: Compared) -> str:
-    lines = [_heading(compared)]
+    return plain_text(comparison_sections(compared, Shown.TERMINAL))
+
+
+def as_markdown(compared: Compared) -> str:
+    return markdown(comparison_sections(compared, Shown.MARKDOWN))
+
+
+def _lines(compared: Compared) -> Iterator[ReportSection]:
+    lines = []
     for name, metric in compared.metrics.items():
         lines.append(" · ".join([f"{name}: {wording.difference(metric)}", *wording.facts(metric)]))
-    lines.append("Decisions")
+    yield ReportSection(_heading(compared), lines)
+    lines = []
     for rule in compared.decisions:
         metric = compared.metrics[rule.metric]
         asked = wording.question(rule, metric)
         lines.append(f"  {rule.id}  {rule.metric}  {asked}  {rule.decision}  {rule.reason}")
         if rule.advice and not _is_left_to_plan(rule, metric):
             lines.append(f"    {rule.advice}")
-    return "\n".join([*lines, _gate(compared)])
+    yield ReportSection("Decisions", lines)
+
+
+def _tables(compared: Compared) -> Iterator[ReportSection]:
+    code = partial(Cell, style="code")
+    rules: list[Row] = []
+    notes = []
+    for rule in compared.decisions:
+        metric = compared.metrics[rule.metric]
+        evidence = wording.question(rule, metric), wording.difference(metric)
+        decision = Cell(rule.decision, style="strong")
+        rules.append([code(rule.id), code(rule.metric), *evidence, decision, code(rule.reason)])
+        if rule.sizing:
+            notes.append(f"{as_code(rule.id)}: {wording.plan(rule, metric)}")
+    notes += [f"Warning: {as_code(warning.message)}" for warning in compared.warnings]
+    headings = ["Rule", "Metric", "Asks", "Difference [95%]", "Decision", "Reason"]
+    yield ReportSection(_gate(compared), tables=[TextTable(headings, rules)], notes=notes)
+    metrics: list[Row] = [
+        [code(name), wording.difference(metric), " · ".join(wording.facts(metric))]
+        for name, metric in compared.metrics.items()
+    ]
+    yield ReportSection(tables=[TextTable(["Metric", "Difference [95%]", "Cases"], metrics)])
 
 
 def as_plan(compared: Compared) -> str:
@@ -40,30 +92,6 @@ def as_plan(compared: Compared) -> str:
 
 def as_json(compared: Compared) -> str:
     return msgspec.json.format(msgspec.json.encode(compared)).decode()
-
-
-def as_markdown(compared: Compared) -> str:
-    rules, notes = [], []
-    for rule in compared.decisions:
-        metric = compared.metrics[rule.metric]
-        asked = wording.question(rule, metric)
-        cells = [_code(rule.id), _code(rule.metric), asked, wording.difference(metric)]
-        rules.append([*cells, f"**{rule.decision}**", f"`{rule.reason}`"])
-        if rule.sizing:
-            notes.append(f"- {_code(rule.id)}: {wording.plan(rule, metric)}")
-    notes += [f"- Warning: {_code(warning.message)}" for warning in compared.warnings]
-    metrics = [
-        [_code(name), wording.difference(metric), " · ".join(wording.facts(metric))]
-        for name, metric in compared.metrics.items()
-    ]
-    blocks = [
-        f"### {_gate(compared)}",
-        _table(["Rule", "Metric", "Asks", "Difference [95%]", "Decision", "Reason"], rules),
-        "\n".join(notes),
-        _table(["Metric", "Difference [95%]", "Cases"], metrics),
-        _heading(compared),
-    ]
-    return "\n\n".join(filter(None, blocks))
 
 
 def as_junit(compared: Compared) -> str:
@@ -114,15 +142,3 @@ def _is_left_to_plan(rule: Decided, metric: Measured) -> bool:
 
 def _gate(compared: Compared) -> str:
     return f"Gate: {'BLOCK' if compared.exit_code else 'ALLOW'} (exit {compared.exit_code})"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    escaped = [[cell.replace("|", r"\|") for cell in cells] for cells in rows]
-    lines = [header, ["---"] * len(header), *escaped]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _code(text: str) -> str:
-    """Users' text. Backslashes would not keep a host from making links and mentions of it."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

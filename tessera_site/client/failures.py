@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tessera_core.errors import Refusal, Unavailable
-from tessera_core.remedies import Remedy, by_need
+from tessera_core.remedies import Remedy, remedy_lines
 from tessera_flows.bakeoffs.declarations import COLUMN_ROLES
 
 Json = dict[str, Any]
@@ -56,11 +56,8 @@ def succeeded(record: Json) -> Json:
 def with_remedies(message: str, remedies: Iterable[Remedy], side: str | None = None) -> str:
     """`side` is the run of a comparison whose file was refused."""
     lines = [message]
-    for choices in by_need(remedies):
-        for place, remedy in enumerate(choices):
-            example = ", for example" if remedy.is_example else ""
-            lines.append(f"{'    or' if place else 'Remedy'}: {remedy.words}{example}:")
-            lines += [f"          {each}" for each in _as_python(remedy, side)]
+    for words, arguments in remedy_lines(remedies, lambda remedy: _as_python(remedy, side)):
+        lines += [words, *arguments]
     return "\n".join(lines)
 
 

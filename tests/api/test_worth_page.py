@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from django.template.loader import render_to_string
 
-from evaluations.pages.worth import sections
 from evaluations.report.schema import BaselineReport, ModelReport
+from evaluations.report.sections import report_sections
 from tessera.cli.printing import print_verdict
+from tessera_core.sections import Shown
 from tests.api.worth import MONEY, REGIONS, N, backwards_in_the_south, on_slice, report_of
 from tests.client import HALF
 from tests.pages.member import Member
@@ -29,7 +30,8 @@ def decoded(report):
 def page(report):
     """The terminal must cope with whatever the page does."""
     print_verdict(decoded(report), details=True)
-    html = render_to_string("evaluations/worth/sections.html", {"worth": sections(decoded(report))})
+    context = {"report": decoded(report), "sections": report_sections(decoded(report), Shown.PAGE)}
+    html = render_to_string("sections/all.html", context)
     assert not re.search(r"style=|<script|\bnan\b|\bNone\b", html)
     return html
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from metrics_core.measures.measure import OVER_ALL_TARGETS
 from metrics_core.registry import (
     METRICS,
     TASKS,
@@ -56,3 +57,14 @@ from metrics_core import ENGINE_VERSION, banding, decisions, registry, results
 print({"numpy", "numba", "django"} & set(sys.modules))"""
     run = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert run.stdout.strip() == "set()", run.stderr
+
+
+def test_each_metric_over_all_targets_has_a_measure_and_no_other_does():
+    assert set(OVER_ALL_TARGETS) == {name for name, each in METRICS.items() if not each.is_decision}
+
+
+def test_the_metrics_that_run_from_0_to_1():
+    assert {name.partition("@")[0] for name, each in METRICS.items() if each.is_share} == {
+        *("auc", "auc_within_time", "average_precision", "brier", "macro_f1"),
+        *("capture", "value_capture", "precision", "recall", "alert_precision"),
+    }

@@ -180,7 +180,7 @@ def test_bad_input_exits_with_2_and_says_where(compare, tessera):
     assert "Rule `better`" in error(compare(suite(3), suite(3), policy(BETTER | {"margin": 1})))
     repeated = error(compare(suite(3), suite(3)[[0, 1, 0, 1]], policy(BETTER)))
     assert "old.csv: The file has 2 faults, the first in row 3" in repeated
-    assert "Row 4: Row 2 has this case id too" in repeated
+    assert "row 4: case_id, duplicate_case_id. Row 2 has this case id too" in repeated
     assert "Cannot read absent.csv" in error(tessera("compare absent.csv old.csv --policy p.yaml"))
     assert "no run" in error(tessera(f"compare run_{'0' * 26} new.jsonl --policy p.yaml"))
     assert "no comparison" in error(tessera(f"plan sha256:{'0' * 64}"))

@@ -13,6 +13,7 @@ from tessera_core.pages.charts import Interval, interval_plot, plain
 from tessera_core.pages.lists import PAGE_SIZE, Filter, ListPage
 from tessera_core.pages.routes import of_record, scoped
 from tessera_core.remedies import Remedy
+from tessera_core.sections import Shown
 from tessera_core.wording import IN_A_SUITE, RuleOutcome, explain, margin_lines
 from tessera_flows.suites import formats, services, wording
 from tessera_flows.suites.models import Comparison
@@ -63,8 +64,12 @@ class ComparisonPage(RecordPage):
         if result is None:
             records = (self.record.failure or {}).get("remedies", ())
             return shared | {"ways_on": policy_remedies(Remedy(**each) for each in records)}
-        headline = wording.headline(result)
-        return shared | {"headline": headline, "panels": panels(result), "changes": self._changes()}
+        return shared | {
+            "headline": wording.headline(result),
+            "panels": panels(result),
+            "sections": formats.comparison_sections(result, Shown.PAGE),
+            "changes": self._changes(),
+        }
 
     def _changes(self) -> dict[str, Any]:
         metrics = self.record.result.metrics

@@ -1,19 +1,26 @@
-"""One label's curves and tables."""
+"""The charts of what a verdict is worth: curves, calibration and slices."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from evaluations.report import worth as tables
-from evaluations.report import worth as words
-from evaluations.report.schema import Report, Worth
-from evaluations.report.worth import Names
+from evaluations.report.schema import (
+    LabelSlices,
+    ModelReport,
+    SliceColumn,
+    SliceDifference,
+    SliceResult,
+)
+from evaluations.report.wording import Names
+from evaluations.report.worth import LabelWorth, closest_rival, slice_name, withheld_slices
 from metrics_core.blocks import Calibration, Curves, Point
 from metrics_core.decisions import BY_ID_ORDER
+from metrics_core.registry import Metric, find_metric
 from protocols.criteria import MODEL_ARM
-from tessera_core.pages.charts import Series, line_chart, plain
-from tessera_core.wording import explain
+from tessera_core.pages.charts import Interval, Series, interval_plot, line_chart, plain
+from tessera_core.wording import RuleOutcome, explain, figures
 
 _ACROSS = "Share of the entities on the list, highest scores first"
 _LEAST_SHOWN = 0.2  # of the entities, on a profit curve
@@ -26,62 +33,25 @@ class Chart:
     note: str = ""
 
 
-def figures_of(report: Report, worth: Worth, names: Names) -> dict[str, Any]:
-    about = names.subject(worth.label, worth.of_class)
-    if worth.reason:
-        return {"about": about, "reason": explain(worth.reason)}
-    is_amount, rival = names.is_amount(worth.label), words.closest_rival(report, worth)
-    found = "the total" if is_amount else "all positives"
-    charts = _Charts(worth, names, rival)
-    return {
-        "about": about,
-        "is_amount": is_amount,
-        "gains": worth.gains and charts.gains(worth.gains, found),
-        "value_capture": tables.value_capture_table(worth, names),
-        "swap_sentence": tables.swap_summary(report, worth, names),
-        "swaps": tables.swap_table(worth, names),
-        "money": worth.profit and _money(report, worth, worth.profit, charts, names),
-        "deciles": [
-            (names.scores(key, worth.label), partial(tables.decile_table, worth, key, names))
-            for key in worth.deciles
-        ],
-        "calibration": worth.calibration and charts.calibration(),
-        "calibrations": tables.calibration_table(worth.calibration, names),
-    }
+class WorthCharts:
+    def __init__(self, label: LabelWorth) -> None:
+        self._worth, self._names, self._rival = label.worth, label.names, label.rival
+        self._found = "the total" if label.is_amount else "all positives"
+        self._arms = list(dict.fromkeys([*label.worth.deciles, *label.worth.calibration]))
 
-
-def _money(
-    report: Report, worth: Worth, profit: Curves, charts: "_Charts", names: Names
-) -> dict[str, Any]:
-    assert report.value_model
-    return {
-        "value": plain(report.value_model.value_per_positive),
-        "cost": plain(report.value_model.cost_per_contact),
-        "sentence": tables.money_sentence(report, worth, names),
-        "caution": words.FINDING_IS_NOT_KEEPING,
-        "charts": charts.profit(_while_it_could_pay(profit)),
-        "table": tables.profit_table(worth, names),
-    }
-
-
-class _Charts:
-    def __init__(self, worth: Worth, names: Names, rival: str | None) -> None:
-        self._worth, self._names, self._rival = worth, names, rival
-        self._arms = list(dict.fromkeys([*worth.deciles, *worth.calibration]))
-
-    def gains(self, gains: Curves, found: str) -> list[Chart]:
+    def gains(self) -> list[Chart]:
+        if not (gains := self._worth.gains):
+            return []
         chance = Series("a list picked at random", [0, 1], [0, 1], is_guide=True)
-        title = f"Share of {found} found"
         lead = self._leads(gains, "in percentage points", lambda share: _signed(100 * share))
-        return [self._each_arm(gains, title, chance, _percent), *lead]
+        return [self._each_arm(gains, f"Share of {self._found} found", chance, _percent), *lead]
 
-    def profit(self, profit: Curves) -> list[Chart]:
+    def profit(self) -> list[Chart]:
+        assert self._worth.profit
+        profit = _while_it_could_pay(self._worth.profit)
         even = _zero("break-even", profit.arms.values())
-        title = "Net value by the size of the list"
-        return [
-            self._each_arm(profit, title, even, _short),
-            *self._leads(profit, "in net value", _signed),
-        ]
+        each_arm = self._each_arm(profit, "Net value by the size of the list", even, _short)
+        return [each_arm, *self._leads(profit, "in net value", _signed)]
 
     def calibration(self) -> Chart:
         lines = {
@@ -132,7 +102,9 @@ class _Charts:
         model, reference = self._names.arm(MODEL_ARM), self._names.scores(key, self._worth.label)
         title = f"{model} minus {reference}, {unit}"
         if not (judged := [point for point in points if not point.withheld]):
-            return Chart(title, None, f"Not judged. {explain(str(points[0].withheld))}")
+            return Chart(
+                title, None, f"{RuleOutcome.NOT_JUDGED}. {explain(str(points[0].withheld))}"
+            )
         ahead = sum(point.ci95[0] > 0 for point in judged)
         behind = sum(point.ci95[1] < 0 for point in judged)
         lines = [
@@ -209,3 +181,76 @@ def _short(number: float) -> str:
 
 def _signed(number: float) -> str:
     return f"{'+' if number > 0 else ''}{_short(number)}"
+
+
+@dataclass(frozen=True)
+class SlicePanel:
+    metric: Metric
+    arm: str
+    about: str
+    rows: list[tuple[SliceResult, SliceDifference]]
+
+    @property
+    def n_flags(self) -> int:
+        return sum(found.worse for _, found in self.rows)
+
+    def plot(self) -> dict[str, Any]:
+        return interval_plot([_row(*each) for each in self.rows])
+
+
+def slice_columns(report: ModelReport, sliced: LabelSlices) -> list[dict[str, Any]]:
+    """An interval plot for each column, metric and reference."""
+    names, place = Names(report), report.slices.index(sliced) + 1
+    rival = closest_rival(names, next(each for each in report.worth if each.label == sliced.label))
+    columns = []
+    for number, column in enumerate(sliced.columns, 1):
+        panels = _panels(column, rival, names)
+        columns.append(
+            {
+                "name": column.column,
+                "fold": f"slices-{place}-{number}",
+                "leading": panels[:1],
+                "others": panels[1:],
+                "n_other_flags": sum(each.n_flags for each in panels[1:]),
+                "withheld": withheld_slices(column),
+            }
+        )
+    return columns
+
+
+def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[SlicePanel]:
+    """Those against the closest rival come first, and within each, those with a flag."""
+    groups = defaultdict(list)
+    for part in column.slices:
+        for each in part.differences:
+            groups[each.metric, each.of_class, each.arm].append((part, each))
+    panels = [
+        SlicePanel(
+            find_metric(metric),
+            arm,
+            f"{f'of {of_class} ' if of_class else ''}against {names.arm(arm)}, by {column.column}",
+            rows,
+        )
+        for (metric, of_class, arm), rows in groups.items()
+    ]
+    return sorted(panels, key=lambda each: (each.arm != rival, not each.n_flags))
+
+
+def _row(part: SliceResult, found: SliceDifference) -> Interval:
+    title, size = slice_name(part.value), f"{part.n_entities:,} entities"
+    if found.delta is None or found.delta_ci95 is None:
+        note = explain(str(found.reason))
+        return Interval(title, detail=size, outcome=RuleOutcome.NOT_JUDGED, note=note)
+    low, high = found.delta_ci95
+    ours, theirs = (
+        figures(each or 0.0, found.delta_ci95)[0] for each in (found.model_value, found.arm_value)
+    )
+    return Interval(
+        title,
+        numbers=(found.delta, low, high),
+        shown=figures(found.delta, found.delta_ci95, signed=True),
+        detail=size,
+        outcome=RuleOutcome.WORSE if found.worse else "",
+        tone="fail" if found.worse else "",
+        note=f"The model has {ours}, against {theirs}.",
+    )
