@@ -1,4 +1,4 @@
-from typing import Unpack
+from typing import Unpack, get_args
 
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -7,7 +7,7 @@ from tessera_core.web.archiving import ArchivableCollection
 from tessera_core.web.fields import Text
 from tessera_core.web.serializers import BackgroundResource, RemedySerializer, Shape
 from tessera_core.web.viewsets import writes
-from tessera_flows.bakeoffs.declarations import NewBakeoff
+from tessera_flows.bakeoffs.declarations import NewBakeoff, Severity
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.services import start_bakeoff
 
@@ -20,7 +20,7 @@ class ChoiceSerializer(Shape):
 
 class FindingSerializer(Shape):
     check = Text()
-    severity = serializers.ChoiceField(["ok", "warning", "error"])
+    severity = serializers.ChoiceField(get_args(Severity))
     file = Text(required=False)
     label = Text(required=False)  # type: ignore[assignment]
     message = serializers.CharField()

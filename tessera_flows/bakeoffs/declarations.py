@@ -1,6 +1,7 @@
-"""A bake-off's request: its files, each with any columns and options, and its terms."""
+"""A bake-off's request: its files, each with any columns and options, and its terms; and findings."""
 
-from typing import Annotated, NotRequired, Required, TypedDict
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 
 from comparators.declarations import AsOfColumn, ScoreColumn, ScoreOptions
 from evaluations.declarations import ScoreColumns
@@ -19,6 +20,7 @@ from tessera_core.declarations import (
     fields_of,
     validates,
 )
+from tessera_core.remedies import Remedy
 
 
 class IdMapping(TypedDict, total=False):
@@ -142,9 +144,25 @@ def _parts_go_together(request: NewBakeoff) -> None:
 
 
 def _keys_of(*declarations: type) -> dict[str, Declared]:
-    return {name: field for each in declarations for name, field in fields_of(each).items()}
+    return {name: kind for each in declarations for name, kind in fields_of(each).items()}
 
 
 # What any file can be told: by `--set`, by a `File` or by a remedy.
 COLUMN_ROLES = _keys_of(OutcomeMapping, BakeoffModelMapping, EventMapping)
 FILE_OPTIONS = _keys_of(OutcomeOptions, ScoreOptions, EventOptions)
+
+
+Severity = Literal["ok", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a preflight has looked at."""
+
+    check: str
+    severity: Severity
+    message: str
+    file: str | None = None
+    label: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    remedies: list[Remedy] = field(default_factory=list)

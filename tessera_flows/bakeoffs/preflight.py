@@ -6,8 +6,8 @@ one is not judged comes out, as an error, and never a result.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, cast
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -33,10 +33,8 @@ from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
 from tessera_core.learners.examples import Skip
-from tessera_core.remedies import Remedy
 from tessera_core.wording import duration, explain, listed, plural, share
-
-Severity = Literal["ok", "warning", "error"]
+from tessera_flows.bakeoffs.declarations import Finding, Severity
 
 _POOR_OVERLAP = 0.9
 _SPELLINGS = {
@@ -55,17 +53,6 @@ _CHECKS = {
     ),
     "slice_too_thin": "slice_support",
 }
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    severity: Severity
-    message: str
-    file: str | None = None
-    label: str | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
-    remedies: list[Remedy] = field(default_factory=list)
 
 
 def fault(failure: JobFailure) -> Finding:

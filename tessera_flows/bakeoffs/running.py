@@ -33,11 +33,11 @@ from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import reading_once
 from tessera_flows.bakeoffs.choosing import Chooser
-from tessera_flows.bakeoffs.declarations import NewBakeoff
+from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff
 from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.label_task import infer_task
 from tessera_flows.bakeoffs.models import Bakeoff
-from tessera_flows.bakeoffs.preflight import Finding, fault, preflight
+from tessera_flows.bakeoffs.preflight import fault, preflight
 from tessera_flows.bakeoffs.records import RecordMaker, settled
 from tessera_flows.bakeoffs.remedies import for_bakeoff
 from tessera_flows.bakeoffs.terms import checks_of, protocol_of

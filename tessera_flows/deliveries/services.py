@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import IO, Any
+from typing import IO
 
 from django.db import transaction
 
@@ -102,7 +102,7 @@ def _ranked_label(model: Model, protocol: Protocol, label_id: str | None, of_cla
 
 
 def _fresh_scores(
-    actor: Actor, model: Model, upload_id: str, as_of: str, given: dict[str, Any]
+    actor: Actor, model: Model, upload_id: str, as_of: str, given: ReadingOptions
 ) -> ScoreFile:
     options = lasting_options(model.options)
     if "as_of" not in model.column_mapping:
@@ -113,6 +113,6 @@ def _fresh_scores(
         name=model.name,
         upload_id=upload_id,
         column_mapping=model.column_mapping,
-        options=options | given,
+        options={**options, **given},
         entity_type=model.known_entity_type or "",
     )

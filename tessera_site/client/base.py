@@ -13,8 +13,7 @@ import msgspec
 
 from evaluations.report.schema import REPORT_TYPES, Report
 from tessera_core.errors import InvalidArgument
-from tessera_core.remedies import Remedy
-from tessera_flows.bakeoffs.declarations import BakeoffSettings
+from tessera_flows.bakeoffs.declarations import BakeoffSettings, Finding
 from tessera_site.client.failures import Json, succeeded
 from tessera_site.client.files import File, Table
 from tessera_site.client.suites import SuiteClient, require_one_word
@@ -29,16 +28,6 @@ class Choice(msgspec.Struct):
     role: str
     message: str
     file: str | None = None
-
-
-class Finding(msgspec.Struct):
-    check: str
-    severity: Literal["ok", "warning", "error"]
-    message: str
-    facts: Json
-    file: str | None = None
-    label: str | None = None
-    remedies: list[Remedy] = []
 
 
 class Preflight(msgspec.Struct):
