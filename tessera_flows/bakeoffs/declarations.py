@@ -1,4 +1,4 @@
-"""A bake-off's request: its files, each with any columns and options, and its terms; and findings."""
+"""A bake-off's request, with its files and its terms, and what a preflight finds in it."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
