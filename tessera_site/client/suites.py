@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from tessera_core.errors import InvalidArgument
-from tessera_flows.suites.policy import read_policy
+from tessera_flows.suites.policy import LONGEST_POLICY, read_policy
 from tessera_flows.suites.results import Compared
 from tessera_site.client.failures import JobFailed
 from tessera_site.client.files import Table, opened
@@ -121,7 +121,5 @@ def _listed(where: Conditions) -> list[Mapping[str, Any]]:
 
 
 def _policy_bytes(path: os.PathLike[str] | str) -> bytes:
-    from tessera_flows.suites.policy import LONGEST_POLICY
-
     with opened(path) as content:
         return content.stream.read(LONGEST_POLICY + 1)

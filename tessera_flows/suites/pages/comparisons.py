@@ -17,7 +17,7 @@ from tessera_core.sections import Shown
 from tessera_core.wording import IN_A_SUITE, RuleOutcome, explain, margin_lines
 from tessera_flows.suites import formats, services, wording
 from tessera_flows.suites.models import Comparison
-from tessera_flows.suites.pages.asking import AddComparison, policy_remedies
+from tessera_flows.suites.pages.forms import AddComparison, policy_remedies
 from tessera_flows.suites.policy import as_yaml
 from tessera_flows.suites.results import EXIT_CODES, Decided, Measured, Result
 from tessera_flows.suites.serializers import ChangesQuery
