@@ -1,4 +1,6 @@
 import gc
+import os
+from functools import partial
 
 import httpx
 import pytest
@@ -16,6 +18,18 @@ from tests.installation import Installation
 from tests.shop import Shop
 
 gc.set_threshold(100_000)  # As the command and the worker do.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules and the tests last until the end, so no collection need visit them.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """The files are thrown away. `tests/durability` still sees each call, and models its effect."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
 
 
 def run_jobs(most=10_000):
@@ -53,7 +67,9 @@ def api(connect):
 @pytest.fixture
 def python(api, monkeypatch):
     """The Python client, on the `api` fixture's key and connection."""
-    client = Client("http://localhost", api.key)
+    with monkeypatch.context() as patch:  # Its own transport would load every certificate.
+        patch.setattr(httpx, "Client", partial(httpx.Client, transport=httpx.BaseTransport()))
+        client = Client("http://localhost", api.key)
     api.http.headers.update(client._http.headers)
     client._http = api.http
     monkeypatch.setattr("tessera_site.client.http.time.sleep", lambda seconds: api.run_jobs())

@@ -23,6 +23,7 @@ class Installation:
             "TESSERA_DATA_DIR": str(folder),
             "DATABASE_URL": "",
             "TESSERA_URL": "",
+            "POLARS_MAX_THREADS": "2",  # Even under a test worker that keeps to one core.
         } | variables
 
     def start(self, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **variables):

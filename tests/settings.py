@@ -3,6 +3,18 @@
 import os
 from tempfile import TemporaryDirectory
 
+
+def _keep_to_one_core():
+    """Where each core has a worker, handing work to a thread on another core only costs time."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if workers == len(cores) > 1:
+        number = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+        os.sched_setaffinity(0, [cores[number % workers]])
+
+
+_keep_to_one_core()  # Before the libraries load, since they size their pools by it.
+
 _folder = TemporaryDirectory(prefix="tessera-tests-")
 for _name in [name for name in os.environ if name.startswith(("TESSERA_", "CELERY_"))]:
     del os.environ[_name]

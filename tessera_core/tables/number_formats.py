@@ -86,6 +86,9 @@ def weigh_decimal_marks(column: Iterable[pl.Series]) -> str | None:
 
 
 def is_number(text: pl.Series) -> pl.Series:
+    is_plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    if is_plain.all():
+        return is_plain
     text, _ = undressed(text)
     return parse_with_mark(text, ".").is_not_null() | parse_with_mark(text, ",").is_not_null()
 

@@ -147,7 +147,8 @@ def _kind_of_cells(cells: pl.Series) -> Kind:
     if 2 * is_number(text).sum() > len(text):
         return "number"
     is_time = text.str.contains(LOOKS_LIKE_A_TIME)
-    if not is_time.all() and text.str.contains("[0-9].*[0-9]").any():
+    # Trying every spelling is slow, and each has two numbers or eight digits, which most ids lack.
+    if not is_time.all() and text.str.contains("[0-9][^0-9]+[0-9]|[0-9]{8}").any():
         is_time |= spells_time(text)
     return "time" if 2 * is_time.sum() > len(text) else "text"
 
