@@ -7,6 +7,8 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/tessera demo $(ARGS)
 
+# The tests start many processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test: .venv/installed-dev

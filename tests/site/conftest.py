@@ -5,7 +5,7 @@ from tessera.cli import main
 from tests.installation import Installation
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def served(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("served")).api() as (_, api):
         yield api
