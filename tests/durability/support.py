@@ -25,5 +25,6 @@ def restarts(root, monkeypatch, action):
         disk.cut()
     for wreck in disk.wrecks:
         disk.restart_from(wreck)
-        assert [each for each in named_files() if not default_storage.exists(each.key)] == []
+        lost = [each for each in named_files() if not default_storage.exists(each.key)]
+        assert not lost, lost
         yield
