@@ -18,8 +18,7 @@ from metrics_core import grade
 from metrics_core.registry import primary_metric
 from tessera_core.datasets.feature_view import compute_features, feature_names
 from tessera_core.learners.checks import fit_check
-from tessera_core.learners.examples import Examples
-from tessera_core.learners.outcomes import Scores
+from tessera_core.learners.outcomes import Examples, Scores
 from tests.client import Api
 from tests.installation import Installation
 

@@ -13,7 +13,7 @@ from evaluations.report.wording import check_name
 from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.learners import Check
 from tessera_core.learners.checks import FittedCheck, fit_check, load_check
-from tessera_core.learners.examples import Examples, Skip, SkipReason
+from tessera_core.learners.outcomes import Examples, Skip, SkipReason
 
 Keep = Callable[[str, bytes], object]
 

@@ -20,7 +20,7 @@ from metrics_core.periods import Contribution, PeriodQuestion, contributions
 from protocols.criteria import MODEL_ARM
 from protocols.rules import Slice
 from tessera_core.canonical import short_rfc3339
-from tessera_core.learners.examples import Skip
+from tessera_core.learners.outcomes import Skip
 
 NO_TARGETS = "no_targets_in_period"
 

@@ -19,7 +19,7 @@ from evaluations.report.warnings import label_warnings, slice_warnings
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM, NOT_APPLICABLE
 from tessera_core.datasets.snapshots import Snapshot
 from tessera_core.jobs.parallel import in_parallel
-from tessera_core.learners.examples import Skip
+from tessera_core.learners.outcomes import Skip
 from tessera_core.wording import INTERNAL_ERROR
 
 

@@ -13,13 +13,14 @@ from metrics_core.arrays import Floats, Integers
 from tessera_core.datasets.feature_view import recency_and_frequency
 from tessera_core.learners import Check
 from tessera_core.learners.columns import Category, Column, Numeric, encode_columns, learn_columns
-from tessera_core.learners.examples import Examples, Skip
 from tessera_core.learners.outcomes import (
     CODINGS,
     MIN_TARGETS,
     Coding,
+    Examples,
     Multiclass,
     Scores,
+    Skip,
     learn_coding,
 )
 from tessera_core.learners.samples import Problem

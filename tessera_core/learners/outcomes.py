@@ -1,20 +1,36 @@
-"""Outcomes as a matrix [row, output] to learn from, and predicted outputs as scores."""
+"""What a check learns from: outcomes as a matrix [row, output], and its outputs as scores."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from metrics_core.arrays import Floats, Integers
-from tessera_core.learners.examples import Skip
+
+SkipReason = Literal["insufficient_label_support", "no_features", "openmp_missing"]
 
 MIN_TARGETS = 30
 MIN_PER_OUTCOME = 5
 _MOST_CLASSES = 32
 
 Scores = Floats | dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The targets of one split, sorted by (entity, time)."""
+
+    features: pl.DataFrame
+    outcomes: NDArray[Any]
+    entities: Integers
+
+
+class Skip(Exception):
+    def __init__(self, reason: SkipReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from metrics_core.arrays import Floats, Integers
 from tessera_core.learners.columns import Column, encode_columns
-from tessera_core.learners.examples import Examples
-from tessera_core.learners.outcomes import Coding
+from tessera_core.learners.outcomes import Coding, Examples
 
 FOLDS = 5
 _MOST_CELLS = 20_000_000

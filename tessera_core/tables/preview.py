@@ -28,7 +28,7 @@ from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import Limits
 from tessera_core.tables.number_formats import PERCENT, is_number, parse_with_mark, undressed
 from tessera_core.tables.parquet_file import ParquetFile, is_number_type
-from tessera_core.tables.reader import Table, read_in_parts
+from tessera_core.tables.reader import Table, first_part
 from tessera_core.tables.signatures import check_signature
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 from tessera_core.tables.times import spells_time
@@ -234,32 +234,6 @@ class Profile(FileColumn):
             return False
         numbers = self.cells.str.strip_prefix("Row").cast(pl.Float64, strict=False)
         return len(numbers) > 2 and bool(numbers.diff().slice(1).eq_missing(1).all())
-
-
-class _Enough(Exception):
-    pass
-
-
-def first_part(
-    data: bytes, columns: Sequence[str], *, file_format: str, limits: Limits, rows: int
-) -> Table:
-    """Its cells read as they would among all the rows. Raises UnusableFile."""
-    parts = []
-
-    def keep(part: Table) -> None:
-        parts.append(part)
-        raise _Enough
-
-    with suppress(_Enough):
-        read_in_parts(
-            data,
-            file_format=file_format,
-            columns=columns,
-            limits=limits,
-            consume=keep,
-            rows_per_part=rows,
-        )
-    return parts[0]
 
 
 def profile_columns(

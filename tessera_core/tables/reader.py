@@ -24,6 +24,7 @@ from tessera_core.tables.whole_columns import WholeColumns
 
 __all__ = [
     "Table",
+    "first_part",
     "peek",
     "read_every_column",
     "read_in_parts",
@@ -61,6 +62,17 @@ def read_every_column(
     return _whole(file, [*required, *names], limits, None), names
 
 
+def first_part(
+    data: bytes, columns: Sequence[str], *, file_format: str, limits: Limits, rows: int
+) -> Table:
+    """Its cells read as they would among all the rows. Raises UnusableFile."""
+    file = _open(data, file_format, columns, limits, None)
+    if (first := next(file.parts(_keys(columns), rows), None)) is None:
+        raise _no_rows()
+    whole = WholeColumns(file.layout, None, partial(_column, file, rows))
+    return Table(first, file.column_names, whole)
+
+
 def peek(
     data: bytes,
     *,
@@ -72,14 +84,14 @@ def peek(
 ) -> tuple[Table | None, list[str]]:
     """The first rows, if any, of each plain column whose name is its own, and those names."""
     file = _open(data, file_format, columns, limits, layout)
-    first, names = _first_part(file, columns, rows)
+    first, names = _first_of_all(file, columns, rows)
     if first is None:
         return None, names
     whole = WholeColumns(file.layout, layout, lambda key: [first.cells[key]])
     return Table(first, file.column_names, whole), names
 
 
-def _first_part(
+def _first_of_all(
     file: TableFile, columns: Sequence[str], rows: int
 ) -> tuple[RawRows | None, list[str]]:
     uses = Counter(map(column_key, file.column_names))
@@ -148,7 +160,7 @@ def settle_ahead(data: bytes, *, file_format: str, limits: Limits, layout: Layou
     whole = WholeColumns(file.layout, layout, partial(_column, file, ROWS_PER_PART))
     # A column that cannot be read is refused when it is mapped, and not before.
     with suppress(UnusableFile):
-        first, _ = _first_part(file, [], _ROWS_LOOKED_AT)
+        first, _ = _first_of_all(file, [], _ROWS_LOOKED_AT)
         for key, cells in first.cells.items() if first else ():
             if cells.dtype in (pl.String, pl.Binary):
                 whole.settle_ahead(key, cells)

@@ -14,8 +14,8 @@ from tessera_core.projects.access import Actor
 from tessera_core.remedies import Remedy, as_records
 from tessera_core.tables.columns import column_key, factors, near_name_remedies
 from tessera_core.tables.options import TIME_OPTIONS
-from tessera_core.tables.preview import Profile, first_part, profile_columns
-from tessera_core.tables.reader import ROWS_PER_PART
+from tessera_core.tables.preview import Profile, profile_columns
+from tessera_core.tables.reader import ROWS_PER_PART, first_part
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import bytes_of, limits_of, profiles_of

@@ -32,7 +32,7 @@ from protocols.models import Protocol
 from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
-from tessera_core.learners.examples import Skip
+from tessera_core.learners.outcomes import Skip
 from tessera_core.wording import duration, explain, listed, plural, share
 from tessera_flows.bakeoffs.declarations import Finding, Severity
 

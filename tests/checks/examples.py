@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tessera_core.learners.checks import fit_check
-from tessera_core.learners.examples import Examples
+from tessera_core.learners.outcomes import Examples
 
 CHECKS = ["recency", "linear", "gbdt"]
 TASKS = ["binary", "multiclass", "regression"]

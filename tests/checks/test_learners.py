@@ -7,7 +7,7 @@ import pytest
 
 from tessera_core.learners import samples
 from tessera_core.learners.checks import load_check
-from tessera_core.learners.examples import Skip
+from tessera_core.learners.outcomes import Skip
 from tests.checks.examples import CHECKS, TASKS, as_matrix, examples, fit, mixed, outcomes_from
 
 pytestmark = pytest.mark.filterwarnings("error")

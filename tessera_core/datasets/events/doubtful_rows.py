@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from tessera_core.datasets.doubts import Kind, RowDoubt, RowStanding, Tallied, find_doubts, in_words
+from tessera_core.datasets.events.conditions import values_in
 from tessera_core.datasets.events.log import open_archive
 from tessera_core.datasets.models import Source, SourceFile
 from tessera_core.datasets.syncing import survey_of
@@ -87,7 +88,7 @@ def _remedies(source: Source, doubts: list[RowDoubt]) -> list[Remedy]:
             for doubt, first, second in zip(filterable, only, without, strict=True)
         ]
         kept = " and ".join(
-            f"{quoted(each['column'])} is {' or '.join(_listed(each['value']))}"
+            f"{quoted(each['column'])} is {' or '.join(values_in(each['value']))}"
             for each in conditions
             if each["comparison"] in ("=", "in")
         )
@@ -119,7 +120,3 @@ def _among(doubt: RowDoubt, words: list[str], of_one: str, of_several: str) -> C
 
 def _condition(doubt: RowDoubt, comparison: str, value: Any) -> Condition:
     return {"column": doubt.column, "comparison": comparison, "value": value}
-
-
-def _listed(value: str | list[str]) -> list[str]:
-    return value if isinstance(value, list) else [value]

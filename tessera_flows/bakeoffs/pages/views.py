@@ -87,7 +87,7 @@ class BakeoffPage(RecordPage):
         }
 
 
-class Terms(FormPage):
+class TermsPage(FormPage):
     section = "bakeoffs"
     template = "bakeoffs/terms.html"
     title = "Choose what counts as a win"
@@ -152,5 +152,5 @@ pages = [
     scoped("bakeoffs", BakeoffList),
     scoped("bakeoffs/new", DropFiles),
     scoped("bakeoffs/columns", Columns),
-    *of_record("bakeoffs", "bko", BakeoffPage, {"terms": Terms}),
+    *of_record("bakeoffs", "bko", BakeoffPage, {"terms": TermsPage}),
 ]
