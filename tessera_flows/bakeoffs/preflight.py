@@ -119,7 +119,8 @@ def _unjudged(
 ) -> list[Criterion]:
     """The criteria that the run would not judge, but for those of files that are refused."""
     assert inputs.protocol
-    arms, skipped = dict(files), {}
+    arms = dict(files)
+    skipped: dict[str, str] = {}
     trainer = Trainer(snapshot, hold_out, keep=lambda *_: None)
     for name in inputs.protocol.terms["reference_checks"]:
         try:

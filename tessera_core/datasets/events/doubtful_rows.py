@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from tessera_core.datasets.declarations import values_in
 from tessera_core.datasets.doubts import Kind, RowDoubt, RowStanding, Tallied, find_doubts, in_words
-from tessera_core.datasets.events.conditions import values_in
 from tessera_core.datasets.events.log import open_archive
 from tessera_core.datasets.models import Source, SourceFile
 from tessera_core.datasets.syncing import survey_of
