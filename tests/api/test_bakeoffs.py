@@ -427,3 +427,14 @@ def test_a_bakeoff_that_is_cut_short_leaves_no_spare_record(api, shop, monkeypat
     }
     assert api.wait(f"bakeoffs/{api.create('bakeoffs', body)['bakeoff_id']}")["report_id"]
     assert len(api.get("sources")["items"]) == 1
+
+
+def test_a_bakeoff_does_not_advise_withdrawing_an_upload(client, files):
+    labels = files["labels"]
+    files["labels"] = pl.concat(
+        [labels, labels.head(1).with_columns(outcome=1 - pl.col("outcome"))]
+    )
+    [finding] = [each for each in client.check(**files).findings if each.severity == "error"]
+    assert finding.message.endswith("disagree about one entity at one time.")
+    assert (finding.file, "fault" in finding.facts) == ("labels", False)
+    assert "withdraw" not in str(failure(client.bakeoff, **files))

@@ -2,6 +2,7 @@
 
 import json
 from importlib import import_module
+from types import SimpleNamespace
 
 from django.apps import apps
 from django.core.files.base import ContentFile
@@ -80,5 +81,7 @@ def test_what_it_cut_is_counted(api):
 def test_the_score_files_of_its_preflights_are_not_cut_for_another_type(api):
     bakeoff(api, numbered_shop(), path="bakeoffs:check")
     ScoreFile.objects.update(graded_entity_types=[])
-    import_module("tessera_flows.bakeoffs.migrations.0003_types_of_score_files").convert(apps, None)
+    renamed = {"Holding": "MadeRecord"}  # By a later migration.
+    then = SimpleNamespace(get_model=lambda app, name: apps.get_model(app, renamed.get(name, name)))
+    import_module("tessera_flows.bakeoffs.migrations.0003_types_of_score_files").convert(then, None)
     assert {each["rows_removed"] for each in delete_many(api, ["00007"], "order")["files"]} == {0}
