@@ -1,12 +1,16 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+import msgspec
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
 from rest_framework.decorators import action
 
-from evaluations import serializers
+from comparators.api import ValidatedScores
 from evaluations.attempts import count_attempts
+from evaluations.backtests.schema import BacktestReport
 from evaluations.declarations import (
     NewAutomaticEvaluation,
     NewBaselineEvaluation,
@@ -16,10 +20,88 @@ from evaluations.declarations import (
 from evaluations.exporting import export_route
 from evaluations.models import Evaluation, Model, Verification
 from evaluations.pages.contents import EXPORTS
-from evaluations.report.schema import json_schema
+from evaluations.report.schema import REPORT_TYPES, json_schema
 from evaluations.services import register_model, request_evaluation, request_verification
 from tessera_core.web.archiving import ArchivableCollection
+from tessera_core.web.fields import Text
+from tessera_core.web.paging import PageQuery
+from tessera_core.web.serializers import BackgroundResource, Shape
 from tessera_core.web.viewsets import writes
+from tessera_core.wording import OVERALL
+
+_REPORT_COMPONENT = "#/components/schemas/report.{name}"
+(*_REPORTS, _), _REPORT_PARTS = msgspec.json.schema_components(
+    [*REPORT_TYPES.values(), BacktestReport], ref_template=_REPORT_COMPONENT
+)
+
+
+def report_part(name: str) -> dict[str, str]:
+    return {"$ref": _REPORT_COMPONENT.format(name=name)}
+
+
+def add_report_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """A drf-spectacular hook that puts the report's JSON Schema into the OpenAPI schema."""
+    result["components"]["schemas"] |= {f"report.{n}": part for n, part in _REPORT_PARTS.items()}
+    return result
+
+
+class ModelSerializer(ValidatedScores):
+    declaration = NewModel
+    model_id = Text(source="id")
+    promoted = serializers.BooleanField()
+    promotion_status = serializers.ChoiceField(["pending", "promoted", "refused"], required=False)
+    report_id = Text(source="promotion_id", required=False, help_text="The one it is promoted on.")
+
+
+class AttemptsSerializer(Shape):
+    model_evaluations = serializers.IntegerField(
+        help_text="How many, seeds included, have graded these labels at these target times."
+    )
+    before_protocol = serializers.BooleanField(
+        help_text="Whether one did so before this protocol was declared."
+    )
+
+
+class ProofEvaluation(BackgroundResource):
+    declaration = NewBaselineEvaluation
+    report_id = Text(source="id")
+    basis = serializers.ChoiceField(Evaluation.Basis.values)
+    protocol_id = Text(required=False)
+    model_id = Text(required=False)
+    status = serializers.ChoiceField(Evaluation.Status.values)
+    estimated_seconds = serializers.FloatField()
+    gate = serializers.ChoiceField(Evaluation.Gate.values, required=False, help_text="G1.")
+    overall = serializers.ChoiceField(list(OVERALL), required=False)
+    title = Text(required=False, help_text="The verdict in a few words, true to its rules.")
+    fingerprint = Text(required=False, help_text="Of the report, as RFC 8785 canonical JSON.")
+    attempts = AttemptsSerializer()
+
+
+@extend_schema_field({"oneOf": list(_REPORTS)})
+class ReportField(serializers.CharField):
+    def to_representation(self, value: str) -> Any:
+        return msgspec.json.decode(value) if value else None
+
+
+class ProofEvaluationDetail(ProofEvaluation):
+    report = ReportField(source="report_json", required=False)
+
+
+class EvaluationQuery(PageQuery):
+    protocol_id = Text(required=False)
+    model_id = Text(required=False)
+    dataset_id = Text(required=False)
+    status = serializers.ChoiceField(Evaluation.Status.values, required=False)
+
+
+class VerificationSerializer(BackgroundResource):
+    verification_id = Text(source="id")
+    report_id = Text(source="evaluation_id")
+    status = serializers.ChoiceField(Verification.Status.values)
+    outcome = serializers.ChoiceField(Verification.Outcome.values, required=False)
+    explanation = serializers.CharField(required=False)
+    fingerprint = Text(source="evaluation.fingerprint")
+    recomputed_fingerprint = Text(required=False)
 
 
 class Verifications(ArchivableCollection):
@@ -28,16 +110,16 @@ class Verifications(ArchivableCollection):
     queryset = Verification.objects.select_related("job", "evaluation").defer(
         "evaluation__report_json"
     )
-    shape = serializers.VerificationSerializer
+    shape = VerificationSerializer
 
 
 class Evaluations(ArchivableCollection):
     """Gradings. One that has succeeded has its `report`."""
 
     queryset = Evaluation.objects.select_related("job").defer("report_json", "pins")
-    shape = serializers.ProofEvaluation
-    detail_shape = serializers.ProofEvaluationDetail
-    list_query = serializers.EvaluationQuery
+    shape = ProofEvaluation
+    detail_shape = ProofEvaluationDetail
+    list_query = EvaluationQuery
     export = export_route(EXPORTS)
 
     def annotate(self, records: Sequence[Any]) -> None:
@@ -67,7 +149,7 @@ class Models(ArchivableCollection):
     """Candidates, each registered as the scores that it gave."""
 
     queryset = Model.objects.select_related("job", "promotion").defer("promotion__report_json")
-    shape = serializers.ModelSerializer
+    shape = ModelSerializer
 
     @writes(202)
     def create(self, **body: Unpack[NewModel]) -> Model:

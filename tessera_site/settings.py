@@ -65,7 +65,7 @@ if sys.platform == "win32":  # A child cannot be handed the listening socket the
 TESSERA_WORKER_THREADS = env.count("TESSERA_WORKER_THREADS", 4)
 TESSERA_WORKER_TIMEOUT_SECONDS = env.count("TESSERA_WORKER_TIMEOUT_SECONDS", 60, least=6)
 TESSERA_SHUTDOWN_SECONDS = env.count("TESSERA_SHUTDOWN_SECONDS", 20, least=0)
-TESSERA_IDLE_SECONDS = env.count("TESSERA_IDLE_SECONDS", 30)
+TESSERA_IDLE_SECONDS = env.count("TESSERA_IDLE_SECONDS", 120)
 TESSERA_METRICS_TOKEN = env.text("TESSERA_METRICS_TOKEN")
 TESSERA_READS_PER_MINUTE = env.count("TESSERA_READS_PER_MINUTE", 60_000, least=0)
 TESSERA_WRITES_PER_MINUTE = env.count("TESSERA_WRITES_PER_MINUTE", 6_000, least=0)
@@ -275,7 +275,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
-    "POSTPROCESSING_HOOKS": ["evaluations.serializers.add_report_components"],
+    "POSTPROCESSING_HOOKS": ["evaluations.api.add_report_components"],
 }
 
 _log_format = env.choice(

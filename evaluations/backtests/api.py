@@ -3,12 +3,12 @@ from typing import Any, Unpack
 import msgspec
 from rest_framework import serializers
 
+from evaluations.api import EvaluationQuery, report_part
 from evaluations.backtests.contents import EXPORTS
 from evaluations.backtests.models import Backtest
 from evaluations.backtests.services import request_backtest
 from evaluations.declarations import NewBacktest
 from evaluations.exporting import export_route
-from evaluations.serializers import EvaluationQuery, report_part
 from tessera_core.web.archiving import ArchivableCollection
 from tessera_core.web.fields import AnyField, DateTime, Text, json_field
 from tessera_core.web.serializers import BackgroundResource

@@ -138,7 +138,7 @@ class Resource(Shape):
     purged_at = DateTime(required=False, help_text="Of its stored files, or of a report's inputs.")
 
 
-class Violation(Shape):
+class ViolationSerializer(Shape):
     row = serializers.IntegerField(required=False, help_text="From 1 at the first data row.")
     column = Text(required=False)
     entity = Text(required=False, help_text="A pseudonym, never the id in the file.")
@@ -161,7 +161,7 @@ class BackgroundResource(Resource):
     progress = serializers.FloatField(required=False, min_value=0, max_value=1)
     reason = Text(source="failure.reason", required=False)
     message = serializers.CharField(source="failure.message", required=False)
-    violations = Violation(source="failure.violations", many=True, required=False)
+    violations = ViolationSerializer(source="failure.violations", many=True, required=False)
     violation_count = serializers.IntegerField(source="failure.violation_count", required=False)
     remedies = RemedySerializer(source="failure.remedies", many=True, required=False)
     details = serializers.DictField(source="failure.details", required=False)

@@ -2,9 +2,8 @@ from importlib import import_module
 
 from django.apps import apps
 from django.contrib import admin
-from django.urls import path, re_path
+from django.urls import path
 from django.utils.module_loading import module_has_submodule
-from django.views.generic import RedirectView
 
 # Libraries' own admins edit rows directly, and show hashes. `accounts` stands in for them.
 _LIBRARIES = ("django.", "axes", "rest_framework")
@@ -15,11 +14,4 @@ for app in apps.get_app_configs():
 for name in ("accounts", "core"):
     import_module(f"tessera_site.console.{name}")
 
-urlpatterns = [
-    # The admin names its pages after the app, and these two were once in `evaluations`.
-    re_path(
-        r"^evaluations/(?P<page>(?:delivery|freshscores)/.*)$",
-        RedirectView.as_view(url="/admin/deliveries/%(page)s", query_string=True),
-    ),
-    path("", admin.site.urls),
-]
+urlpatterns = [path("", admin.site.urls)]

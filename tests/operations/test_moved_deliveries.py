@@ -41,8 +41,3 @@ def test_an_upgrade_keeps_deliveries_and_runs_those_that_were_queued(api, shop):
     assert rows() == before
     assert api.download(f"deliveries/{world.delivery_id}/file").equals(delivered)
     assert api.wait(f"deliveries/{queued}")["status"] == "ready"
-
-
-def test_their_old_addresses_in_the_admin_lead_to_the_new(db, client):
-    answer = client.get("/admin/evaluations/delivery/?q=dlv", HTTP_HOST="localhost")
-    assert answer["Location"] == "/admin/deliveries/delivery/?q=dlv"

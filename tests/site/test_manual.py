@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -57,3 +58,15 @@ def test_every_link_in_the_manual_leads_somewhere():
             headings = re.findall("^#+ (.*)", (page.parent / (target or page)).read_text(), re.M)
             slugs = {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
             assert anchor in slugs, f"{page.name}: {target}#{anchor}"
+
+
+def test_the_architecture_names_what_is_there():
+    root = Path(__file__).parents[2]
+    text = (root / "docs/architecture.md").read_text("utf-8")
+    steps = re.findall(r"`([\w.]+)` in `([\w/]+\.py)`", text)
+    assert len(steps) > 10
+    for name, path in steps:
+        source = (root / path).read_text("utf-8")
+        assert re.search(rf"(def|class) {name.rpartition('.')[2]}\(", source), name
+    for module in re.findall(r"`(\w+(?:\.\w+)+)`(?! in `)", text):
+        assert module.endswith(".py") or find_spec(module), module

@@ -4,10 +4,10 @@ from typing import IO, Any
 from django import forms
 from django.db.models import Q
 
+from tessera_core.datasets.api import TargetsQuery
 from tessera_core.datasets.declarations import NewDataset
 from tessera_core.datasets.doubts import in_words
 from tessera_core.datasets.models import SPLITS, Dataset, Label, Source
-from tessera_core.datasets.serializers import TargetsQuery
 from tessera_core.datasets.services import export_targets, start_build
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields

@@ -16,11 +16,11 @@ from tessera_core.remedies import Remedy
 from tessera_core.sections import Shown
 from tessera_core.wording import IN_A_SUITE, RuleOutcome, explain, margin_lines
 from tessera_flows.suites import formats, services, wording
+from tessera_flows.suites.api import ChangesQuery
 from tessera_flows.suites.models import Comparison
 from tessera_flows.suites.pages.forms import AddComparison, policy_remedies
 from tessera_flows.suites.policy import as_yaml
 from tessera_flows.suites.results import EXIT_CODES, Decided, Measured, Result
-from tessera_flows.suites.serializers import ChangesQuery
 
 _EXPORTS = {
     "json": ("json", "application/json"),
