@@ -1,8 +1,9 @@
 """What `grade` accepts, refuses and leaves undefined."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -123,6 +124,10 @@ def test_results_are_plain_python_values(task):
     result = case.grade(None, resamples=60)
 
     def types_in(value):
+        if isinstance(value, msgspec.Struct):
+            value = msgspec.structs.asdict(value)
+        elif is_dataclass(value):
+            value = asdict(value)
         parts = value.values() if isinstance(value, dict) else value
         return (
             set().union(*map(types_in, parts)) if isinstance(value, dict | list) else {type(value)}
@@ -134,7 +139,7 @@ def test_results_are_plain_python_values(task):
         if "@" in name:
             found.append(result.cut("new", name, of_class=of_class))
             found.append(result.band_matrix("new", "old", of_class=of_class))
-        assert types_in([asdict(each) for each in found]) <= {bool, int, float, str, type(None)}
+        assert types_in(found) <= {bool, int, float, str, type(None)}
 
 
 def test_earlier_positives_count_for_auc_but_not_for_lists():
