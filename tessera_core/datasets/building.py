@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 from django.db import transaction
+from django.db.models import Q
 
 from tessera_core.canonical import rfc3339
 from tessera_core.datasets.contents import Contents
@@ -83,7 +84,8 @@ def _earlier_equal(dataset: Dataset, uploads: list[Upload]) -> Dataset | None:
         return None
     ids = [earlier.id, *(each.id for each in uploads)]
     differences = (
-        Part.objects.filter(subject_id__in=ids, turn__gt=0),
+        # A deletion that is still owed may have failed before it took a turn at rewriting.
+        Part.objects.filter(Q(turn__gt=0) | Q(is_owed=True), subject_id__in=ids),
         Change.objects.filter(subject_id__in=ids),
         SourceFile.objects.filter(upload__in=ids, last_event_at__gt=earlier.created_at),
     )

@@ -11,13 +11,14 @@ from django.core.files.storage import default_storage
 from protocols.models import Protocol
 from tessera_core.datasets import building
 from tessera_core.datasets.models import Dataset, Occasion, SourceFile, TargetFile
-from tessera_core.entities.models import Change
+from tessera_core.entities.models import Change, Deletion, Part
 from tessera_core.entities.services import count_erasure
 from tessera_core.tables import preview
 from tessera_core.tables.csv_file import CsvFile
 from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import memo_of, reading_once
+from tessera_core.uploads.references import forget_files
 from tests.erasure.world import delete
 from tests.orders import orders
 from tests.pages.member import file
@@ -141,7 +142,25 @@ def date_an_event_after_it(api, trial):
     SourceFile.objects.update(last_event_at=trial.created_at + timedelta(seconds=1))
 
 
-@pytest.mark.parametrize("meanwhile", [lose_a_file, delete_someone, date_an_event_after_it])
+def purge_it(api, trial):
+    forget_files({trial.id})
+
+
+def fail_to_delete_from_it(api, trial):
+    """As a deletion leaves a build that it could not even look into."""
+    delete(api, "nobody")
+    Part.objects.update_or_create(
+        environment=trial.environment,
+        deletion=Deletion.objects.get(),
+        subject_id=trial.id,
+        defaults={"is_owed": True},
+    )
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [lose_a_file, purge_it, delete_someone, fail_to_delete_from_it, date_an_event_after_it],
+)
 def test_a_build_that_could_differ_is_computed_again(api, python, checked, counts, meanwhile):
     meanwhile(api, Dataset.objects.get())
     assert python.bakeoff(**checked).overall == "pass"
