@@ -1,3 +1,5 @@
+from typing import Any, cast
+
 from django.db import models
 
 from tessera_core.entities.services import Reading
@@ -50,10 +52,8 @@ class ScoreFile(JobSubject, Archivable):
     def columns_for(self, label_id: str) -> str | dict[str, str] | None:
         """The label's score column, or one for each of its classes. `score` serves any label."""
         mapping = self.column_mapping
-        columns: str | dict[str, str] | None = mapping.get("score") or mapping["scores"].get(
-            label_id
-        )
-        return columns
+        columns = mapping.get("score") or mapping["scores"].get(label_id)
+        return cast(str | dict[str, str] | None, columns)
 
     @property
     def score_columns(self) -> list[str]:
@@ -61,6 +61,14 @@ class ScoreFile(JobSubject, Archivable):
         per_label = mapping["scores"].values() if "scores" in mapping else [mapping["score"]]
         found = (entry.values() if isinstance(entry, dict) else [entry] for entry in per_label)
         return sorted({column for columns in found for column in columns})
+
+    @property
+    def remedies_by_need(self) -> dict[str, list[dict[str, Any]]]:
+        """For each thing that a failed file needs, the ways to give it."""
+        needs: dict[str, list[dict[str, Any]]] = {}
+        for remedy in (self.failure or {}).get("remedies", ()):
+            needs.setdefault(remedy["need"], []).append(remedy)
+        return needs
 
 
 class Comparator(ScoreFile):

@@ -81,14 +81,6 @@ class DropScores(DropPage):
     file_about = "A row for each entity and time: its id, the score, and when that was computed."
 
 
-def remedies_by_need(score_file: ScoreFile) -> dict[str, list[dict[str, Any]]]:
-    """For each thing that a failed file needs, the ways to give it."""
-    needs: dict[str, list[dict[str, Any]]] = {}
-    for remedy in (score_file.failure or {}).get("remedies", ()):
-        needs.setdefault(remedy["need"], []).append(remedy)
-    return needs
-
-
 class RegisterScores(MappingPage):
     """`?like=` names a score file to start from, and `?remedy.NEED=` picks among its remedies."""
 
@@ -109,7 +101,7 @@ class RegisterScores(MappingPage):
 
     @cached_property
     def remedies(self) -> list[dict[str, Any]]:
-        needs = remedies_by_need(self.earlier) if self.earlier else {}
+        needs = self.earlier.remedies_by_need if self.earlier else {}
         return [
             remedy
             for need, choices in needs.items()
@@ -180,13 +172,7 @@ class ComparatorList(ListPage):
     filters = [BY_STATUS]
 
 
-class ScoreFilePage(RecordPage):
-    @property
-    def remedies(self) -> dict[str, list[dict[str, Any]]]:
-        return remedies_by_need(self.record)
-
-
-class ComparatorPage(ScoreFilePage):
+class ComparatorPage(RecordPage):
     section = "comparators"
     template = "comparators/detail.html"
     waiting = "Checking every row of the file."

@@ -123,14 +123,10 @@ def _read(score_file: ScoreFile) -> tuple[Table, FileScores]:
 
 def _as_chances(table: Table, confidence: pl.Series, predicted: str, positive: Any) -> pl.Series:
     """From how sure a model is of the class that it predicts, to the chance of the positive one."""
-    says_yes = table.binary_outcomes(
-        predicted, positive_value=None if positive is None else str(positive)
-    ).cast(pl.Boolean)
-    if (
-        positive is not None
-        and not says_yes.any()
-        and table.classes(predicted).drop_nulls().n_unique() > 1
-    ):
+    spelled = None if positive is None else str(positive)
+    says_yes = table.binary_outcomes(predicted, positive_value=spelled).cast(pl.Boolean)
+    never_says_it = spelled is not None and not says_yes.any()
+    if never_says_it and table.classes(predicted).drop_nulls().n_unique() > 1:
         raise column_fault(
             predicted, "positive_value_not_found", "has several classes, but not the positive one."
         )

@@ -35,32 +35,17 @@ def register_comparator(actor: Actor, **fields: Any) -> Comparator:
 
 
 @transaction.atomic
-def register_score_file(
-    actor: Actor,
-    kind: type[Kind],
-    *,
-    name: str,
-    upload_id: str,
-    column_mapping: dict[str, Any],
-    options: dict[str, Any] | None = None,
-    **fields: Any,
-) -> Kind:
+def register_score_file(actor: Actor, kind: type[Kind], *, upload_id: str, **fields: Any) -> Kind:
     """Claims the upload and queues its validation."""
     actor.require(Role.ANALYST)
-    options = options or {}
-    if ("as_of" in column_mapping) == ("as_of_value" in options):
+    score_file = kind(environment=actor.environment, **fields)
+    score_file.options = score_file.options or {}
+    if ("as_of" in score_file.column_mapping) == ("as_of_value" in score_file.options):
         raise InvalidArgument(
             "as_of_required",
             "Say when the scores were computed, in one way: map the `as_of` column, or give the "
             "option `as_of_value` for a file that has none.",
         )
-    score_file = kind(
-        environment=actor.environment,
-        name=name,
-        column_mapping=column_mapping,
-        options=options,
-        **fields,
-    )
     scores = {column_key(column) for column in score_file.score_columns}
     require_distinct_columns(
         [*score_file.key_columns, *scores], which="The id, the time and the score"

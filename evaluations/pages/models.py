@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 
-from comparators.pages import BY_STATUS, DropScores, RegisterScores, ScoreFilePage, score_columns
+from comparators.pages import BY_STATUS, DropScores, RegisterScores, score_columns
 from evaluations.declarations import NewAutomaticEvaluation, NewModel
 from evaluations.models import Model
 from evaluations.pages.evaluations import ROWS
@@ -14,6 +14,7 @@ from tessera_core.datasets.models import Dataset, Label
 from tessera_core.datasets.pages.builds import dataset_choices
 from tessera_core.datasets.pages.mapping import Preview
 from tessera_core.pages import fields
+from tessera_core.pages.base import RecordPage
 from tessera_core.pages.forms import FormPage, Section
 from tessera_core.pages.lists import PAGE_SIZE, ListPage, sheet_of
 from tessera_core.pages.routes import below, of_record, scoped
@@ -45,7 +46,7 @@ class ModelList(ListPage):
     filters = [BY_STATUS]
 
 
-class ModelPage(ScoreFilePage):
+class ModelPage(RecordPage):
     section = "models"
     template = "models/detail.html"
     queryset = WITH_PROMOTION.select_related("job", "upload", "promotion__job")

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import polars as pl
 from django.db import transaction
 from django.db.models import Q
 
@@ -39,7 +38,7 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
     by_id = Label.objects.select_related("source").in_bulk(dataset.label_ids)
     labels = [by_id[label_id] for label_id in dataset.label_ids]
     found = {
-        label.id: with_mask(dataset, label, read_targets(label, dataset.files_of(label.source)))
+        label: with_mask(dataset, label, read_targets(label, dataset.files_of(label.source)))
         for label in labels
         if not label.is_derived
     }
@@ -50,23 +49,23 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
         )
     found |= scan.targets
 
-    split = {label: split_targets(dataset, label, found[label.id], listed_ids) for label in labels}
-    for label, (targets_of_label, summary) in split.items():
+    targets, summaries = {}, []
+    for label in labels:
+        targets[label], summary = split_targets(dataset, label, found[label], listed_ids)
         used = {*dataset.event_source_ids, label.source_id} & set(scan.changes)
         changes = [scan.changes[each] for each in used if scan.changes[each].height]
-        keys = feature_keys(label, targets_of_label) if changes else None
-        if keys is not None and (count := count_changed_since(pl.concat(changes), keys)):
+        if changes and (count := count_changed_since(changes, feature_keys(label, targets[label]))):
             summary["n_rows_corrected_since"] = count
+        summaries.append(summary)
     manifest = {
         "created_at": rfc3339(dataset.created_at),
         "uploads": _pinned(uploads),
-        "labels": [summary for _, summary in split.values()],
+        "labels": summaries,
         "event_count": scan.event_count,
     }
     if findings := _findings(dataset, labels, scan):
         manifest["event_sources"] = findings
     with storage.drafts(dataset) as files:
-        targets = {label: frame for label, (frame, _) in split.items()}
         contents = Contents(dataset, targets, scan.features, files)
         with transaction.atomic():
             attempt.succeed(status=Dataset.Status.READY)
@@ -134,9 +133,7 @@ def _findings(dataset: Dataset, labels: list[Label], scan: Scan) -> list[dict[st
     """For each source of events with something to tell, its doubtful and its corrected rows."""
     findings = []
     for source in Source.objects.filter(id__in=scan.changes).order_by("id"):
-        named = [
-            each.definition.get("event_types") for each in labels if each.source_id == source.id
-        ]
+        named = [each.definition.get("event_types") for each in labels if each.source == source]
         types = [name for each in named for name in each] if all(named) else None
         doubts = doubts_of(source, dataset.files_of(source), types)
         if doubts or scan.changes[source.id].height:

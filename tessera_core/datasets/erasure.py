@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.dispatch import receiver
 
 from tessera_core.datasets.models import Dataset, Label, Source
@@ -29,20 +29,16 @@ def sources_and_lists(uploads: QuerySet[Upload], **_: Any) -> list[Reader]:
     """Failed and withdrawn files too. An open one is cut when it is completed."""
     files = list(uploads.exclude(source_id="").select_related("synced"))
     sources = Source.objects.in_bulk({each.source_id for each in files})
-    listing = Dataset.objects.filter(
-        uploads__in=uploads.filter(status=Upload.Status.CLAIMED)
-    ).defer("manifest")
-    return [
-        *(
-            Reader(each.id, source.entity_type, None if each.is_open else source.reading_of(each))
-            for each in files
-            for source in [sources[each.source_id]]
-        ),
-        *(
-            Reader(each.split["upload_id"], each.entity_type, reading, partial(_move_list, each))
-            for each in listing
-            if (reading := each.listed_reading)
-        ),
+    readers = []
+    for file in files:
+        source = sources[file.source_id]
+        reading = None if file.is_open else source.reading_of(file)
+        readers.append(Reader(file.id, source.entity_type, reading))
+    lists = uploads.filter(status=Upload.Status.CLAIMED)
+    return readers + [
+        Reader(each.split["upload_id"], each.entity_type, reading, partial(_move_list, each))
+        for each in Dataset.objects.filter(uploads__in=lists).defer("manifest")
+        if (reading := each.listed_reading)
     ]
 
 
@@ -105,11 +101,8 @@ def _of_build(dataset: Dataset) -> JobInputs:
 
 def id_kind(dataset: Dataset) -> IdKind:
     """Its ids are those of all its sources, so what cuts one of those cuts it too."""
-    of_labels = Label.objects.filter(id__in=dataset.label_ids).values("source")
-    sources = Source.objects.filter(id__in=of_labels) | Source.objects.filter(
-        id__in=dataset.event_source_ids
-    )
-    columns = {each.column_mapping["entity_id"] for each in sources}
+    used = Q(labels__in=dataset.label_ids) | Q(id__in=dataset.event_source_ids)
+    columns = {each.column_mapping["entity_id"] for each in Source.objects.filter(used)}
     return IdKind(dataset.entity_type, tuple(sorted(columns)))
 
 

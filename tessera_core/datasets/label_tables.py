@@ -21,6 +21,8 @@ from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS, UnusableFile
 from tessera_core.uploads.reading import read_upload
 
+Columns = dict[str, str]  # The file's name for each, by its name among the targets.
+
 _HOW_TO_CORRECT = (
     "To correct a file, withdraw its upload and add another. To change a column or an option, "
     "create a new label or source."
@@ -29,14 +31,17 @@ _HOW_TO_CORRECT = (
 
 def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
     """Distinct, ordered targets (`value` is null when empty), with their features and slices."""
-    # Deletions can leave a file with no rows.
+    features = _by_stored_name(FEATURE_PREFIX, label.definition.get("feature_columns", ()))
+    slices = _by_stored_name(SLICE_PREFIX, label.slice_columns)
     frames = [
-        _read_rows(label, file, number) for number, file in enumerate(files) if file.row_count
+        _read_rows(label, file, features, slices).with_columns(file=number)
+        for number, file in enumerate(files)
+        if file.row_count  # Deletions can leave a file with no rows.
     ]
     if not frames:
         return pl.DataFrame(schema={"entity": pl.String, "time": TIME, "value": pl.Float64})
-    others = [*_feature_columns(label), *_slice_columns(label)]
-    _require_one_kind_of_feature(label, frames)
+    others = [*features, *slices]
+    _require_one_kind_of_feature(label, features, frames)
     rows = pl.concat(frames, how="vertical_relaxed")
     _require_the_positive_value(label, rows)
     # An empty value sorts last, so a row that has the value stands for the target.
@@ -55,40 +60,29 @@ def _changes(column: str) -> pl.Expr:
     return pl.col(column).ne_missing(pl.col(column).shift())
 
 
-def _feature_columns(label: Label) -> dict[str, str]:
-    return _by_stored_name(FEATURE_PREFIX, label.definition.get("feature_columns", ()))
-
-
-def _slice_columns(label: Label) -> dict[str, str]:
-    return _by_stored_name(SLICE_PREFIX, label.slice_columns)
-
-
-def _by_stored_name(prefix: str, columns: Sequence[str]) -> dict[str, str]:
+def _by_stored_name(prefix: str, columns: Sequence[str]) -> Columns:
     return {stored_name(prefix, column): column for column in sorted(columns, key=column_key)}
 
 
-def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
+def _read_rows(label: Label, file: SourceFile, features: Columns, slices: Columns) -> pl.DataFrame:
     id_column = label.definition["entity_id_column"]
     time_column = label.definition.get("observed_at_column")
     value_column = label.definition["value_column"]
-    features, slices = _feature_columns(label), _slice_columns(label)
+    mapped = [*filter(None, [id_column, time_column]), value_column, *features.values()]
+    mapped += [each for each in slices.values() if column_key(each) not in map(column_key, mapped)]
     try:
-        mapped = [*filter(None, [id_column, time_column]), value_column, *features.values()]
-        mapped += [
-            each for each in slices.values() if column_key(each) not in map(column_key, mapped)
-        ]
         table = read_upload(file.upload, mapped, layout=file.layout)
         table.decimal_mark = label.source.options.get("decimal_mark")
         table.flag_totals(id_column)
+        entities = living_ids(table, id_column, file.upload, label.entity_type)
+        if time_column:
+            times = table.times(time_column, **label.source.time_options)
+        else:
+            moment = datetime.fromisoformat(label.definition["observed_at_value"])
+            times = pl.repeat(moment, table.row_count, eager=True)
         columns = {
-            "entity": living_ids(table, id_column, file.upload, label.entity_type),
-            "time": table.times(time_column, **label.source.time_options)
-            if time_column
-            else pl.repeat(
-                datetime.fromisoformat(label.definition["observed_at_value"]),
-                table.row_count,
-                eager=True,
-            ),
+            "entity": entities,
+            "time": times,
             "value": _values(label, table, value_column),
             **{name: table.feature(column) for name, column in features.items()},
             **{name: table.classes(column) for name, column in slices.items()},
@@ -99,12 +93,7 @@ def _read_rows(label: Label, file: SourceFile, number: int) -> pl.DataFrame:
     except UnusableFile as error:
         where = {"label": label.id, "upload_id": file.upload_id}
         raise _with_advice(JobFailure.of_file(error, details=where)) from None
-    return (
-        pl.DataFrame(columns)
-        .with_row_index("row", offset=1)
-        .with_columns(file=number)
-        .drop_nulls("entity")
-    )
+    return pl.DataFrame(columns).with_row_index("row", offset=1).drop_nulls("entity")
 
 
 def _values(label: Label, table: Table, column: str) -> pl.Series:
@@ -129,8 +118,10 @@ def _require_the_positive_value(label: Label, rows: pl.DataFrame) -> None:
         )
 
 
-def _require_one_kind_of_feature(label: Label, frames: list[pl.DataFrame]) -> None:
-    for name, column in _feature_columns(label).items():
+def _require_one_kind_of_feature(
+    label: Label, features: Columns, frames: list[pl.DataFrame]
+) -> None:
+    for name, column in features.items():
         if len({frame[name].dtype for frame in frames if frame[name].count()}) > 1:
             failure = JobFailure(
                 "mixed_feature_column",

@@ -38,6 +38,11 @@ class Source(Archivable):
             is_read = status in (Upload.Status.SYNCING, Upload.Status.SYNCED)
             yield Link(source_id, upload_id, is_owned=True, is_loose=not is_read)
 
+    def synced_files(self) -> list["SourceFile"]:
+        """Oldest first."""
+        synced = self.files.filter(upload__status=Upload.Status.SYNCED)
+        return list(synced.select_related("upload").order_by("upload_id"))
+
     @property
     def value_names(self) -> list[str]:
         return [column_key(name) for name in self.column_mapping.get("values", ())]

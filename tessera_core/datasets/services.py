@@ -1,20 +1,13 @@
 from collections.abc import Collection
 from datetime import datetime
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, Unpack
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from tessera_core.canonical import rfc3339
-from tessera_core.datasets.declarations import (
-    EventWindow,
-    LabelTable,
-    SourceMapping,
-    SourceOptions,
-    Split,
-    Window,
-)
+from tessera_core.datasets.declarations import NewDataset, NewLabel, NewSource
 from tessera_core.datasets.definitions import (
     check_definition,
     require_distinct_columns,
@@ -35,26 +28,13 @@ _MOST_NAMED = 20
 
 
 @transaction.atomic
-def create_source(
-    actor: Actor,
-    *,
-    name: str,
-    entity_type: str,
-    kind: str,
-    column_mapping: SourceMapping,
-    options: SourceOptions | None = None,
-) -> Source:
+def create_source(actor: Actor, **fields: Unpack[NewSource]) -> Source:
     actor.require(Role.ANALYST)
-    roles = [str(column) for role, column in column_mapping.items() if role != "values"]
-    require_distinct_columns(roles + column_mapping.get("values", []), which="The mapped columns")
-    source = Source.objects.create(
-        environment=actor.environment,
-        name=name,
-        entity_type=entity_type,
-        kind=kind,
-        column_mapping=column_mapping,
-        options=options or {},
-    )
+    mapping = fields["column_mapping"]
+    roles = [str(column) for role, column in mapping.items() if role != "values"]
+    require_distinct_columns(roles + mapping.get("values", []), which="The mapped columns")
+    fields.setdefault("options", {})
+    source = Source.objects.create(environment=actor.environment, **fields)
     actor.audit("source.created", source.id)
     return source
 
@@ -118,29 +98,12 @@ def withdraw_upload(actor: Actor, upload_id: str) -> Upload:
 
 
 @transaction.atomic
-def define_label(
-    actor: Actor,
-    *,
-    name: str,
-    entity_type: str,
-    task: str,
-    definition: LabelTable | EventWindow,
-    maturation_days: int = 0,
-    positive_value: str | float | bool | None = None,
-) -> Label:
+def define_label(actor: Actor, **fields: Unpack[NewLabel]) -> Label:
     actor.require(Role.ANALYST)
-    source = _usable_source(actor, definition["source_id"])
-    require_entity_type(source, entity_type)
-    label = Label(
-        environment=actor.environment,
-        name=name,
-        entity_type=entity_type,
-        task=task,
-        source=source,
-        definition=definition,
-        positive_value=positive_value,
-        maturation_days=maturation_days,
-    )
+    source = _usable_source(actor, fields["definition"]["source_id"])
+    require_entity_type(source, fields["entity_type"])
+    fields.setdefault("maturation_days", 0)
+    label = Label(environment=actor.environment, source=source, **fields)
     check_definition(label)
     label.save()
     actor.audit("label.created", label.id)
@@ -148,42 +111,27 @@ def define_label(
 
 
 @transaction.atomic
-def start_build(
-    actor: Actor,
-    *,
-    entity_type: str,
-    label_ids: list[str],
-    split: Split,
-    window: Window | None = None,
-    event_source_ids: list[str] | None = None,
-    repeated_events: str = "",
-    exported_at: dict[str, str] | None = None,
-    like_id: str = "",
-) -> Dataset:
+def start_build(actor: Actor, *, like_id: str = "", **terms: Unpack[NewDataset]) -> Dataset:
     actor.require(Role.ANALYST)
+    entity_type, label_ids, split = terms["entity_type"], terms["label_ids"], terms["split"]
     labels = [actor.get(Label.objects.select_related("source"), each) for each in label_ids]
     for label in labels:
         require_entity_type(label, entity_type)
     require_no_outcome_as_feature(labels)
-    event_sources = _event_sources(actor, entity_type, event_source_ids)
+    event_sources = _event_sources(actor, entity_type, terms.get("event_source_ids"))
     sources = {*event_sources, *(label.source for label in labels)}
     pinned = {upload for source in sources for upload in _require_uploads(source)}
     of_events = {source.id for source in sources if source.kind == Source.Kind.EVENTS}
-    dates = _export_dates(
-        [each for each in pinned if each.source_id in of_events], exported_at or {}
-    )
+    event_files = [each for each in pinned if each.source_id in of_events]
+    dates = _export_dates(event_files, terms.get("exported_at") or {})
     if split["method"] == "listed":
         pinned.add(uploads.claim(actor, split["upload_id"], claimant=Upload.Claimant.DATASET))
+    settled = {
+        "event_source_ids": [each.id for each in event_sources],
+        "exported_at": dates or None,
+    }
     dataset = Dataset.objects.create(
-        environment=actor.environment,
-        entity_type=entity_type,
-        label_ids=label_ids,
-        split=split,
-        window=window,
-        event_source_ids=[source.id for source in event_sources],
-        repeated_events=repeated_events,
-        exported_at=dates or None,
-        like_id=like_id,
+        environment=actor.environment, like_id=like_id, **{**terms, **settled}
     )
     dataset.uploads.set(pinned)
     enqueue(dataset, "tessera_core.datasets.building.build")

@@ -38,18 +38,19 @@ def with_mask(dataset: Dataset, label: Label, targets: pl.DataFrame) -> pl.DataF
         test_from = datetime.fromisoformat(dataset.split["test_from"])
         unknown_to_training = (test_from > _TIME) & (known_at > test_from)
 
-    return targets.with_columns(
-        masked=pl.when(pl.col("value").is_null())
-        .then(pl.lit("empty_value"))
-        .when(outside)
-        .then(pl.lit("outside_time_range"))
-        .when(immature)
-        .then(pl.lit("not_matured"))
-        .when(inactive)
-        .then(pl.lit("not_active"))
-        .when(unknown_to_training)
-        .then(pl.lit("not_known_at_test_from"))
-    ).drop("observed", "active", strict=False)
+    masked = _first_that_applies(
+        empty_value=pl.col("value").is_null(),
+        outside_time_range=outside,
+        not_matured=immature,
+        not_active=inactive,
+        not_known_at_test_from=unknown_to_training,
+    )
+    return targets.with_columns(masked=masked).drop("observed", "active", strict=False)
+
+
+def _first_that_applies(**cases: pl.Expr) -> pl.Expr:
+    """Its name, or null."""
+    return pl.coalesce(pl.when(applies).then(pl.lit(name)) for name, applies in cases.items())
 
 
 def read_listed_ids(dataset: Dataset, attempt: Attempt) -> pl.Series | None:
@@ -118,13 +119,7 @@ def _split_of(
         position = pl.lit(unit_hash(targets["entity"], split["seed"]))
         is_test = position < split["test"]
         is_val = position < split["test"] + split["val"]
-    return (
-        pl.when(is_test)
-        .then(pl.lit("test"))
-        .when(is_val)
-        .then(pl.lit("val"))
-        .otherwise(pl.lit("train"))
-    )
+    return _first_that_applies(test=is_test, val=is_val).fill_null("train")
 
 
 def count_by_split(targets: pl.DataFrame) -> dict[str, int]:

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 from typing import IO, Any
 
-import polars as pl
 from django.conf import settings
 from django.db import transaction
 
@@ -34,7 +33,7 @@ def sync(upload: Upload, attempt: Attempt) -> None:
     with _READERS, reading_once([upload]), storage.drafts(upload) as files:
         drop_deleted(upload, source.reading_of(upload), source.entity_type, attempt)
         with offering_near_names(source.column_mapping):
-            found = _describe(upload, source, files)
+            found = _Passes(upload, source).describe(files)
         with transaction.atomic():
             attempt.succeed(status=Upload.Status.SYNCED)
             SourceFile.objects.create(upload=upload, source=source, **found)
@@ -45,7 +44,7 @@ def resync(upload: Upload, attempt: Attempt) -> None:
     stale = SourceFile.objects.filter(upload=upload).exclude(upload_version=upload.version)
     if file := stale.first():
         with _READERS, reading_once([upload]), storage.drafts(upload) as files:
-            found = _describe(upload, file.source, files)
+            found = _Passes(upload, file.source).describe(files)
             with transaction.atomic():
                 attempt.report_progress(0.9)
                 stale.update(**found)
@@ -64,67 +63,61 @@ def survey_of(file: SourceFile) -> dict[str, Any]:
 def read_again(file: SourceFile, spool: IO[bytes]) -> dict[str, Any] | None:
     """Archives a synced file afresh, and gives its survey. None if it would now be refused."""
     with _READERS, suppress(UnusableFile):
-        reader, _ = _archive(file.upload, file.source, _Passes(file.upload, file.source), spool)
-        return reader.findings
+        return _Passes(file.upload, file.source).archive(spool)
     return None
 
 
 class _Passes:
-    """Readings of one upload. The last to finish leaves its layout and its count of rows."""
+    """Readings of one upload, which leave the fields of its `SourceFile` in `_found`."""
 
     def __init__(self, upload: Upload, source: Source) -> None:
         self._upload = upload
+        self._source = source
+        self._reading = source.reading_of(upload)
         self._of_events = source.kind == Source.Kind.EVENTS
-        self._decimal_mark = source.options.get("decimal_mark")
-        self._recorded = source.reading_of(upload).layout
-        self.found: dict[str, Any] = {"upload_version": upload.version, "row_count": 0}
-        self.found["layout"] = self._recorded
+        self._found: dict[str, Any] = {"row_count": 0, "layout": self._reading.layout}
 
-    def read(self, columns: Sequence[str], consume: Callable[[Table], object]) -> None:
+    def describe(self, files: storage.Drafts) -> dict[str, Any]:
+        found, reading = self._found, self._reading
+        found["upload_version"] = self._upload.version
+        if self._of_events:
+            with storage.spool() as spool:
+                found["survey"] = self.archive(spool)
+                stored = files.store(spool, prefix="events/")
+            return found | {"events_key": stored.key, "events_fingerprint": stored.fingerprint}
+        # A table's other columns belong to labels, which may come later. Builds check those.
+        self._read(reading.mapped, lambda part: part.entity_ids(reading.name))
+        if not reading.layout:
+            found["layout"] = settle_upload_ahead(self._upload, found["layout"])
+        return found
+
+    def archive(self, spool: IO[bytes]) -> dict[str, Any]:
+        """Writes the parsed copy, and gives the survey."""
+        reader = EventReader(self._source, self._upload, self._read)
+        with closing(ArchiveWriter(spool)) as archive:
+            self._read(reader.columns, lambda part: reader.read(part, archive))
+            archive.add_tally(reader.survey.tally)
+        self._found.update(
+            reader.skipped,
+            first_event_at=archive.days["first"].cast(TIME).min(),
+            last_event_at=archive.days["last"].cast(TIME).max(),
+        )
+        return reader.findings
+
+    def _read(self, columns: Sequence[str], consume: Callable[[Table], object]) -> None:
+        """The last reading to finish leaves its layout and its count of rows."""
+
         def count(part: Table) -> None:
-            part.decimal_mark = self._decimal_mark
+            part.decimal_mark = self._source.options.get("decimal_mark")
             consume(part)
-            self.found["row_count"] = part.first_row - 1 + part.row_count
+            self._found["row_count"] = part.first_row - 1 + part.row_count
 
+        recorded = self._reading.layout
         try:
             layout = read_upload_in_parts(
-                self._upload, columns, count, layout=self._recorded, of_events=self._of_events
+                self._upload, columns, count, layout=recorded, of_events=self._of_events
             )
-            self.found["layout"] = asdict(layout)
+            self._found["layout"] = asdict(layout)
         except UnusableFile as error:
-            if not (error.reason == "no_rows" and self._recorded):  # Deletions may have left none.
+            if not (error.reason == "no_rows" and recorded):  # Deletions may have left none.
                 raise
-
-
-def _describe(upload: Upload, source: Source, files: storage.Drafts) -> dict[str, Any]:
-    passes = _Passes(upload, source)
-    if source.kind == Source.Kind.TABLE:
-        # A table's other columns belong to labels, which may come later. Builds check those.
-        reading = source.reading_of(upload)
-        passes.read(reading.mapped, lambda part: part.entity_ids(reading.name))
-        if not reading.layout:
-            passes.found["layout"] = settle_upload_ahead(upload, passes.found["layout"])
-        return passes.found
-    with storage.spool() as spool:
-        reader, days = _archive(upload, source, passes, spool)
-        stored = files.store(spool, prefix="events/")
-    return {
-        **passes.found,
-        **reader.skipped,
-        "survey": reader.findings,
-        "first_event_at": days["first"].cast(TIME).min(),
-        "last_event_at": days["last"].cast(TIME).max(),
-        "events_key": stored.key,
-        "events_fingerprint": stored.fingerprint,
-    }
-
-
-def _archive(
-    upload: Upload, source: Source, passes: _Passes, spool: IO[bytes]
-) -> tuple[EventReader, pl.DataFrame]:
-    """Gives the reader, for what it found, and the archive's days."""
-    reader = EventReader(source, upload, passes.read)
-    with closing(ArchiveWriter(spool)) as archive:
-        passes.read(reader.columns, lambda part: reader.read(part, archive))
-        archive.add_tally(reader.survey.tally)
-    return reader, archive.days

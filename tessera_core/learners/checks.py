@@ -89,7 +89,8 @@ def fit_check(
         raise Skip("no_features")
     coding = learn_coding(task, train.outcomes)
     if name == "recency":
-        columns = _single_feature_candidates(columns)
+        telling = recency_and_frequency([column.name for column in columns])
+        columns = [column for column in columns if column.name in telling] or columns
     problem = Problem(columns, coding, train, validation, seed)
     model = _learner(name).fit(problem)
     weights = _class_weights(model, problem) if task == "multiclass" else None
@@ -135,8 +136,3 @@ def _learner(name: Check) -> ModuleType:
         return import_module(f"tessera_core.learners.{name}")  # SciPy and LightGBM load slowly
     except OSError:  # LightGBM links a system library that a slim machine may lack.
         raise Skip("openmp_missing") from None
-
-
-def _single_feature_candidates(columns: list[Column]) -> list[Column]:
-    by_name = {column.name: column for column in columns}
-    return [by_name[name] for name in recency_and_frequency(list(by_name)) or by_name]

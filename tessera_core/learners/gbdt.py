@@ -95,15 +95,11 @@ def fit(problem: Problem) -> Boosted:
 
 
 def load(description: dict[str, Any], coding: Coding) -> Boosted:
-    return Boosted(
-        [
-            _Member(
-                linear.load(each["start"], coding),
-                each["lightgbm"] and lightgbm.Booster(model_str=each["lightgbm"]),
-            )
-            for each in description["members"]
-        ]
-    )
+    members = []
+    for each in description["members"]:
+        trees = each["lightgbm"] and lightgbm.Booster(model_str=each["lightgbm"])
+        members.append(_Member(linear.load(each["start"], coding), trees))
+    return Boosted(members)
 
 
 def _intercept_only(coding: Coding, sample: Rows) -> Linear:

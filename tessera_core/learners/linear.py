@@ -6,11 +6,10 @@ from threading import Lock
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
-from metrics_core.arrays import Floats, Integers
+from metrics_core.arrays import Floats
 from tessera_core.learners.columns import Category, Column
 from tessera_core.learners.losses import (
     is_clear_gain,
@@ -110,12 +109,12 @@ def penalty_shares(terms: Sequence[Term]) -> Floats:
     return np.concatenate([[0.0], 1 / (relevance / average + _LEAST_RELEVANCE)])
 
 
-def design_matrix(terms: Sequence[Term], features: Floats) -> NDArray[np.float32]:
-    """A column of ones, then the terms."""
-    design = np.ones((len(features), 1 + len(terms)), dtype=np.float32, order="F")
+def _with_terms(sample: Rows, terms: Sequence[Term]) -> Rows:
+    """Its features become the design matrix: a column of ones, then the terms."""
+    design = np.ones((len(sample), 1 + len(terms)), dtype=np.float32, order="F")
     for position, term in enumerate(terms, start=1):
-        design[:, position] = term.of(features)
-    return design
+        design[:, position] = term.of(sample.features)
+    return replace(sample, features=design)
 
 
 def _candidates(columns: Sequence[Column]) -> Iterator[Term]:
@@ -154,32 +153,6 @@ class Linear:
         }
 
 
-@dataclass(frozen=True)
-class _Rows:
-    design: NDArray[np.float32]
-    outputs: Floats
-    weights: Floats
-    entities: Integers
-
-    @classmethod
-    def of(cls, sample: Rows, terms: list[Term]) -> "_Rows":
-        design = design_matrix(terms, sample.features)
-        return cls(design, sample.outputs, sample.weights, sample.entities)
-
-    def take(self, rows: NDArray[np.bool_]) -> "_Rows":
-        design = self.design.T.compress(rows, axis=1).T
-        return _Rows(design, self.outputs[rows], self.weights[rows], self.entities[rows])
-
-    def blocks(self) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """Design, outputs and weights. Single precision would round by the processor's make."""
-        for start in range(0, len(self.weights), _ROWS_PER_BLOCK):
-            part = slice(start, start + _ROWS_PER_BLOCK)
-            yield self.design[part].astype(np.float64), self.outputs[part], self.weights[part]
-
-    def margins(self, coefficients: Floats) -> Floats:
-        return np.concatenate([design @ coefficients for design, _, _ in self.blocks()])
-
-
 def fit(problem: Problem) -> Linear:
     return fit_with_folds(problem)[0]
 
@@ -197,7 +170,7 @@ def fit_with_folds(problem: Problem) -> tuple[Linear, list[Linear]]:
     terms = learn_terms(problem.columns, sample)
     shares = penalty_shares(terms)
 
-    def tuned(train: _Rows, held_out: _Rows | None = None) -> tuple[float, list[Floats]]:
+    def tuned(train: Rows, held_out: Rows | None = None) -> tuple[float, list[Floats]]:
         if held_out:
             penalty, [solution] = _tune(coding, shares, [train], [held_out])
             return penalty, [solution, solution]
@@ -208,10 +181,10 @@ def fit_with_folds(problem: Problem) -> tuple[Linear, list[Linear]]:
         [whole] = _path(coding, shares, train, [penalty], np.mean(solutions, axis=0))
         return penalty, [whole, *solutions]
 
-    rows = [_Rows.of(each, terms) for each in (sample, validation) if each]
+    rows = [_with_terms(each, terms) for each in (sample, validation) if each]
     penalty, solutions = tuned(*rows)
     if isinstance(coding, Regression):
-        predicted = [on_grid(each.margins(on_grid(solutions[0]))) for each in rows]
+        predicted = [on_grid(_margins(each, on_grid(solutions[0]))) for each in rows]
         weights = steady_weights(sample.outputs, predicted, [each.weights for each in rows])
         pairs = zip(rows, weights, strict=True)
         penalty, solutions = tuned(*(replace(each, weights=new) for each, new in pairs))
@@ -230,7 +203,7 @@ def _keep_blas_on_one_thread() -> None:
 
 
 def _tune(
-    coding: Coding, shares: Floats, fitted: list[_Rows], held_out: list[_Rows]
+    coding: Coding, shares: Floats, fitted: list[Rows], held_out: list[Rows]
 ) -> tuple[float, list[Floats]]:
     """Weakens the penalty while the held-out loss falls, and once it is light, clearly falls."""
     zeros = np.zeros((len(shares), fitted[0].outputs.shape[1]))
@@ -238,10 +211,10 @@ def _tune(
     outputs = np.concatenate([rows.outputs for rows in held_out])
     weights = np.concatenate([rows.weights for rows in held_out])
     entities = np.concatenate([rows.entities for rows in held_out])
-    light = sum(len(rows.weights) for rows in fitted) / len(fitted) * _LIGHT_PENALTY_PER_ROW
+    light = sum(map(len, fitted)) / len(fitted) * _LIGHT_PENALTY_PER_ROW
     before, needed = None, 0
     for penalty, solutions in zip(_PENALTIES, paths, strict=True):
-        margins = np.concatenate(list(map(_Rows.margins, held_out, solutions)))
+        margins = np.concatenate(list(map(_margins, held_out, solutions)))
         losses = weights * row_losses(coding, outputs_of(coding, margins), outputs)
         if before is not None and not is_clear_gain(before - losses, entities, needed):
             break
@@ -251,7 +224,7 @@ def _tune(
 
 
 def _path(
-    coding: Coding, shares: Floats, rows: _Rows, penalties: Sequence[float], solution: Floats
+    coding: Coding, shares: Floats, rows: Rows, penalties: Sequence[float], solution: Floats
 ) -> Iterator[Floats]:
     """The coefficients for each penalty in turn, each sought from the last."""
     gram, moments = _cross_products(rows)
@@ -264,11 +237,22 @@ def _path(
         yield solution
 
 
-def _cross_products(rows: _Rows) -> tuple[Floats, Floats]:
+def _blocks(rows: Rows) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Design, outputs and weights. Single precision would round by the processor's make."""
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        part = slice(start, start + _ROWS_PER_BLOCK)
+        yield rows.features[part].astype(np.float64), rows.outputs[part], rows.weights[part]
+
+
+def _margins(rows: Rows, coefficients: Floats) -> Floats:
+    return np.concatenate([design @ coefficients for design, _, _ in _blocks(rows)])
+
+
+def _cross_products(rows: Rows) -> tuple[Floats, Floats]:
     """X'WX and X'WY."""
-    width = rows.design.shape[1]
+    width = rows.features.shape[1]
     gram, moments = np.zeros((width, width)), np.zeros((width, rows.outputs.shape[1]))
-    for design, outputs, weights in rows.blocks():
+    for design, outputs, weights in _blocks(rows):
         roots = np.sqrt(weights[:, None])
         design *= roots
         gram += design.T @ design
@@ -276,7 +260,7 @@ def _cross_products(rows: _Rows) -> tuple[Floats, Floats]:
     return gram, moments
 
 
-def _descend(coding: Coding, rows: _Rows, gram: Floats, ridge: Floats, start: Floats) -> Floats:
+def _descend(coding: Coding, rows: Rows, gram: Floats, ridge: Floats, start: Floats) -> Floats:
     """L-BFGS, in coordinates that undo the correlation between terms so that it needs few steps."""
     size = rows.weights.sum()
     rates = np.average(rows.outputs, axis=0, weights=rows.weights)
@@ -287,7 +271,7 @@ def _descend(coding: Coding, rows: _Rows, gram: Floats, ridge: Floats, start: Fl
         coefficients = start + basis @ step.reshape(start.shape)
         slope = ridge[:, None] * coefficients
         loss = float(np.sum(slope * coefficients)) / 2
-        for design, outputs, weights in rows.blocks():
+        for design, outputs, weights in _blocks(rows):
             predicted = outputs_of(coding, design @ coefficients)
             loss += float(weights @ row_losses(coding, predicted, outputs))
             slope += design.T @ (weights[:, None] * (predicted - outputs))

@@ -23,7 +23,7 @@ _MOST_ROWS_FOR_EVERY_FOLD = 10_000
 
 @dataclass(frozen=True)
 class Rows:
-    features: Floats  # [row, column]
+    features: NDArray[Any]  # [row, column]; a linear model's terms, while it is fitted
     outputs: Floats  # [row, output]
     weights: Floats  # in proportion to the rows that each stands for
     strata: Integers
@@ -33,7 +33,8 @@ class Rows:
         return len(self.weights)
 
     def take(self, rows: NDArray[Any]) -> "Rows":
-        features = np.asfortranarray(self.features[rows])
+        # Column by column, which is how the features lie in memory.
+        features = self.features.T.take(np.arange(len(self))[rows], axis=1).T
         return Rows(
             features, self.outputs[rows], self.weights[rows], self.strata[rows], self.entities[rows]
         )

@@ -40,9 +40,8 @@ def quantity_and_price(amounts: Sequence[Profile]) -> tuple[Profile, Profile] | 
     """The factors of a line's amount, where no column has it."""
     quantities, prices = named(amounts, names.A_QUANTITY), named(amounts, names.A_UNIT_PRICE)
     totals = not_named(named(amounts, names.A_TOTAL), names.A_UNIT_PRICE)
-    return (
-        (quantities[0], prices[0]) if len(quantities) == len(prices) == 1 and not totals else None
-    )
+    are_factors = len(quantities) == len(prices) == 1 and not totals
+    return (quantities[0], prices[0]) if are_factors else None
 
 
 def order_ids(columns: Sequence[Profile]) -> list[Profile]:

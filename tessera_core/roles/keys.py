@@ -1,7 +1,7 @@
 """Which column of each file holds the entity's id: the one by which the files can be joined."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -56,12 +56,9 @@ class KeyedFile:
             return True
         if is_named(column, names.A_PLACE_OR_PRODUCT) and self.has_events:
             return False
-        if (
-            column.is_whole
-            and self.has_events
-            and (is_unique(column) or self.never_returns(column))
-        ):
-            return is_named(column, names.AN_ID) and not _names_a_row_or_thing(column)
+        shows_all_events = column.is_whole and self.has_events
+        if shows_all_events and (is_unique(column) or self.never_returns(column)):
+            return _rank(column) > 0
         if not is_named(column, names.AN_ID) and (
             column.has_fractions or is_named(column, names.A_SCORE, names.AN_AMOUNT, names.A_RANK)
         ):
@@ -76,7 +73,7 @@ class _Join:
     """A key of the first file, and the columns of each other file that could hold the same ids."""
 
     key: Profile
-    links: dict[KeyedFile, Candidates] = field(default_factory=dict)
+    links: dict[KeyedFile, Candidates]
 
     @property
     def is_sure(self) -> bool:
@@ -247,11 +244,8 @@ def _rank(column: Profile) -> int:
     """How surely its name says that it holds entities: 2 for `customer_id`, 1 for `email`."""
     if is_named(column, names.AN_ENTITY):
         return 2
-    return int(is_named(column, names.AN_ID) and not _names_a_row_or_thing(column))
-
-
-def _names_a_row_or_thing(column: Profile) -> bool:
-    return is_named(column, names.A_BARE_ID, names.A_THING_ID)
+    is_of_a_row_or_thing = is_named(column, names.A_BARE_ID, names.A_THING_ID)
+    return int(is_named(column, names.AN_ID) and not is_of_a_row_or_thing)
 
 
 def _is_called_a_key(column: Profile) -> bool:

@@ -28,18 +28,16 @@ def outcome_column(columns: Sequence[Profile]) -> Candidates:
     if len(data) == 1:
         return Candidates(data)
     possible = list(filter(_could_be_outcome, data))
-    if not _holds_scores(possible):
+    scores = [each for each in named(possible, names.A_PREDICTION) if each.has_fractions]
+    scores += [each for pair in _complementary(possible) for each in pair]
+    if not scores:
         return Candidates(possible)
-    predictions = [
-        *(each for each in named(possible, names.A_PREDICTION) if each.has_fractions),
-        *(each for pair in _complementary(possible) for each in pair),
-        *_predicted_classes(possible),
-    ]
-    others = [each for each in possible if each not in predictions]
+    classes = _predicted_classes(possible)
+    others = [each for each in possible if each not in scores + classes]
     if truths := [each for each in named(others, names.THE_TRUTH) if not is_unique(each)]:
         return Candidates(truths)
     # Beside a score, `label` is the truth to some tools and the predicted class to others.
-    if labels := not_named(_predicted_classes(possible), names.A_PREDICTION):
+    if labels := not_named(classes, names.A_PREDICTION):
         doubt = f"Beside a score, {quoted(labels[0].name)} may be the class that was predicted."
         return Candidates(others + labels, doubt)
     if not others:
@@ -78,7 +76,8 @@ def score_column(
         for one, other in (pair, pair[::-1]):
             if is_of(one, positives) and not is_of(other, positives) and not has_direction:
                 rivals = [each for each in likely if not _restates(each, one)]
-                return Candidates([one, *named(rivals, names.A_SCORE), *_unnamed_chances(rivals)])
+                chances = [e for e in not_named(rivals, names.A_SCORE) if e.could_be_chances]
+                return Candidates([one, *named(rivals, names.A_SCORE), *chances])
     if len(likely) > 1:
         forwards = [each for each in likely if has_direction or not is_of(each, negatives)]
         doubt = "It has a chance for each class." if pairs else "Several columns could be scores."
@@ -203,11 +202,6 @@ def _ranks(rank: Profile, score: Profile) -> bool:
     )
 
 
-def _holds_scores(columns: Sequence[Profile]) -> bool:
-    scores = named(columns, names.A_PREDICTION)
-    return any(each.has_fractions for each in scores) or bool(_complementary(columns))
-
-
 def _complementary(columns: Sequence[Profile]) -> list[tuple[Profile, Profile]]:
     """The pairs that add up to 1: the chances of two classes."""
     chances = [each for each in columns if each.could_be_chances][-_MOST_CHANCES:]
@@ -225,10 +219,6 @@ def _restates(column: Profile, chance: Profile) -> bool:
         return False
     gaps = (column.numbers - 0.5).abs() - (chance.numbers - 0.5).abs()
     return bool((gaps.abs() <= _ROUNDING).all())
-
-
-def _unnamed_chances(columns: Sequence[Profile]) -> list[Profile]:
-    return [each for each in not_named(columns, names.A_SCORE) if each.could_be_chances]
 
 
 def _unreadable_chances(columns: Sequence[Profile]) -> list[Profile]:

@@ -4,7 +4,7 @@ import lzma
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from io import BytesIO
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import polars as pl
 from django.contrib.auth.models import User
@@ -13,6 +13,7 @@ from comparators.services import register_comparator
 from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
 from evaluations.services import register_model, request_evaluation
+from metrics_core.registry import Task
 from protocols.services import declare_protocol
 from protocols.terms import BandingTerms
 from tessera_core.datasets import services as datasets
@@ -181,7 +182,9 @@ def outcomes(events_csv: bytes) -> pl.DataFrame:
     )
 
 
-def _source(actor: Actor, name: str, kind: str, data: bytes, **mapping: Any) -> str:
+def _source(
+    actor: Actor, name: str, kind: Literal["events", "table"], data: bytes, **mapping: Any
+) -> str:
     source = datasets.create_source(
         actor,
         name=f"CDNOW {name}",
@@ -193,7 +196,7 @@ def _source(actor: Actor, name: str, kind: str, data: bytes, **mapping: Any) -> 
     return source.id
 
 
-def _label(actor: Actor, source_id: str, column: str, task: str) -> str:
+def _label(actor: Actor, source_id: str, column: str, task: Task) -> str:
     label = datasets.define_label(
         actor,
         name=column,

@@ -30,8 +30,7 @@ def active_entities(label: Label, at: datetime) -> pl.Series | None:
     uploads = Upload.objects.filter(source_id=label.source_id)
     for upload in uploads.filter(status=Upload.Status.SYNCING):
         finish(upload)
-    synced = label.source.files.filter(upload__status=Upload.Status.SYNCED)
-    files = list(synced.select_related("upload").order_by("upload_id"))
+    files = label.source.synced_files()
     if not files:
         raise JobFailure(
             "source_has_no_data",
@@ -53,9 +52,8 @@ def active_entities(label: Label, at: datetime) -> pl.Series | None:
             entities = entities_of(stored)
             events, count = log.events(stored, entities), len(entities)
             cutoffs = np.full(count, microseconds(at) + cutoff_offset(label))
-            found.append(
-                entities.filter(windows.is_active(events, count, np.arange(count), cutoffs))
-            )
+            is_active = windows.is_active(events, count, np.arange(count), cutoffs)
+            found.append(entities.filter(is_active))
     return pl.concat(found)
 
 

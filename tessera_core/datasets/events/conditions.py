@@ -5,7 +5,7 @@ A condition may be on a column that only one line of each order fills in, as Sho
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -103,21 +103,15 @@ class RowFilter:
 
     def _lines(self) -> pl.DataFrame:
         # With no id, an order's lines are those of one entity at one time.
-        entity, shared = (
-            self._mapping["entity_id"],
-            self._mapping.get("event_id", self._mapping["occurred_at"]),
-        )
+        entity = self._mapping["entity_id"]
+        shared = self._mapping.get("event_id", self._mapping["occurred_at"])
         parts = []
 
         def note(table: Table) -> None:
             table.ignore(pl.repeat(True, table.row_count, eager=True))
+            ids, has_ids = partial(table.entity_ids, allow_empty=True), "event_id" in self._mapping
             keys = pl.DataFrame(
-                {
-                    "entity": table.entity_ids(entity, allow_empty=True),
-                    "shared": table.entity_ids(shared, allow_empty=True)
-                    if "event_id" in self._mapping
-                    else table.text(shared),
-                }
+                {"entity": ids(entity), "shared": ids(shared) if has_ids else table.text(shared)}
             )
             is_known = pl.all_horizontal(pl.all().is_not_null())
             filled = {self._filled(k): ~table.empty_cells(n) for k, n in self._columns.items()}

@@ -5,7 +5,7 @@ place. A row that `where` left out is a line of the type `LEFT_OUT`: it can corr
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -47,18 +47,6 @@ class EventExport:
         self.time = microseconds(date) if date else end_of(days, by=added) + _SECOND
 
 
-def in_export_order(
-    files: Sequence[SourceFile],
-    dates: Mapping[str, str],
-    open: Callable[[SourceFile], ArchiveReader],
-) -> list[EventExport]:
-    """The same file completed twice is one file, of its latest date or else its first upload."""
-    by_date = sorted(files, key=lambda file: dates.get(file.upload_id, ""), reverse=True)
-    distinct = {file.upload.fingerprint: file for file in reversed(by_date)}.values()
-    exports = [EventExport(file, open(file), dates.get(file.upload_id)) for file in distinct]
-    return sorted(exports, key=lambda each: (each.time, each.file.upload.fingerprint))
-
-
 @dataclass(frozen=True)
 class Relation:
     """What the newer of two files does to the lines of an event that both have."""
@@ -67,39 +55,6 @@ class Relation:
     corrects: bool  # the lines that it covers
     corrects_in_place: bool  # only those that it has at the same time
     is_reexport: bool  # by the look of their rows, whichever came first
-
-
-def relate(
-    older: EventExport, newer: EventExport, old: pl.DataFrame, new: pl.DataFrame
-) -> Relation:
-    """`old` and `new` have a row for each `event` of a sample: `time`, `lines` and `content`."""
-    has_lines = any((each["lines"] > 1).any() for each in (old, new))
-    within = old.filter(pl.col("time").is_between(newer.first, newer.last))
-    shared = within.join(new, on="event")
-    unchanged = (shared["content"] == shared["content_right"]).sum()
-    is_reexport = (
-        shared.height > _LEAST_PRESENT * within.height
-        and unchanged >= _LEAST_UNCHANGED * shared.height
-    )
-    # An export that was cut into files by its number of rows may be cut inside an order.
-    is_cut = has_lines and older.last == newer.first and shared.height <= 1
-    are_dated = older.is_dated and newer.is_dated
-    # An export of an earlier period that is added on a later day may well have been made then.
-    came_later = older.file.upload.created_at > newer.file.upload.created_at + _ONE_SITTING
-    is_ordered = older.time < newer.time and (older.is_dated or not came_later)
-    return Relation(
-        are_parts=(is_cut and older.first < newer.first and newer.first < newer.last)
-        or (are_dated and not is_ordered and not is_reexport),
-        corrects=is_ordered and (are_dated or is_reexport),
-        corrects_in_place=is_ordered and not has_lines,
-        is_reexport=is_reexport,
-    )
-
-
-@dataclass(frozen=True)
-class Corrected:
-    lines: pl.DataFrame  # each held from `since` and before `until`
-    changes: pl.DataFrame  # a row for each line that was corrected
 
 
 def event_key() -> pl.Expr:
@@ -130,8 +85,11 @@ class Corrections:
         versions = shared.group_by("event").agg(differ=content.min() != content.max())
         return versions.filter("differ")["event"]
 
-    def apply(self, lines: pl.DataFrame) -> Corrected:
-        """Takes the lines of disputed events through the exports, from the oldest."""
+    def apply(self, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Takes the lines of disputed events through the exports, from the oldest.
+
+        Gives every line, held from `since` and before `until`, and a row for each corrected one.
+        """
         content = [name for name in lines.columns if name != "file"]
         if not self._source.value_names:
             lines = lines.unique()  # With no values, a second line says nothing.
@@ -163,7 +121,7 @@ class Corrections:
             held = pl.concat([held, added.select(held.columns)])
         every = pl.concat([ended, held.with_columns(until=pl.lit(LATEST, pl.Int64))])
         every = every.filter(_TYPE != LEFT_OUT).select(*content, "since", "until")
-        return Corrected(every, pl.concat(changes))
+        return every, pl.concat(changes)
 
     def refuse_unsettled(self) -> None:
         """Call it once every line has been through `apply`."""
@@ -244,10 +202,32 @@ class Corrections:
         is_covered = pl.when(_TYPE == LEFT_OUT).then(in_place).otherwise(is_within & has_successor)
         return old.with_columns(in_place=in_place).filter(is_covered | is_dropped)
 
-    def _relate(self, older: int, newer: int) -> Relation:
-        versions = _versions(self._sample(older, newer), _TIME.min(), pl.len().alias("lines"))
-        old, new = (versions.filter(file=place) for place in (older, newer))
-        return relate(self._exports[older], self._exports[newer], old, new)
+    def _relate(self, *places: int) -> Relation:
+        """Of an older and a newer export, by a sample of their events."""
+        older, newer = (self._exports[place] for place in places)
+        versions = _versions(self._sample(*places), _TIME.min(), pl.len().alias("lines"))
+        old, new = (versions.filter(file=place) for place in places)
+        has_lines = any((each["lines"] > 1).any() for each in (old, new))
+        within = old.filter(pl.col("time").is_between(newer.first, newer.last))
+        shared = within.join(new, on="event")
+        unchanged = (shared["content"] == shared["content_right"]).sum()
+        is_reexport = (
+            shared.height > _LEAST_PRESENT * within.height
+            and unchanged >= _LEAST_UNCHANGED * shared.height
+        )
+        # An export that was cut into files by its number of rows may be cut inside an order.
+        is_cut = has_lines and older.last == newer.first and shared.height <= 1
+        are_dated = older.is_dated and newer.is_dated
+        # An export of an earlier period that is added on a later day may well have been made then.
+        came_later = older.file.upload.created_at > newer.file.upload.created_at + _ONE_SITTING
+        is_ordered = older.time < newer.time and (older.is_dated or not came_later)
+        return Relation(
+            are_parts=(is_cut and older.first < newer.first < newer.last)
+            or (are_dated and not is_ordered and not is_reexport),
+            corrects=is_ordered and (are_dated or is_reexport),
+            corrects_in_place=is_ordered and not has_lines,
+            is_reexport=is_reexport,
+        )
 
     def _remedies(self, pairs: list[tuple[int, int]]) -> list[Remedy]:
         """Each dates every file, which leaves nothing to ask."""

@@ -1,22 +1,69 @@
 """Asking which rows count, before failed payments or refunds are taken for purchases."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
-from tessera_core.datasets.declarations import values_in
-from tessera_core.datasets.doubts import Kind, RowDoubt, RowStanding, Tallied, find_doubts, in_words
+from tessera_core.datasets.declarations import ComparisonSign, Condition, values_in
+from tessera_core.datasets.doubts import Kind, RowStanding, in_words
 from tessera_core.datasets.events.log import open_archive
 from tessera_core.datasets.models import Source, SourceFile
 from tessera_core.datasets.syncing import survey_of
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
+from tessera_core.tables.columns import column_key
 from tessera_core.tables.violations import quoted
-from tessera_core.uploads.models import Upload
 
-Condition = dict[str, Any]
+# A cap on amounts does not say that the negative ones count.
+_KINDS_ANSWERED = {
+    **dict.fromkeys(["=", "!=", "in", "not_in"], (Kind.STATUS, Kind.FLAG)),
+    **dict.fromkeys([">", ">=", "!<"], (Kind.NEGATIVE,)),
+}
+
+# A count of rows: [column, kind, standing, word, count]. The word is from a fixed vocabulary.
+Tallied = list[Any]
+
+
+@dataclass
+class RowDoubt:
+    """One column's rows, over all of a source's files."""
+
+    column: str
+    kind: Kind
+    is_answered: bool
+    is_in_every_file: bool
+    rows: dict[RowStanding, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    @property
+    def words(self) -> Counter[str]:
+        return self.rows[RowStanding.DOUBTFUL] + self.rows[RowStanding.DOUBTFUL_IN_OTHER_WORDS]
+
+    @property
+    def sets_rows_apart(self) -> bool:
+        """A file of nothing but refunds, or of debits that are all negative, is meant to be so."""
+        others = [RowStanding.SOUND, RowStanding.OTHER]
+        if self.kind != Kind.NEGATIVE:
+            others.append(RowStanding.EMPTY)
+        return bool(self.words) and any(self.rows[each] for each in others)
+
+    @property
+    def can_be_filtered(self) -> bool:
+        has_junk = self.kind == Kind.NEGATIVE and bool(self.rows[RowStanding.OTHER])
+        return self.is_in_every_file and not has_junk
+
+    def as_record(self) -> dict[str, Any]:
+        return {
+            "column": self.column,
+            "kind": self.kind.value,
+            "n_rows": self.words.total(),
+            "words": {word: count for word, count in sorted(self.words.items()) if word},
+            "is_answered": self.is_answered,
+        }
 
 
 def require_rows_chosen(source: Source, *, event_types: Sequence[str] | None = None) -> None:
@@ -24,15 +71,14 @@ def require_rows_chosen(source: Source, *, event_types: Sequence[str] | None = N
 
     With a label's `event_types`, only rows of those types are looked at.
     """
-    files = source.files.filter(upload__status=Upload.Status.SYNCED).select_related("upload")
-    found = doubts_of(source, list(files.order_by("upload_id")), event_types)
+    found = doubts_of(source, source.synced_files(), event_types)
     doubts = [each for each in found if not each.is_answered]
     if not doubts:
         return
     records = [each.as_record() for each in doubts]
     message = f"Not every row may be a purchase: there are {', and '.join(map(in_words, records))}."
     for each in doubts:
-        if not _can_filter(each):
+        if not each.can_be_filtered:
             fault = "holds more than numbers" if each.is_in_every_file else "is not in every file"
             message += f" {quoted(each.column)} {fault}, so only the export can leave its rows out."
     raise JobFailure(
@@ -47,11 +93,34 @@ def doubts_of(
     source: Source, files: Sequence[SourceFile], event_types: Sequence[str] | None
 ) -> list[RowDoubt]:
     distinct = {file.upload.fingerprint: file for file in files}.values()
-    names_types = bool(event_types) and "event_type" in source.column_mapping
-    tallies = [_tally_of(file, event_types if names_types else None) for file in distinct]
-    unmet = [set(map(tuple, survey_of(file).get("unmet", ()))) for file in distinct]
+    types = event_types if "event_type" in source.column_mapping else None
+    tallies = [tally for file in distinct if (tally := _tally_of(file, types))]
+    columns_by_file = [{column_key(row[0]) for row in tally} for tally in tallies]
+    answered = _answered_by_conditions(source, distinct)
+    if types:  # A label that names types has answered for their column.
+        answered.add((column_key(source.column_mapping["event_type"]), Kind.STATUS))
+    doubts: dict[tuple[str, str], RowDoubt] = {}
+    for column, kind, standing, word, count in chain(*tallies):
+        key = column_key(column)
+        if (key, kind) not in doubts:
+            is_answered = (key, kind) in answered or bool(source.options.get("all_events"))
+            is_everywhere = all(key in columns for columns in columns_by_file)
+            doubts[key, kind] = RowDoubt(column, Kind(kind), is_answered, is_everywhere)
+        doubts[key, kind].rows[RowStanding(standing)][word] += count
+    found = (each for _, each in sorted(doubts.items()) if each.sets_rows_apart)
+    return sorted(found, key=lambda each: list(Kind).index(each.kind))
+
+
+def _answered_by_conditions(source: Source, files: Iterable[SourceFile]) -> set[tuple[str, Kind]]:
+    """One that rules out a value that no row has may be misspelt, so it answers nothing."""
+    unmet = [set(map(tuple, survey_of(file).get("unmet", ()))) for file in files]
     idle = {place for place, _ in set.intersection(*unmet)} if unmet else set()
-    return find_doubts(source, tallies, names_types=names_types, idle=idle)
+    return {
+        (column_key(each["column"]), kind)
+        for place, each in enumerate(source.options.get("where", ()))
+        if place not in idle
+        for kind in _KINDS_ANSWERED.get(each["comparison"], ())
+    }
 
 
 def _tally_of(file: SourceFile, event_types: Sequence[str] | None) -> list[Tallied]:
@@ -67,14 +136,9 @@ def _tally_of(file: SourceFile, event_types: Sequence[str] | None) -> list[Talli
     return list(map(list, by_type.filter(pl.col("type").is_in(wanted)).drop("type").rows()))
 
 
-def _can_filter(doubt: RowDoubt) -> bool:
-    has_junk = doubt.kind == Kind.NEGATIVE and bool(doubt.rows[RowStanding.OTHER])
-    return doubt.is_in_every_file and not has_junk
-
-
 def _remedies(source: Source, doubts: list[RowDoubt]) -> list[Remedy]:
     given = source.options.get("where", [])
-    filterable = [each for each in doubts if _can_filter(each)]
+    filterable = [each for each in doubts if each.can_be_filtered]
     rest = {} if len(filterable) == len(doubts) else {"all_events": True}
     remedies = []
     without = [_leaving_out(each) for each in filterable]
@@ -106,17 +170,16 @@ def _leaving_out(doubt: RowDoubt) -> Condition | None:
         return _condition(doubt, "!<" if doubt.rows[RowStanding.EMPTY] else ">=", 0)
     if doubt.rows[RowStanding.DOUBTFUL_IN_OTHER_WORDS]:
         return None
-    return _among(doubt, sorted(doubt.words), "!=", "not_in")
+    words = sorted(doubt.words)
+    return _condition(doubt, "not_in", words) if words[1:] else _condition(doubt, "!=", words[0])
 
 
 def _keeping_sound(doubt: RowDoubt) -> Condition | None:
     sound = sorted(doubt.rows[RowStanding.SOUND])
-    return _among(doubt, sound, "=", "in") if doubt.kind == Kind.STATUS and sound else None
+    if doubt.kind != Kind.STATUS or not sound:
+        return None
+    return _condition(doubt, "in", sound) if sound[1:] else _condition(doubt, "=", sound[0])
 
 
-def _among(doubt: RowDoubt, words: list[str], of_one: str, of_several: str) -> Condition:
-    return _condition(doubt, *((of_one, words[0]) if len(words) == 1 else (of_several, words)))
-
-
-def _condition(doubt: RowDoubt, comparison: str, value: Any) -> Condition:
+def _condition(doubt: RowDoubt, comparison: ComparisonSign, value: Any) -> Condition:
     return {"column": doubt.column, "comparison": comparison, "value": value}

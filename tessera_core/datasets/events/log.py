@@ -15,8 +15,8 @@ from tessera_core.datasets.events.corrections import (
     LATEST,
     LEFT_OUT,
     Corrections,
+    EventExport,
     event_key,
-    in_export_order,
 )
 from tessera_core.datasets.events.ordering import in_order, is_tied
 from tessera_core.datasets.events.versions import Events, Revisions
@@ -77,11 +77,14 @@ class EventLog:
         self.source = source
         self._has_ids = "event_id" in source.column_mapping
         may_correct = self._has_ids and len(files) > 1 and repeated_events != "each"
-
-        def opened(file: SourceFile) -> ArchiveReader:
-            return open_archive(file, stack=stack, in_full=may_correct and bool(file.rows_left_out))
-
-        self._exports = in_export_order(files, dates, opened)
+        # The same file completed twice is one file, of its latest date or else its first upload.
+        by_date = sorted(files, key=lambda file: dates.get(file.upload_id, ""), reverse=True)
+        self._exports: list[EventExport] = []
+        for file in {each.upload.fingerprint: each for each in reversed(by_date)}.values():
+            in_full = may_correct and bool(file.rows_left_out)
+            archive = open_archive(file, stack=stack, in_full=in_full)
+            self._exports.append(EventExport(file, archive, dates.get(file.upload_id)))
+        self._exports.sort(key=lambda each: (each.time, each.file.upload.fingerprint))
         self._archives = [each.archive for each in self._exports]
         self.row_count = sum(each.file.event_row_count for each in self._exports)
         named = pl.concat(archive.types for archive in self._archives)
@@ -118,15 +121,15 @@ class EventLog:
         disputed = self._corrections.disputed(rows.filter(has_id))
         is_disputed = rows.select(has_id & event_key().is_in(disputed.implode())).to_series()
         plain = self._settled(rows.filter(~is_disputed, pl.col("type") != LEFT_OUT))
-        corrected = self._corrections.apply(rows.filter(is_disputed))
-        final = corrected.lines.filter(until=LATEST).select(plain.columns)
+        revised, changes = self._corrections.apply(rows.filter(is_disputed))
+        final = revised.filter(until=LATEST).select(plain.columns)
         latest = self._as_events(pl.concat([plain, final]))
-        if corrected.changes.is_empty():
+        if changes.is_empty():
             return Events(latest)
         always = {"since": pl.lit(EARLIEST, pl.Int64), "until": pl.lit(LATEST, pl.Int64)}
-        lines = pl.concat([plain.with_columns(**always), corrected.lines])
-        lines = lines.join(corrected.changes, on="entity", how="semi")
-        return Events(latest, Revisions(lines, corrected.changes, self._as_events))
+        lines = pl.concat([plain.with_columns(**always), revised])
+        lines = lines.join(changes, on="entity", how="semi")
+        return Events(latest, Revisions(lines, changes, self._as_events))
 
     def refuse_ambiguity(self) -> None:
         """Call it once every bucket's events have been asked for."""
@@ -167,15 +170,9 @@ class EventLog:
             rows = rows.with_columns(pl.col("time").fill_null(EARLIEST), **nothing)
         elif self.is_typed:
             types = pl.lit(self._codes[stored.file].gather(rows["type"]))
-        lines = ["event_id"] if self._has_ids else []
-        return rows.select(
-            "entity",
-            "time",
-            types.alias("type"),
-            *lines,
-            *self._values,
-            file=pl.lit(stored.file, pl.UInt32),
-        )
+        others = [*(["event_id"] if self._has_ids else []), *self._values]
+        file = pl.lit(stored.file, pl.UInt32)
+        return rows.select("entity", "time", types.alias("type"), *others, file=file)
 
     def _merge_lines(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows of one entity and type that share an id are one event, at their first time.
@@ -230,12 +227,9 @@ class Repeats:
         if not self._hours:
             return
         hours = pl.concat(self._hours).group_by("hour").sum()
-        telling = int(
-            hours.filter(pl.col("repeats") >= _OVERLAP_SHARE * pl.col("len"))["repeats"].sum()
-        )
-        if telling and telling >= min(
-            _FEWEST_TELLING_ROWS, _OVERLAP_SHARE * int(hours["len"].sum())
-        ):
+        overlapping = hours.filter(pl.col("repeats") >= _OVERLAP_SHARE * pl.col("len"))
+        telling, total = int(overlapping["repeats"].sum()), int(hours["len"].sum())
+        if telling and telling >= min(_FEWEST_TELLING_ROWS, _OVERLAP_SHARE * total):
             raise JobFailure(
                 "overlapping_uploads",
                 f"The files of the source {self._source.name!r} seem to overlap: {telling:,} rows "

@@ -50,12 +50,6 @@ def first_at_or_after(
     """For each entity and moment, the row of its first event from that moment on."""
     rows = np.empty(len(entities), dtype=np.int64)
     for target, entity in enumerate(entities):
-        low, high = starts[entity], starts[entity + 1]
-        while low < high:
-            middle = (low + high) // 2
-            if times[middle] < moments[target]:
-                low = middle + 1
-            else:
-                high = middle
-        rows[target] = low
+        start, end = starts[entity], starts[entity + 1]
+        rows[target] = start + np.searchsorted(times[start:end], moments[target])
     return rows

@@ -32,7 +32,7 @@ MOST_FEATURED_TYPES = 16
 
 @dataclass(frozen=True)
 class Scan:
-    targets: dict[str, pl.DataFrame]  # of each derived label, masked ones included
+    targets: dict[Label, pl.DataFrame]  # of each derived label, masked ones included
     features: pl.DataFrame | None  # for every target that is kept, of any label
     event_count: int
     changes: dict[str, pl.DataFrame]  # by source, the lines that a newer export corrected
@@ -41,7 +41,7 @@ class Scan:
 def scan_events(
     dataset: Dataset,
     labels: Sequence[Label],
-    table_targets: Mapping[str, pl.DataFrame],
+    table_targets: Mapping[Label, pl.DataFrame],
     report_progress: Callable[[float], None],
 ) -> Scan:
     derived = [label for label in labels if label.is_derived]
@@ -57,10 +57,8 @@ def scan_events(
             )
             for source in Source.objects.filter(id__in=source_ids).order_by("id")
         }
-        keys = [
-            feature_keys(label, table_targets[label.id]) for label in labels if not label.is_derived
-        ]
-        scanner = _Scanner(dataset, logs, derived, pl.concat([_NO_KEYS, *keys]))
+        keys = [feature_keys(label, targets) for label, targets in table_targets.items()]
+        scanner = _Scanner(dataset, logs, derived, keys)
         partitions = partitions_of(sum(log.row_count for log in logs.values()))
 
         def after_each(done: list[Scan]) -> None:
@@ -70,7 +68,7 @@ def scan_events(
                     sum(len(part.features) for part in done if part.features is not None)
                 )
             for label in derived:
-                check_target_count(label, sum(part.targets[label.id].height for part in done))
+                check_target_count(label, sum(part.targets[label].height for part in done))
 
         parts = in_parallel(scanner.scan, partitions, after_each)
         for log in logs.values():
@@ -79,7 +77,7 @@ def scan_events(
     features = [part.features for part in parts if part.features is not None]
     return Scan(
         targets={
-            label.id: pl.concat(part.targets[label.id] for part in parts).sort("entity", "time")
+            label: pl.concat(part.targets[label] for part in parts).sort("entity", "time")
             for label in derived
         },
         features=pl.concat(features).sort("entity", "cutoff") if features else None,
@@ -100,15 +98,15 @@ class _Scanner:
         dataset: Dataset,
         logs: Mapping[str, EventLog],
         derived: Sequence[Label],
-        table_keys: pl.DataFrame,
+        table_keys: Sequence[pl.DataFrame],
     ) -> None:
         self._dataset = dataset
         self._logs = logs
         self._windows = [
             Windows(label, logs[label.source_id], built_at=dataset.created_at) for label in derived
         ]
-        self._table_keys = table_keys
-        self._table_buckets = bucket_of(table_keys["entity"])
+        self._table_keys = pl.concat([_NO_KEYS, *table_keys])
+        self._table_buckets = bucket_of(self._table_keys["entity"])
         featured = [log for log in logs.values() if log.source.id in dataset.event_source_ids]
         max_events = (dataset.window or {}).get("max_events_per_entity", DEFAULT_MAX_EVENTS)
         self.history = History(featured, max_events=max_events) if featured else None
@@ -123,8 +121,8 @@ class _Scanner:
         for windows in self._windows:
             label = windows.label
             found = windows.targets(events[label.source_id], entities)
-            targets[label.id] = with_mask(self._dataset, label, found)
-            keys.append(feature_keys(label, targets[label.id]))
+            targets[label] = with_mask(self._dataset, label, found)
+            keys.append(feature_keys(label, targets[label]))
         features = None
         if self.history:
             wanted = pl.concat(keys).unique().sort("entity", "cutoff")
@@ -144,9 +142,8 @@ class History:
         # Beside other sources, one without types is a type of its own.
         has_types = len(logs) > 1 or logs[0].is_typed
         self._types = {log.source.id: _types_of(log) for log in logs}
-        earliest = (
-            pl.concat(self._types.values()).filter(pl.col("name") != "").sort("first", "name")
-        )
+        named = pl.concat(self._types.values()).filter(pl.col("name") != "")
+        earliest = named.sort("first", "name")
         # The first to appear, not the most frequent, so that no later event changes the choice.
         featured = earliest["name"].unique(maintain_order=True).head(MOST_FEATURED_TYPES)
         self._type_names = sorted(featured) if has_types else []

@@ -64,15 +64,14 @@ def as_known(
     eras = np.searchsorted(np.unique(changes["changed_at"]), cutoffs[stale], side="right")
     for era in np.unique(eras):
         rows = stale[eras == era]
-        yield (
-            rows,
-            [each.known_at(int(cutoffs[rows[0]]), np.unique(owners[rows])) for each in sources],
-        )
+        moment, entities = int(cutoffs[rows[0]]), np.unique(owners[rows])
+        yield rows, [each.known_at(moment, entities) for each in sources]
 
 
-def count_changed_since(changes: pl.DataFrame, keys: pl.DataFrame) -> int:
+def count_changed_since(changes: list[pl.DataFrame], keys: pl.DataFrame) -> int:
     """The changes to a line that fell before one of its entity's cutoffs, made after that."""
-    following = changes.sort("time").join_asof(
+    by_time = pl.concat(changes).sort("time")
+    following = by_time.join_asof(
         keys.sort("cutoff"),
         left_on="time",
         right_on="cutoff",

@@ -12,11 +12,7 @@ from metrics_core.arrays import Integers
 from tessera_core.datasets.events import amounts
 from tessera_core.datasets.events.archive import DAY, microseconds
 from tessera_core.datasets.events.log import EventLog
-from tessera_core.datasets.events.ordering import (
-    first_at_or_after,
-    repeats_moment,
-    starts_of,
-)
+from tessera_core.datasets.events.ordering import first_at_or_after, repeats_moment, starts_of
 from tessera_core.datasets.events.versions import Events, as_known
 from tessera_core.datasets.models import Label
 from tessera_core.datasets.target_sets import TIME, cutoff_offset
@@ -89,9 +85,8 @@ class Windows:
             check_target_count(self.label, int(distinct.sum()))
             return owners[distinct], times[distinct]
         first_rows = np.flatnonzero(np.diff(owners, prepend=-1))
-        counts = len(self._anchors) - np.searchsorted(
-            self._anchors, times[first_rows], side="right"
-        )
+        too_early = np.searchsorted(self._anchors, times[first_rows], side="right")
+        counts = len(self._anchors) - too_early
         check_target_count(self.label, int(counts.sum()))
         from_the_end = np.arange(counts.sum()) - np.repeat(np.cumsum(counts), counts)
         return np.repeat(owners[first_rows], counts), self._anchors[from_the_end]

@@ -18,14 +18,12 @@ from tessera_core.pages.routes import of_record, scoped
 from tessera_core.uploads.pages import FilesField, store_file
 
 
-def repeats_field() -> forms.Field:
-    ways = {"once": "Count once", "each": "Count each time"}
-    return fields.one_of("Rows that are in several files", ways, blank="Are a fault")
-
-
 def overlap_fields(prefix: str = "") -> dict[str, forms.Field]:
+    ways = {"once": "Count once", "each": "Count each time"}
     return {
-        f"{prefix}repeated_events": repeats_field(),
+        f"{prefix}repeated_events": fields.one_of(
+            "Rows that are in several files", ways, blank="Are a fault"
+        ),
         f"{prefix}exported_at": fields.lines(
             "When each file was exported",
             "A line each, such as `orders.csv = 2026-03-01`. With an event id, a later export "

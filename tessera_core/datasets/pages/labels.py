@@ -100,10 +100,8 @@ class LabelPage(RecordPage):
     queryset = Label.objects.select_related("source")
 
     def context(self) -> dict[str, Any]:
-        said_elsewhere = ("kind", "source_id")
-        return {
-            "rule": {k: v for k, v in self.record.definition.items() if k not in said_elsewhere}
-        }
+        rule = {k: v for k, v in self.record.definition.items() if k not in ("kind", "source_id")}
+        return {"rule": rule}
 
 
 class ChooseSource(FirstStep):
