@@ -57,14 +57,6 @@ def align_each(score_file: ScoreFile, hold_outs: list[HoldOut], *, is_model: boo
     return Alignment(scores.keys["entity"], arms, refusals)
 
 
-def align(score_file: ScoreFile, hold_outs: list[HoldOut], *, is_model: bool) -> dict[str, Arm]:
-    """The file's arm for each label, unless any label refuses it."""
-    aligned = align_each(score_file, hold_outs, is_model=is_model)
-    if aligned.refusals:
-        raise next(iter(aligned.refusals.values()))
-    return aligned.arms
-
-
 class Aligner:
     """Each remedy that it offers has been tried on the file."""
 

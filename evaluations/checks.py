@@ -1,6 +1,6 @@
 """The reference checks as arms: fitted on a label's train split, and scoring its test targets."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import cast
 
@@ -15,7 +15,7 @@ from tessera_core.learners import Check
 from tessera_core.learners.checks import FittedCheck, fit_check, load_check
 from tessera_core.learners.outcomes import Examples, Skip, SkipReason
 
-Keep = Callable[[str, bytes], object]
+Artifacts = dict[tuple[str, str], bytes]  # by label and check
 
 
 class Trainer:
@@ -24,17 +24,26 @@ class Trainer:
     Nor does a run's seed, or the bar could be lowered by trying several.
     """
 
-    def __init__(
-        self, snapshot: Snapshot, hold_out: HoldOut, *, keep: Keep, fits: Fits | None = None
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, hold_out: HoldOut, fits: Fits | None = None) -> None:
         self._snapshot = snapshot
         self._hold_out = hold_out
         self._fits = fits or {}
-        self._keep = keep
+        self.artifacts: Artifacts = {}
+        self.skipped: dict[str, str] = {}  # from a check to why it does not apply
 
     @cached_property
     def train(self) -> Examples:
         return self._examples("train")
+
+    def arms(self, names: Iterable[Check]) -> dict[str, Arm]:
+        """Of the checks that apply. The others join `skipped`."""
+        arms: dict[str, Arm] = {}
+        for name in names:
+            try:
+                arms[name] = self.arm(name)
+            except Skip as skip:
+                self.skipped[name] = skip.reason
+        return arms
 
     def arm(self, name: Check) -> Arm:
         """Raises `Skip` when the check does not apply."""
@@ -55,7 +64,7 @@ class Trainer:
         )
         if not arm.covered.all():
             raise ValueError("A check left a target without a score.")
-        self._keep(f"{hold_out.label.id}/{name}", fitted.artifact())
+        self.artifacts[hold_out.label.id, name] = fitted.artifact()
         return arm
 
     def _fitted(self, name: Check) -> FittedCheck:
@@ -78,9 +87,8 @@ class Trainer:
     @cached_property
     def _test(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         targets = in_split(self._all_targets, "test")
-        return targets.select("entity", "time"), self._snapshot.features(
-            self._hold_out.label, targets
-        )
+        features = self._snapshot.features(self._hold_out.label, targets)
+        return targets.select("entity", "time"), features
 
     def _examples(self, split: str) -> Examples:
         targets = in_split(self._all_targets, split)

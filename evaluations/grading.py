@@ -18,6 +18,7 @@ from metrics_core.registry import (
     standard_metrics,
     worth_metrics,
 )
+from protocols.criteria import MODEL_ARM
 from protocols.models import Protocol
 from protocols.rules import Slice
 from tessera_core.datasets.target_sets import fingerprint_columns
@@ -38,28 +39,38 @@ class GradedLabel:
         return self.hold_out.label.id
 
     @property
+    def candidate(self) -> str | None:
+        return MODEL_ARM if MODEL_ARM in self.arms else None
+
+    @property
+    def target_metrics(self) -> list[Metric]:
+        """Those over all the targets, which need no list."""
+        return [metric for metric in self.metrics if not metric.is_decision]
+
+    @property
     def decision_metrics(self) -> list[Metric]:
         """Those that count positives."""
-        return [] if self.hold_out.task == "regression" else self._list_metrics
+        return [each for each in self.metrics if each.top and "regression" not in each.tasks]
 
     @property
     def value_captures(self) -> list[Metric]:
-        return self._list_metrics if self.hold_out.task == "regression" else []
-
-    @property
-    def _list_metrics(self) -> list[Metric]:
-        return [metric for metric in self.metrics if metric.is_decision]
+        return [each for each in self.metrics if each.top and "regression" in each.tasks]
 
     @property
     def ranked_classes(self) -> list[str | None]:
         """What a list can be drawn up for: each class, or the binary label itself (None)."""
         return [str(name) for name in self.grading.classes] or [None]
 
+    def has(self, metric: str) -> bool:
+        return find_metric(metric) in self.metrics
+
     def classes_of(self, metric: Metric) -> list[str | None]:
         return self.ranked_classes if metric.is_decision else [None]
 
-    def within(self, part: Slice, metric: str) -> Grading | None:
+    def within(self, part: Slice | None, metric: str) -> Grading | None:
         """None when the slice is too thin to show."""
+        if part is None:
+            return self.grading
         if (part, metric) not in self._slices:
             code = self.slice_values[part.column].index_of(part.value)
             self._slices[part, metric] = self.grading.within(part.column, code, metrics=[metric])
@@ -75,8 +86,7 @@ def grade_label(
     metrics = [each for each in _metrics(hold_out, protocol) if only is None or each.name in only]
     terms: dict[str, Any] = {}
     if protocol:
-        policy = protocol.banding_policy
-        terms = {"policy": policy, "min_coverage": protocol.terms["min_coverage"]}
+        terms = {"policy": protocol.banding_policy, "min_coverage": protocol.terms["min_coverage"]}
         if protocol.terms.get("value_model") and hold_out.task == "binary":
             terms["value_model"] = ValueModel(**protocol.terms["value_model"])
     values = {name: each.unique().sort(nulls_last=True) for name, each in hold_out.slices.items()}
@@ -113,7 +123,7 @@ def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:
 
 def _metrics(hold_out: HoldOut, protocol: Protocol | None) -> list[Metric]:
     """Those of the label's task. Decision metrics need a protocol's banding policy."""
-    named = {*protocol.terms["metrics"], *protocol.terms["margins"]} if protocol else set()
+    named = protocol.named_metrics if protocol else set()
     in_money = worth_metrics(
         hold_out.task,
         has_value_model=bool(protocol and protocol.terms.get("value_model")),

@@ -10,7 +10,7 @@ from evaluations.models import Evaluation, Model, Run
 from metrics_core import ENGINE_VERSION
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM, criterion_applies
 from protocols.models import Protocol
-from protocols.rules import Claim, Requirement, Rule, claim_of, default_rule
+from protocols.rules import Claim, Requirement, Rule, default_rule
 from protocols.safeguards import safeguard_requirements
 from tessera_core.canonical import fingerprint
 from tessera_core.datasets.models import Dataset, Label, TargetFile
@@ -95,13 +95,8 @@ class Inputs:
 
         A model answers to every declared comparator, or it could leave out the strong one.
         """
-        declared = self.protocol.requirements(label_id) if self.protocol else []
-        bound = [
-            replace(each, arm=self.slots[each.arm], slot=each.arm)
-            if each.arm in self.slots
-            else each
-            for each in declared
-        ]
+        declared = self.protocol.requirements(label_id) if self.protocol else ()
+        bound = [replace(each, arm=self.slots.get(each.arm, each.arm)) for each in declared]
         selected = {*self.comparator_ids, *CHECKS}
         return [each for each in bound if self.model or each.arm in selected]
 
@@ -114,12 +109,13 @@ class Inputs:
 
     @property
     def claim(self) -> Claim:
-        return claim_of(
-            each
+        claims: set[Claim] = {
+            "mixed" if each.rule.slice else each.rule.kind
             for file in self.target_files
             for each in self.requirements(file.label_id)
             if criterion_applies(file.label.task, each.metric, each.arm)
-        )
+        }
+        return "mixed" if len(claims) > 1 else next(iter(claims), "superiority")
 
     @property
     def target_set_fingerprint(self) -> str:
@@ -152,6 +148,5 @@ class Inputs:
 
 def has_scores_for(model: Model, label: Label) -> bool:
     columns = model.columns_for(label.id)
-    return columns is not None and isinstance(columns, dict) == (
-        label.task == Label.Task.MULTICLASS
-    )
+    is_by_class = label.task == Label.Task.MULTICLASS
+    return columns is not None and isinstance(columns, dict) == is_by_class

@@ -147,10 +147,7 @@ class Artifact(models.Model):
 class Verification(JobSubject, Archivable):
     """One recomputation of a report."""
 
-    class Status(models.TextChoices):
-        RUNNING = "running"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
+    Status = Run.Status
 
     class Outcome(models.TextChoices):
         VERIFIED = "verified"

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from evaluations.checks import Keep
+from evaluations.checks import Artifacts
 from evaluations.erasure import erased_input
 from evaluations.inputs import Fits, Inputs
 from evaluations.models import Evaluation, Verification
 from evaluations.report.assembly import build_report
-from evaluations.report.verdict import counted, headline
+from evaluations.report.verdict import headline
 from metrics_core import ENGINE_VERSION
 from tessera_core.canonical import fingerprint
 from tessera_core.entities.coordination import after_erasures
@@ -34,6 +34,7 @@ _KNOWN_ENGINES = {str(number) for number in range(2, int(ENGINE_VERSION) + 1)}
 _FIRST_ENGINES = ("1", "2")
 _FILE_FAULTS = {"file_missing", "file_fingerprint_mismatch"}
 _NO_OPENMP = "openmp_missing"
+_NOT_REPEATABLE = "The report is intact, but {}, so it cannot be computed again."
 TOLERANCE = 1e-9
 
 # Another engine may word these differently. A headline is no mere wording, and is always compared.
@@ -62,13 +63,11 @@ def _judge(evaluation: Evaluation, attempt: Attempt) -> Json:
     inputs = Inputs.of(evaluation)
     read: list[Archivable] = [inputs.dataset, *inputs.score_files.values()]
     if purged := [each.id for each in read if each.purged_at]:
-        return _purged(f"the stored files of {listed(purged)} were purged")
+        cause = f"the stored files of {listed(purged)} were purged"
+        return _result(Outcome.INPUTS_PURGED, _NOT_REPEATABLE.format(cause))
     if erased := erased_input(evaluation, inputs):
-        return _result(
-            Outcome.CHANGED_BY_ERASURE,
-            "The report is intact, but a deletion has since rewritten the "
-            f"{' '.join(erased)}, so it cannot be computed again.",
-        )
+        cause = f"a deletion has since rewritten the {' '.join(erased)}"
+        return _result(Outcome.CHANGED_BY_ERASURE, _NOT_REPEATABLE.format(cause))
     # The id hashes the engine, so a report cannot claim another one to be judged more loosely.
     engine = stored["evaluation_basis"]["engine_version"]
     hashed = {
@@ -94,30 +93,28 @@ def _compare(evaluation: Evaluation, stored: Json, inputs: Inputs, attempt: Atte
     engine = inputs.engine
     same_engine = engine == ENGINE_VERSION
 
-    def computed(fits: Fits, keep: Keep = lambda *_: None) -> Json:
-        report = build_report(
-            replace(inputs, fits=fits), report_progress=attempt.report_progress, keep=keep
-        )
+    def computed(fits: Fits) -> tuple[Json, Artifacts]:
+        given = replace(inputs, fits=fits)
+        report, fitted = build_report(given, report_progress=attempt.report_progress)
         if (verdict := report.verdict) and engine in _FIRST_ENGINES:  # They sought no other losses.
-            criteria = counted(verdict.criteria)
-            verdict.headline = headline(inputs, criteria, [], report.comparators or [])
+            verdict.headline = headline(inputs, verdict.criteria, [], report.comparators or [])
         plain: Json = msgspec.json.decode(msgspec.json.encode(report))
         plain["evaluation_basis"]["engine_version"] = engine
-        return plain
+        return plain, fitted
 
     skips = _skips(stored)
     # That is a fact about the machine that made the report, and none about its inputs.
     unloadable = {key: reason for key, reason in skips.items() if reason == _NO_OPENMP}
-    fits: dict[tuple[str, str], bytes] = {}
-    refits: dict[str, bytes] = {}
+    fits: Artifacts = {}
     try:
-        again = refitted = alike = computed(unloadable, refits.__setitem__)
+        refitted, refits = computed(unloadable)
+        again = alike = refitted
         if any(differences(stored, refitted, same_engine=same_engine)):
             fits = _stored_fits(evaluation)
             if fits or (skips and not same_engine):
-                again = computed({**(unloadable if same_engine else skips), **fits})
+                again, _ = computed({**(unloadable if same_engine else skips), **fits})
             if engine in _FIRST_ENGINES and (unweighted := _unweighted(refits)):
-                alike = computed({**unloadable, **unweighted})
+                alike, _ = computed({**unloadable, **unweighted})
     except (JobFailure, UnusableFile) as error:
         if isinstance(error, JobFailure) and error.record["reason"] in _FILE_FAULTS:
             return _result(Outcome.MISMATCH, str(error))
@@ -151,7 +148,7 @@ def _skips(report: Json) -> dict[tuple[str, str], str]:
     }
 
 
-def _stored_fits(evaluation: Evaluation) -> dict[tuple[str, str], bytes]:
+def _stored_fits(evaluation: Evaluation) -> Artifacts:
     fits = {}
     for artifact in evaluation.artifacts.all():
         *_, label_id, check, _ = artifact.storage_key.split("/")
@@ -160,14 +157,13 @@ def _stored_fits(evaluation: Evaluation) -> dict[tuple[str, str], bytes]:
     return fits
 
 
-def _unweighted(refits: dict[str, bytes]) -> Fits:
+def _unweighted(refits: Artifacts) -> Artifacts:
     """Multiclass checks as the first engines used them, choosing the likeliest class."""
-    found = {}
-    for key, artifact in refits.items():
-        label_id, check = key.split("/")
-        if (fitted := load_check(artifact)).class_weights:
-            found[label_id, check] = replace(fitted, class_weights=None).artifact()
-    return found
+    return {
+        key: replace(fitted, class_weights=None).artifact()
+        for key, artifact in refits.items()
+        if (fitted := load_check(artifact)).class_weights
+    }
 
 
 def _how_reproduced(stored: Json, again: Json, engine: str, *, by_stored_fits: bool) -> str:
@@ -200,11 +196,6 @@ def _failed(engine: str, why: str) -> Json:
     return _result(Outcome.ENGINE_CHANGED, f"{_engines(engine)} {why} {advice}")
 
 
-def _purged(what: str) -> Json:
-    explanation = f"The report is intact, but {what}, so it cannot be computed again."
-    return _result(Outcome.INPUTS_PURGED, explanation)
-
-
 def _engines(engine: str) -> str:
     return f"The report is from engine {engine}, and this is engine {ENGINE_VERSION}."
 
@@ -220,7 +211,7 @@ def _result(outcome: Outcome, explanation: str) -> Json:
 def differences(stored: Any, again: Any, *, same_engine: bool) -> Iterator[str]:
     """The paths at which two reports, as plain JSON values, disagree. The verdict's are first."""
 
-    def is_compared(key: str, block: dict[str, Any]) -> bool:
+    def is_compared(key: str, block: Json) -> bool:
         return same_engine or (key not in _PROSE and (key in block or key in _TELLING))
 
     def within(old: Any, new: Any, path: str) -> Iterator[str]:
@@ -237,9 +228,7 @@ def differences(stored: Any, again: Any, *, same_engine: bool) -> Iterator[str]:
     return within(stored, again, "report")
 
 
-def refit_differences(
-    stored: dict[str, Any], refitted: dict[str, Any], alike: dict[str, Any]
-) -> Iterator[str]:
+def refit_differences(stored: Json, refitted: Json, alike: Json) -> Iterator[str]:
     """Where checks fitted anew decide otherwise, or fall outside the stored ones' intervals.
 
     In `alike`, the new fits choose a class as the stored report's engine did.
@@ -258,7 +247,7 @@ def _agree(old: Any, new: Any) -> bool:
     return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
 
 
-def _decisions(report: dict[str, Any]) -> list[Any]:
+def _decisions(report: Json) -> list[Any]:
     verdict = report.get("verdict", {})
     return [
         verdict.get("overall"),
@@ -267,7 +256,7 @@ def _decisions(report: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _lies_within(stored_check: dict[str, Any], refitted: dict[str, Any]) -> bool:
+def _lies_within(stored_check: Json, refitted: Json) -> bool:
     old, new = stored_check.get("baseline_metric"), refitted.get("baseline_metric")
     if not (old and new):
         return old == new

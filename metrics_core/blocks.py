@@ -1,4 +1,7 @@
-"""Results that a grading gives and a report holds as they are. It loads no NumPy."""
+"""Results that a grading gives and a report holds as they are. It loads no NumPy.
+
+The fields have the report's names. The properties are names that programs calling `grade` rely on.
+"""
 
 from typing import Annotated
 
@@ -64,6 +67,10 @@ class Point(Block, kw_only=True):
     ci95: Bounds
     withheld: Withheld = None
 
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.ci95[0], self.ci95[1])
+
 
 class Curves(Block):
     """Each arm on the entities it covers, and the model minus each reference on those both do."""
@@ -84,6 +91,10 @@ class Decile(Group, kw_only=True):
     decile: Count
     lift: float | None = None
     captured: Annotated[float | None, Meta(description="Down to and with this decile.")] = None
+
+    @property
+    def number(self) -> int:
+        return self.decile
 
 
 class CalibrationBin(Block):
@@ -127,3 +138,7 @@ class Power(Block, kw_only=True):
     @property
     def detectable(self) -> float | None:
         return self.smallest_detectable
+
+    @property
+    def likely_outcome(self) -> Outcome | None:
+        return self.likely_decision

@@ -1,8 +1,9 @@
 """Gains, deciles, profit, calibration and swap sets, all from one more drawing of the weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import pairwise
 from typing import cast
 
@@ -55,14 +56,7 @@ def draw_figures(measurer: Measurer, candidate: str | None, of_class: ClassName 
     bins = {arm: Bins(view) for arm, view in views.items() if gives_probabilities(view)}
     lists = ListFigures(measurer, candidate, of_class)
     resampler = measurer.resampler
-    resampler.run(
-        [
-            *(tally for ladder in lists.ladders.values() for tally in ladder.tallies),
-            *lists.tallies_with_ties_shared,
-            *(each.tally for each in bins.values()),
-            *(each.tally for each in lists.swaps.values()),
-        ]
-    )
+    resampler.run([*lists.tallies(), *(each.tally for each in bins.values())])
     return Figures(
         gains=lists.curves("capture"),
         profit=lists.curves("net_value") if measurer.terms.value_model else None,
@@ -93,33 +87,26 @@ class ListFigures:
         }
         self._measures: dict[tuple[View, TopList], Measure | Undefined] = {}
 
-    @property
-    def tallies_with_ties_shared(self) -> list[Tally]:
-        """Only a difference needs them, to show that a gain does not rest on the order of ids."""
+    def tallies(self) -> Iterator[Tally]:
+        for ladder in self.ladders.values():
+            yield from ladder.tallies
+        # Only a difference needs ties shared, to show that it does not rest on the order of ids.
         paired = (self.ladders[view].lists for pair in self.pairs.values() for view in pair)
-        return [each.ties_shared for each in paired if each.has_ties]
+        yield from (each.ties_shared for each in paired if each.has_ties)
+        yield from (each.tally for each in self.swaps.values())
 
     def curves(self, rate: ListRate) -> Curves:
-        arms = {
-            arm: self._points(
-                view,
-                [self._measurer.estimate(self._measure(view, rate, s)) for s in self._sizes(view)],
-            )
-            for arm, view in self.views.items()
-        }
-        differences = {
-            arm: self._points(view, [self.difference(arm, rate, s) for s in self._sizes(view)])
-            for arm, (view, _) in self.pairs.items()
-        }
-        return Curves(
-            {arm: points for arm, points in arms.items() if points},
-            {
+        curves = Curves({}, {})
+        for arm, view in self.views.items():
+            if points := self.ladders[view].points(partial(self._estimate, view, rate)):
+                curves.arms[arm] = points
+        for arm, (view, _) in self.pairs.items():
+            if points := self.ladders[view].points(partial(self.difference, arm, rate)):
                 # A list that holds everyone is the same whoever draws it up.
-                arm: [point for point in points if point.share < 1 or point.is_list]
-                for arm, points in differences.items()
-                if points
-            },
-        )
+                curves.differences[arm] = [
+                    each for each in points if each.share < 1 or each.is_list
+                ]
+        return curves
 
     def swap_set(self, reference: str) -> SwapSet:
         swaps = self.swaps[reference]
@@ -134,26 +121,8 @@ class ListFigures:
             withheld=_withheld(gained),
         )
 
-    def _sizes(self, view: View) -> list[ListSize]:
-        return list(self.ladders[view].sizes.values())
-
-    def _points(self, view: View, values: Sequence[Estimate]) -> list[Point]:
-        """None at all, unless every one is defined."""
-        ladder = self.ladders[view]
-        if any(value.reason for value in values):
-            return []
-        return [
-            Point(
-                n_top=n_top,
-                share=n_top / ladder.n_entities,
-                is_list=size == "list",
-                value=found.value,
-                ci95=found.ci95,
-                withheld=_withheld(value) if isinstance(value, Difference) else None,
-            )
-            for (n_top, size), value in zip(ladder.sizes.items(), values, strict=True)
-            if (found := Measurement.of(value))
-        ]
+    def _estimate(self, view: View, rate: ListRate, size: ListSize) -> Estimate:
+        return self._measurer.estimate(self._measure(view, rate, size))
 
     def _measure(self, view: View, rate: ListRate, size: ListSize) -> Measure | Undefined:
         top = TopList(rate, size)
@@ -190,6 +159,24 @@ class Ladder:
     def tallies(self) -> tuple[Tally, Tally]:
         return self.lists.by_id, self._scope.latest_totals
 
+    def points(self, estimate_at: Callable[[ListSize], Estimate]) -> list[Point]:
+        """None at all, unless every one is defined."""
+        points = []
+        for n_top, size in self.sizes.items():
+            estimate = estimate_at(size)
+            if not (found := Measurement.of(estimate)):
+                return []
+            point = Point(
+                n_top=n_top,
+                share=n_top / self.n_entities,
+                is_list=size == "list",
+                value=found.value,
+                ci95=found.ci95,
+                withheld=_withheld(estimate) if isinstance(estimate, Difference) else None,
+            )
+            points.append(point)
+        return points
+
     def deciles(self, resampler: Resampler) -> list[Decile]:
         """Under ten entities, the deciles that hold none are left out."""
         found, totals = map(resampler.totals, self.tallies)
@@ -199,14 +186,14 @@ class Ladder:
         total, deciles = float(totals[1, 0]), []
         for number, ((above, start), (down_to, end)) in enumerate(pairwise(cuts), start=1):
             if n_entities := int(end[0] - start[0]):
-                rates = divide(down_to - above, end - start, otherwise=np.nan)
+                gained = float(down_to[0] - above[0])
                 deciles.append(
                     Decile(
                         decile=number,
                         n_entities=n_entities,
-                        found=float(down_to[0] - above[0]),
-                        rate=Measurement.of(Spread.of(rates).estimate),
-                        lift=float(rates[0]) / total * self.n_entities if total else None,
+                        found=gained,
+                        rate=_rate(down_to - above, end - start),
+                        lift=gained / n_entities / total * self.n_entities if total else None,
                         captured=float(down_to[0]) / total if total else None,
                     )
                 )

@@ -219,8 +219,10 @@ class Grading:
 
     def band_matrix(self, a: str, b: str, *, of_class: ClassName | None = None) -> BandMatrix:
         """The entities that both arms cover, by the band each arm gives them."""
-        first, second = map(_rankable, self.measurer.pair(a, b, of_class))
-        return BandMatrix(a, b, *_by_band(first, second, self.measurer.terms.policy))
+        rows, columns = self.measurer.pair(a, b, of_class)
+        if not (rows.scope.is_binary and rows.has_scores and columns.has_scores):
+            raise ValueError("Bands need a binary task, or of_class and scores for that class.")
+        return BandMatrix(a, b, *_by_band(rows, columns, self.measurer.terms.policy))
 
     def band_counts(self, arm: str, *, of_class: ClassName | None = None) -> list[BandCount]:
         matrix = self.band_matrix(arm, arm, of_class=of_class)
@@ -275,12 +277,6 @@ class Grading:
         if of_class is not None and not metric.is_decision:
             raise ValueError(f"{name} is not measured by class. Leave out of_class.")
         return metric
-
-
-def _rankable(view: View) -> View:
-    if not (view.scope.is_binary and view.has_scores):
-        raise ValueError("Bands need a binary task, or of_class and scores for that class.")
-    return view
 
 
 def _by_band(

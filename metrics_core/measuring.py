@@ -1,7 +1,7 @@
 """Measures arms on scopes and compares them, doing each piece of work once."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,29 +22,19 @@ from metrics_core.scopes import TargetScope, View
 from metrics_core.targets import Targets
 
 
+@dataclass(eq=False, repr=False)
 class Measurer:
-    def __init__(
-        self,
-        targets: Targets,
-        arms: Mapping[str, ScoredArm],
-        metrics: Sequence[Metric],
-        resampler: Resampler,
-        *,
-        terms: ListTerms,
-        min_coverage: float,
-        declared_direction: Collection[str],
-        doubts: Mapping[str, str],
-        whole: "Measurer | None" = None,
-    ) -> None:
-        self.targets = targets
-        self.arms = arms
-        self.metrics = metrics
-        self.resampler = resampler
-        self.terms = terms
-        self._min_coverage = min_coverage
-        self._declared_direction = declared_direction
-        self._doubts = doubts
-        self._whole = whole
+    targets: Targets
+    arms: Mapping[str, ScoredArm]
+    metrics: Sequence[Metric]
+    resampler: Resampler
+    terms: ListTerms
+    min_coverage: float
+    declared_direction: Collection[str]
+    doubts: Mapping[str, str]
+    whole: "Measurer | None" = None  # if this is of a slice
+
+    def __post_init__(self) -> None:
         self._scopes_by_arms: dict[tuple[frozenset[str], ClassName | None], TargetScope] = {}
         self._scopes_by_coverage: dict[tuple[bytes, ClassName | None], TargetScope] = {}
         self._views: dict[tuple[str, TargetScope], View] = {}
@@ -60,15 +50,13 @@ class Measurer:
         targets, policy = self.targets.part(rows), self.terms.policy
         if targets.knows_latest:
             policy = policy.for_part(targets.n_latest, of=self.targets.n_latest)
-        return Measurer(
-            targets,
-            {name: arm.part(rows) for name, arm in self.arms.items()},
-            metrics,
-            self.resampler.for_entities(targets.n_entities),
+        return replace(
+            self,
+            targets=targets,
+            arms={name: arm.part(rows) for name, arm in self.arms.items()},
+            metrics=metrics,
+            resampler=self.resampler.for_entities(targets.n_entities),
             terms=replace(self.terms, policy=policy),
-            min_coverage=self._min_coverage,
-            declared_direction=self._declared_direction,
-            doubts=self._doubts,
             whole=self,
         )
 
@@ -111,10 +99,13 @@ class Measurer:
         self._resample([view for b, of_class in others for view in self.pair(a, b, of_class)])
 
     def measures(self, views: Sequence[View], name: str) -> list[Measure | Undefined]:
-        if name == THEIR_LIST:
-            return self._at_their_size(tuple(views))
-        self._resample(views)
-        return [self._measures[view][name] for view in views]
+        if name != THEIR_LIST:
+            self._resample(views)
+            return [self._measures[view][name] for view in views]
+        if (key := tuple(views)) not in self._their_lists:
+            self._their_lists[key] = at_their_size(views)
+            self.resampler.run(_tallies(self._their_lists[key]))
+        return self._their_lists[key]
 
     def estimate(self, measure: Measure | Undefined) -> Estimate:
         if isinstance(measure, Undefined):
@@ -159,8 +150,8 @@ class Measurer:
         )
         comparison = compare(first, second)
         widened = comparison.widened()
-        doubt = self._doubts.get(b) or self._doubts.get(a)
-        withheld = widened.reason or doubt or comparison.reason_to_withhold(self._min_coverage)
+        doubt = self.doubts.get(b) or self.doubts.get(a)
+        withheld = widened.reason or doubt or comparison.reason_to_withhold(self.min_coverage)
         shared = with_ties_shared(first), with_ties_shared(second)
         is_fixed = metric.top is not None and self.terms.policy.fixes(metric.top.size)
         return result(
@@ -171,12 +162,6 @@ class Measurer:
             noise=comparison.noise(self.targets.n_entities, list_is_fixed=is_fixed),
         )
 
-    def _at_their_size(self, views: tuple[View, ...]) -> list[Measure | Undefined]:
-        if views not in self._their_lists:
-            self._their_lists[views] = measures = at_their_size(views)
-            self.resampler.run(tally for each in measures for tally in _tallies(each))
-        return self._their_lists[views]
-
     def _weigh(self, scope: TargetScope, metric: Metric) -> Evidence:
         key = scope, None if metric.is_decision else metric.name
         if key not in self._evidence:
@@ -185,13 +170,9 @@ class Measurer:
 
     def _resample(self, views: Sequence[View]) -> None:
         new = [view for view in dict.fromkeys(views) if view not in self._measures]
-        if not new:
-            return
-        plans = [self._plan(view) for view in new]
-        self.resampler.run(
-            tally for each in plans for measure in each.values() for tally in _tallies(measure)
-        )
-        self._measures.update(zip(new, plans, strict=True))
+        plans = {view: self._plan(view) for view in new}
+        self.resampler.run(tally for each in plans.values() for tally in _tallies(each.values()))
+        self._measures |= plans
 
     def _plan(self, view: View) -> dict[str, Measure | Undefined]:
         by_class = view.scope.of_class is not None
@@ -201,10 +182,10 @@ class Measurer:
     def _doubt_about_comparator(
         self, a: str, b: str, metric: Metric, of_class: ClassName | None
     ) -> str | None:
-        if b in self._declared_direction:
+        if b in self.declared_direction:
             return None
         # A slice may be too small to show what the whole file does.
-        if self._whole and (doubt := self._whole._doubt_about_comparator(a, b, metric, of_class)):
+        if self.whole and (doubt := self.whole._doubt_about_comparator(a, b, metric, of_class)):
             return doubt
         view = self.view(b, of_class, beside=a)
         for name, auc in aucs_that_show_direction(view.scope, metric).items():
@@ -222,7 +203,7 @@ class Measurer:
         return None
 
 
-def _tallies(measure: Measure | Undefined) -> tuple[Tally, ...]:
-    if isinstance(measure, Undefined):
-        return ()
-    return measure.tallies + with_ties_shared(measure).tallies
+def _tallies(measures: Iterable[Measure | Undefined]) -> Iterator[Tally]:
+    for measure in measures:
+        if isinstance(measure, Measure):
+            yield from measure.tallies + with_ties_shared(measure).tallies

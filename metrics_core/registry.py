@@ -1,7 +1,7 @@
 """Every metric: its name, the tasks it applies to, its direction and its definition."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, get_args
 
@@ -50,33 +50,19 @@ def _decision_metric(name: str, top: TopList, definition: str) -> Metric:
     return Metric(name, ("binary", "multiclass"), definition, top=top, is_share=top.rate != "lift")
 
 
-def _lift(percent: str) -> Metric:
-    return _decision_metric(
-        f"lift@{percent}pct",
-        TopList("lift", Fraction(percent) / 100),
-        f"The positive rate in the top {percent}% of entities, as a multiple of the overall rate.",
-    )
+_AT_ANY_PERCENT = {
+    "lift": "The positive rate in the top {}% of entities, as a multiple of the overall rate.",
+    "capture": "The share of all positive entities that are in the top {}%.",
+    "value_capture": "The share of the outcome's total that belongs to the top {}% of entities.",
+}
 
 
-def _capture(percent: str) -> Metric:
-    return _decision_metric(
-        f"capture@{percent}pct",
-        TopList("capture", Fraction(percent) / 100),
-        f"The share of all positive entities that are in the top {percent}%.",
-    )
+def _at_percent(family: str, percent: str) -> Metric:
+    name, definition = f"{family}@{percent}pct", _AT_ANY_PERCENT[family].format(percent)
+    top = TopList("lift" if family == "lift" else "capture", Fraction(percent) / 100)
+    metric = _decision_metric(name, top, definition)
+    return replace(metric, tasks=("regression",)) if family == "value_capture" else metric
 
-
-def _value_capture(percent: str) -> Metric:
-    return Metric(
-        f"value_capture@{percent}pct",
-        ("regression",),
-        f"The share of the outcome's total that belongs to the top {percent}% of entities.",
-        top=TopList("capture", Fraction(percent) / 100),
-        is_share=True,
-    )
-
-
-_AT_ANY_PERCENT = {"lift": _lift, "capture": _capture, "value_capture": _value_capture}
 
 _REGISTERED = (
     Metric(
@@ -129,11 +115,7 @@ _REGISTERED = (
         "The square root of the mean squared gap between the prediction and the outcome.",
         higher_is_better=False,
     ),
-    *(
-        at_percent(percent)
-        for at_percent in _AT_ANY_PERCENT.values()
-        for percent in ("1", "5", "10")
-    ),
+    *(_at_percent(family, percent) for family in _AT_ANY_PERCENT for percent in ("1", "5", "10")),
     _decision_metric(
         "precision@list",
         TopList("precision", "list"),
@@ -184,7 +166,7 @@ def declared_metric(name: str) -> Metric:
         return METRICS[name]
     match = _AT_PERCENT.fullmatch(name)
     if match and match[1] in _AT_ANY_PERCENT and 0 < Fraction(match[2]) <= 100:
-        return _AT_ANY_PERCENT[match[1]](match[2])
+        return _at_percent(match[1], match[2])
     raise UnknownMetric(
         f"Unknown metric {name!r}. Use one of {', '.join(METRICS)}, or lift@Kpct, capture@Kpct "
         "or value_capture@Kpct with K above 0 and at most 100, written without padding zeros "

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -56,18 +55,12 @@ class Resampler:
         if not new:
             return
         n_blocks = -(-self._columns // LANES)
-        waiting: SimpleQueue[int] = SimpleQueue()
-        for number in range(n_blocks):
-            waiting.put(number)
+        waiting = iter(range(n_blocks))  # Each thread takes the next when it is free.
         made: dict[int, list[NDArray[Any]]] = {}
 
         def work() -> None:
             weights = empty_block(self._n_entities)
-            while True:
-                try:
-                    number = waiting.get_nowait()
-                except Empty:
-                    return
+            for number in waiting:
                 draw_block(weights, self._seed, number)
                 block = WeightBlock(weights)
                 made[number] = [block.tally(tally) for tally in new]

@@ -81,12 +81,20 @@ class TargetScope:
         return lambda block: run_totals(block.weights, entity, finds, ends)[:, 0]
 
     @cached_property
-    def finds(self) -> "Findable":
+    def findable(self) -> float:
+        """All that lists can find: the positives, or the amounts."""
         if self.is_binary:
-            return Findable(self.support.n_positive_entities or 0, one_hit=1.0)
+            return self.support.n_positive_entities or 0
+        return float(self.targets.outcome[self.latest].sum())
+
+    @cached_property
+    def one_hit(self) -> float:
+        """One positive, or one large amount."""
+        if self.is_binary:
+            return 1.0
         amounts = self.targets.outcome[self.latest]
         place = max(len(amounts) - _LARGE_AMOUNT, 0)
-        return Findable(float(amounts.sum()), one_hit=float(np.partition(amounts, place)[place]))
+        return float(np.partition(amounts, place)[place])
 
     @cached_property
     def deviations(self) -> Floats:
@@ -97,14 +105,6 @@ class TargetScope:
     @cached_property
     def deviation_totals(self) -> tuple[Tally, Tally]:
         return self.total_of(self.deviations), self.total_of(self.deviations**2)
-
-
-@dataclass(frozen=True)
-class Findable:
-    """What lists can find on a scope: positives, or amounts."""
-
-    total: float
-    one_hit: float  # one positive, or one large amount
 
 
 def _as_finds(outcomes: Flags | Floats) -> Finds:

@@ -22,13 +22,13 @@ MOST_SLICES = 50  # of one column; the largest are kept
 SliceValue = ClassName | None  # None for the targets that have no value
 
 
-@dataclass(frozen=True)
+@dataclass
 class SliceComparison:
     metric: str
     reference: str
     of_class: ClassName | None
     difference: Difference
-    worse: bool  # the candidate is, even allowing for every other comparison
+    worse: bool = False  # the candidate is, even allowing for every other comparison
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class SliceIndex:
         self._codes = codes % len(self.values)  # MISSING comes last
         pairs = np.sort(self._codes << 32 | targets.entity)
         self._n_entities = np.bincount(pairs[run_ends(pairs)] >> 32, minlength=len(self.values))
+        self.n_slices = int(np.count_nonzero(self._n_entities))
 
     def rows_of(self, value: SliceValue) -> Integers | None:
         """None for a slice that is thin, or not there."""
@@ -76,10 +77,6 @@ class SliceIndex:
         largest = np.argsort(-self._n_entities, kind="stable")[:MOST_SLICES]
         codes = np.sort(largest[self._n_entities[largest] >= MIN_ENTITIES])
         return {self.values[code]: np.flatnonzero(self._codes == code) for code in codes}
-
-    @property
-    def n_slices(self) -> int:
-        return int(np.count_nonzero(self._n_entities))
 
 
 def compare_slices(
@@ -98,39 +95,24 @@ def compare_slices(
         for of_class in (classes if classes and metric.is_decision else [None])
     ]
 
-    def measure(rows: Integers) -> tuple[int, int, list[Difference]]:
+    def graded(value: SliceValue, rows: Integers) -> GradedSlice:
         part = whole.part(rows, metrics)
         part.resample_pairs(candidate, [(each, of_class) for _, each, of_class in comparisons])
-        differences = [
-            part.difference(candidate, reference, metric, of_class)
-            for metric, reference, of_class in comparisons
-        ]
-        return part.targets.size, part.targets.n_entities, differences
+        differences = []
+        for metric, reference, of_class in comparisons:
+            difference = part.difference(candidate, reference, metric, of_class)
+            differences.append(SliceComparison(metric.name, reference, of_class, difference))
+        return GradedSlice(value, part.targets.size, part.targets.n_entities, differences)
 
-    measured = {
-        name: {value: measure(rows) for value, rows in column.shown().items()}
-        for name, column in columns.items()
-    }
-    allowed_for = families * sum(
-        not difference.withheld
-        for slices in measured.values()
-        for *_, differences in slices.values()
-        for difference in differences
-    )
-
-    def flagged(differences: list[Difference]) -> list[SliceComparison]:
-        return [
-            SliceComparison(metric.name, reference, of_class, each, each.is_worse(allowed_for))
-            for (metric, reference, of_class), each in zip(comparisons, differences, strict=True)
-        ]
-
-    def sliced(name: str) -> SlicedColumn:
-        slices = [
-            GradedSlice(value, n_targets, n_entities, flagged(differences))
-            for value, (n_targets, n_entities, differences) in measured[name].items()
-        ]
+    def sliced(column: SliceIndex) -> SlicedColumn:
+        slices = [graded(value, rows) for value, rows in column.shown().items()]
         n_shown = sum(each.n_targets for each in slices)
-        n_withheld = columns[name].n_slices - len(slices)
-        return SlicedColumn(slices, n_withheld, whole.targets.size - n_shown)
+        return SlicedColumn(slices, column.n_slices - len(slices), whole.targets.size - n_shown)
 
-    return Slices({name: sliced(name) for name in columns}, allowed_for)
+    found = {name: sliced(column) for name, column in columns.items()}
+    parts = (part for column in found.values() for part in column.slices)
+    compared = [each for part in parts for each in part.differences]
+    allowed_for = families * sum(not each.difference.withheld for each in compared)
+    for each in compared:
+        each.worse = each.difference.is_worse(allowed_for)
+    return Slices(found, allowed_for)

@@ -24,10 +24,7 @@ def check_terms(protocol: Protocol, labels: Sequence[Label]) -> None:
             raise InvalidArgument(
                 "slot_name_reserved", f"{slot!r} could be taken for another arm. Rename the slot."
             )
-    if NET_VALUE in {
-        *protocol.terms["metrics"],
-        *protocol.terms["margins"],
-    } and not protocol.terms.get("value_model"):
+    if NET_VALUE in protocol.named_metrics and not protocol.terms.get("value_model"):
         raise InvalidArgument(
             "value_model_required",
             f"{NET_VALUE} needs a `value_model`: the value of a positive, and a contact's cost.",

@@ -1,11 +1,13 @@
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from typing import Any, cast, get_args
 
 import msgspec
 from django.db import models
 
 from metrics_core.banding import BandingPolicy
-from protocols.rules import Requirement, Rule, default_rule, requirements_of
+from protocols.rules import Requirement, Rule, default_rule
 from protocols.terms import ProtocolTerms, Provenance, banding_policy, canonical_terms
 from tessera_core.canonical import fingerprint
 from tessera_core.declarations import defaults_of
@@ -60,7 +62,20 @@ class Protocol(Archivable):
     def declared_rules(self) -> list[Rule]:
         return msgspec.convert(self.terms["rules"], list[Rule])
 
-    def requirements(self, label_id: str) -> list[Requirement]:
-        """Every metric against every reference, those that cannot apply included."""
-        defaults = [default_rule(metric, self.terms["margins"]) for metric in self.terms["metrics"]]
-        return list(requirements_of(label_id, defaults, self.references, self.declared_rules))
+    @property
+    def named_metrics(self) -> set[str]:
+        """The criteria, and those that only have a margin."""
+        return {*self.terms["metrics"], *self.terms["margins"]}
+
+    def requirements(self, label_id: str) -> Iterator[Requirement]:
+        """Every metric against every reference, those that cannot apply included.
+
+        A rule about everyone replaces the default. One about a slice comes on top of it.
+        """
+        rules = [rule for rule in self.declared_rules if rule.label in (None, label_id)]
+        for metric, arm in product(self.terms["metrics"], self.references):
+            matching = [rule for rule in rules if rule.metric == metric and rule.arm in (None, arm)]
+            whole = [rule for rule in matching if not rule.slice]
+            sliced = [rule for rule in matching if rule.slice]
+            for rule in (whole or [default_rule(metric, self.terms["margins"])]) + sliced:
+                yield Requirement(label_id, arm, rule)

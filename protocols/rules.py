@@ -1,8 +1,7 @@
 """A protocol's rules, and the requirements that they and its default rule come to."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -35,13 +34,6 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     slice: Slice | None = None
     safeguard: Safeguard | None = None  # the one that adds it
 
-    def matches(self, label_id: str, metric: str, reference: str) -> bool:
-        return (
-            self.metric == metric
-            and self.label in (None, label_id)
-            and self.arm in (None, reference)
-        )
-
 
 @dataclass(frozen=True)
 class Requirement:
@@ -50,7 +42,6 @@ class Requirement:
     label: str
     arm: str
     rule: Rule
-    slot: str | None = None  # set once `arm` is the comparator that fills it
 
     @property
     def metric(self) -> str:
@@ -59,19 +50,3 @@ class Requirement:
 
 def default_rule(metric: str, margins: Mapping[str, float]) -> Rule:
     return Rule(metric, "superiority", float(margins.get(metric, 0.0)))
-
-
-def requirements_of(
-    label_id: str, defaults: Sequence[Rule], references: Sequence[str], rules: Sequence[Rule]
-) -> Iterator[Requirement]:
-    """A rule about everyone replaces the default. One about a slice comes on top of it."""
-    for default, reference in product(defaults, references):
-        matching = [rule for rule in rules if rule.matches(label_id, default.metric, reference)]
-        whole = [rule for rule in matching if not rule.slice] or [default]
-        for rule in [*whole, *(rule for rule in matching if rule.slice)]:
-            yield Requirement(label_id, reference, rule)
-
-
-def claim_of(requirements: Iterable[Requirement]) -> Claim:
-    claims: set[Claim] = {"mixed" if each.rule.slice else each.rule.kind for each in requirements}
-    return "mixed" if len(claims) > 1 else next(iter(claims), "superiority")

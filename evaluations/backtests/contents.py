@@ -15,11 +15,11 @@ from evaluations.backtests.sections import (
 )
 from evaluations.exporting import exports
 from evaluations.pages.panels import Panel, panel, plotted, why
-from evaluations.report import wording
 from evaluations.report.schema import Criterion
+from evaluations.report.wording import is_unjudged
 from tessera_core.pages import charts
 from tessera_core.sections import ReportSection, Shown
-from tessera_core.wording import IN_A_PERIOD, RuleOutcome, explain, title
+from tessera_core.wording import IN_A_PERIOD, explain, title
 
 _MOST_UNFOLDED = 6
 
@@ -63,15 +63,14 @@ def _card(series: CriterionSeries) -> Card:
 
 
 def _unjudged(criterion: Criterion) -> str:
-    is_unjudged = wording.outcome_of(criterion) is RuleOutcome.NOT_JUDGED
-    return explain(str(criterion.reason), IN_A_PERIOD) if is_unjudged else ""
+    return explain(str(criterion.reason), IN_A_PERIOD) if is_unjudged(criterion) else ""
 
 
 def _over_time(series: CriterionSeries, mean: charts.Interval) -> dict[str, Any] | None:
     drawn = {
         origin: found
         for origin, each in series.periods
-        if not _unjudged(each) and (found := plotted(each))
+        if not is_unjudged(each) and (found := plotted(each))
     }
     if len(drawn) < 2:
         return None

@@ -6,9 +6,9 @@ from evaluations.backtests.models import Backtest
 from evaluations.backtests.services import relaunch_backtest, request_backtest
 from evaluations.declarations import NewBacktest
 from evaluations.pages.evaluations import ChooseProtocol, Evaluate, EvaluationList
-from evaluations.pages.reports import ExportReport
+from evaluations.pages.reports import ExportReport, ReportPage
 from tessera_core.pages import fields
-from tessera_core.pages.base import Action, RecordPage
+from tessera_core.pages.base import Action
 from tessera_core.pages.forms import Section
 from tessera_core.pages.routes import below, of_record, scoped
 
@@ -49,14 +49,10 @@ class StartBacktest(Evaluate):
         return request_backtest(self.actor, **body)
 
 
-class BacktestPage(RecordPage):
+class BacktestPage(ReportPage):
     section = "backtests"
     waiting = "Grading each period."
     queryset = WHOLE
-
-    @property
-    def template(self) -> str:  # type: ignore[override]
-        return f"backtests/{'report' if self.record.report_json else 'unfinished'}.html"
 
     @property
     def title(self) -> str:

@@ -5,22 +5,19 @@ from collections import defaultdict
 import msgspec
 import polars as pl
 
-from evaluations.arms import Arm, HoldOut
 from evaluations.backtests.schema import PeriodReport
 from evaluations.backtests.timeline import KnownAtOrigin, Span, Timeline
 from evaluations.checks import Trainer
 from evaluations.grading import GradedLabel, grade_label
-from evaluations.report.criteria import measure_requirements
+from evaluations.report.criteria import criteria_of
 from evaluations.report.measurements import label_basis
 from evaluations.report.schema import Criterion, LabelBasis, Warning
-from evaluations.report.verdict import criteria_of, overall_of, with_safeguards
+from evaluations.report.verdict import overall_of, with_safeguards
 from evaluations.report.warnings import label_warnings
 from metrics_core import Grading
 from metrics_core.periods import Contribution, PeriodQuestion, contributions
-from protocols.criteria import MODEL_ARM
 from protocols.rules import Slice
 from tessera_core.canonical import short_rfc3339
-from tessera_core.learners.outcomes import Skip
 
 NO_TARGETS = "no_targets_in_period"
 
@@ -54,39 +51,22 @@ class PeriodResult(msgspec.Struct):
 
 def grade_period(timeline: Timeline, span: Span) -> PeriodResult:
     inputs, result = timeline.inputs, PeriodResult()
+    assert inputs.protocol
     for whole in timeline.hold_outs:
         part = timeline.cut(whole, span)
         if part is None:
             absent = dict.fromkeys([*inputs.comparator_ids, *inputs.checks], NO_TARGETS)
-            result.entries += map(PeriodEntry, criteria_of(inputs, whole.label, {}, absent))
+            result.entries += map(PeriodEntry, criteria_of(inputs, whole.label, None, absent))
             continue
         hold_out, files = part
-        checks, absent = _fit_checks(timeline, span, hold_out)
-        absent |= {arm: failure.record["reason"] for arm, failure in timeline.failures.items()}
+        trainer = Trainer(KnownAtOrigin(inputs.dataset, timeline.snapshot, span), hold_out)
+        checks = trainer.arms(inputs.protocol.terms["reference_checks"])
         graded = grade_label(inputs, hold_out, files | checks)
-        criteria = criteria_of(inputs, whole.label, measure_requirements(inputs, graded), absent)
+        criteria = criteria_of(inputs, whole.label, graded, timeline.files.absent | trainer.skipped)
         result.labels.append(label_basis(hold_out))
         result.entries += _entries(graded, criteria, _entities(whole.targets))
         result.warnings += label_warnings(inputs, graded)
     return result
-
-
-def _fit_checks(
-    timeline: Timeline, span: Span, hold_out: HoldOut
-) -> tuple[dict[str, Arm], dict[str, str]]:
-    """The arms of the declared checks, and why the others have none."""
-    inputs = timeline.inputs
-    assert inputs.protocol
-    snapshot = KnownAtOrigin(inputs.dataset, timeline.snapshot, span)
-    trainer = Trainer(snapshot, hold_out, keep=lambda *_: None)
-    arms: dict[str, Arm] = {}
-    skipped: dict[str, str] = {}
-    for name in inputs.protocol.terms["reference_checks"]:
-        try:
-            arms[name] = trainer.arm(name)
-        except Skip as skip:
-            skipped[name] = skip.reason
-    return arms, skipped
 
 
 def _entries(
@@ -96,15 +76,12 @@ def _entries(
     groups: dict[tuple[Grading, Slice | None], list[PeriodEntry]] = defaultdict(list)
     for entry in entries:
         criterion, part = entry.criterion, entry.criterion.slice
-        if criterion.arm_value is not None:
-            grading = graded.within(part, criterion.metric) if part else graded.grading
-            assert grading
+        if criterion.arm_value is not None and (grading := graded.within(part, criterion.metric)):
             groups[grading, part].append(entry)
 
-    candidate = MODEL_ARM if MODEL_ARM in graded.arms else None
     for (grading, part), group in groups.items():
         questions = [
-            PeriodQuestion(candidate, each.arm, each.metric, each.of_class)
+            PeriodQuestion(graded.candidate, each.arm, each.metric, each.of_class)
             for each in (entry.criterion for entry in group)
         ]
         rows = graded.hold_out.rows_in(part)

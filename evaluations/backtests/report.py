@@ -17,12 +17,10 @@ from evaluations.backtests.schema import (
 from evaluations.backtests.sections import day, extent
 from evaluations.backtests.timeline import Timeline
 from evaluations.inputs import Inputs
-from evaluations.report import schema
-from evaluations.report.basis import basis_of, comparator_block, remedies_for
+from evaluations.report.basis import basis_of
 from evaluations.report.criteria import as_bar, blank, judged
-from evaluations.report.measurements import coverage_of
-from evaluations.report.schema import Criterion
-from evaluations.report.verdict import counted, headline, overall_of, with_safeguards
+from evaluations.report.schema import Criterion, Warning
+from evaluations.report.verdict import headline, overall_of, with_safeguards
 from evaluations.report.wording import arm_names, is_unjudged
 from metrics_core.periods import pooled_difference, pooled_reference
 from metrics_core.registry import NOT_A_LIST
@@ -31,15 +29,9 @@ from tessera_core.wording import IN_A_PERIOD, explain, listed
 
 # Why a period can be left out. None depends on the model's scores, so it cannot pick its periods.
 _TOO_LITTLE_DATA = {
-    *(NO_TARGETS, "no_covered_targets", "low_coverage", "insufficient_support"),
+    *(NO_TARGETS, "no_covered_targets", "low_coverage", "insufficient_support", "slice_too_thin"),
     *("no_positive_targets", "no_negative_targets", "no_positive_entities", "constant_target"),
-    *(
-        "no_time_with_both_classes",
-        "insufficient_label_support",
-        "slice_too_thin",
-        "no_value_to_capture",
-        NOT_A_LIST,
-    ),
+    *("no_time_with_both_classes", "insufficient_label_support", "no_value_to_capture", NOT_A_LIST),
 }
 
 
@@ -53,8 +45,8 @@ def backtest_report(
     ]
     by_origin = {period.origin: result for period, result in zip(periods, results, strict=True)}
     criteria, losses = with_safeguards(inputs.protocol, list(_pooled(timeline, by_origin)))
-    judged = counted(criteria)
-    comparators = list(_comparators(timeline))
+    comparators = list(timeline.files.comparator_blocks(timeline.files.coverage))
+    findings = headline(inputs, criteria, losses, comparators)
     return BacktestReport(
         backtest_id=backtest_id,
         model_name=inputs.model.name if inputs.model else None,
@@ -65,13 +57,13 @@ def backtest_report(
         periods=periods,
         verdict=PooledVerdict(
             provenance=cast(Any, inputs.protocol.provenance),
-            overall=overall_of(inputs, judged),
+            overall=overall_of(inputs, criteria),
             claim=inputs.claim,
-            headline=f"{headline(inputs, judged, losses, comparators)} {extent(periods, criteria)}",
+            headline=f"{findings} {extent(periods, criteria)}",
             criteria=criteria,
             losses=losses,
         ),
-        remedies=remedies_for(judged, timeline.arms, timeline.failures),
+        remedies=timeline.files.remedies(criteria),
         warnings=[
             *_left_out(criteria, arm_names(comparators)),
             *_known_at_once(timeline, criteria),
@@ -97,8 +89,7 @@ def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator
             if whole[:-1] not in classes:  # a safeguard that no period called for
                 continue
             n_targets = int(hold_out.rows_in(requirement.rule.slice).sum())
-            names: list[str | None] = [*sorted(classes[whole[:-1]])]
-            for name in names or [None]:
+            for name in sorted(classes[whole[:-1]]) or (None,):
                 criterion = blank(inputs, requirement, of_class=name)
                 # A reference that was not graded has one entry for all the classes.
                 by_origin = {
@@ -108,15 +99,7 @@ def _pooled(timeline: Timeline, results: Mapping[str, PeriodResult]) -> Iterator
                 yield pool(inputs, criterion, by_origin, n_targets)
 
 
-def _comparators(timeline: Timeline) -> Iterator[schema.ComparatorBlock]:
-    for comparator in timeline.inputs.comparators:
-        arms = timeline.arms.get(comparator.id, {})
-        labels = [coverage_of(arm, label_id) for label_id, arm in arms.items()]
-        failure = timeline.failures.get(comparator.id)
-        yield comparator_block(timeline.inputs, comparator, failure, labels)
-
-
-def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterator[schema.Warning]:
+def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterator[Warning]:
     origins: dict[tuple[str, str], dict[str, None]] = {}
     for criterion in criteria:
         for origin, reason in criterion.periods_left_out.items():
@@ -125,19 +108,19 @@ def _left_out(criteria: list[PooledCriterion], names: dict[str, str]) -> Iterato
     for (arm, reason), days in origins.items():
         alike.setdefault((listed(list(days)), reason), []).append(names[arm])
     for (when, reason), references in alike.items():
-        yield schema.Warning(
+        yield Warning(
             "periods_left_out",
             f"Against {listed(references)}, the mean leaves out {when}. "
             f"{explain(reason, IN_A_PERIOD)}",
         )
 
 
-def _known_at_once(timeline: Timeline, criteria: list[PooledCriterion]) -> Iterator[schema.Warning]:
+def _known_at_once(timeline: Timeline, criteria: list[PooledCriterion]) -> Iterator[Warning]:
     """A table of outcomes does not say how long each took to be known."""
     checked = {each.label for each in criteria if each.arm in CHECKS and each.n_periods}
     for label in (each.label for each in timeline.hold_outs):
         if label.id in checked and not label.days_until_known:
-            yield schema.Warning(
+            yield Warning(
                 "outcomes_taken_as_known",
                 f"{label.name} has no `maturation_days`, so the checks learned from every earlier "
                 "target. If an outcome takes time to be known, set it: they may have seen some "
@@ -145,16 +128,16 @@ def _known_at_once(timeline: Timeline, criteria: list[PooledCriterion]) -> Itera
             )
 
 
-def _of_periods(periods: list[PeriodReport]) -> Iterator[schema.Warning]:
+def _of_periods(periods: list[PeriodReport]) -> Iterator[Warning]:
     """The first of each kind. Each period has all of its own."""
-    found: dict[str, dict[str, schema.Warning]] = {}
+    found: dict[str, dict[str, Warning]] = {}
     for period in periods:
         for warning in period.warnings:
             found.setdefault(warning.reason, {}).setdefault(period.origin, warning)
     for reason, by_origin in found.items():
         origin, first = next(iter(by_origin.items()))
         more = f", and likewise in {len(by_origin) - 1} more" if len(by_origin) > 1 else ""
-        yield schema.Warning(reason, f"In the period from {day(origin)}{more}: {first.message}")
+        yield Warning(reason, f"In the period from {day(origin)}{more}: {first.message}")
 
 
 def pool(
@@ -163,12 +146,8 @@ def pool(
     by_origin: Mapping[str, PeriodEntry | None],
     n_targets: int,
 ) -> PooledCriterion:
-    """`criterion` is blank. A period has no entry for a class that it lacks."""
-    reasons = {
-        origin: _why_unusable(entry) if entry else "no_positive_entities"
-        for origin, entry in by_origin.items()
-    }
-    left_out = {origin: reason for origin, reason in reasons.items() if reason}
+    """`criterion` is blank."""
+    left_out = {origin: why for origin, each in by_origin.items() if (why := _why_unusable(each))}
     used = [entry for origin, entry in by_origin.items() if entry and origin not in left_out]
     faults = [reason for reason in left_out.values() if reason not in _TOO_LITTLE_DATA]
     if faults or not used:
@@ -179,10 +158,8 @@ def pool(
     if inputs.model:
         assert inputs.protocol
         difference = pooled_difference(parts, criterion.metric)
-        if (
-            sum(entry.n_covered for entry in used) / n_targets
-            < inputs.protocol.terms["min_coverage"]
-        ):
+        coverage = sum(entry.n_covered for entry in used) / n_targets
+        if coverage < inputs.protocol.terms["min_coverage"]:
             difference = dataclasses.replace(difference, withheld="low_coverage")
         criterion = judged(criterion, difference)
     else:
@@ -190,6 +167,8 @@ def pool(
     return PooledCriterion(**asdict(criterion), n_periods=len(used), periods_left_out=left_out)
 
 
-def _why_unusable(entry: PeriodEntry) -> str | None:
+def _why_unusable(entry: PeriodEntry | None) -> str | None:
+    if entry is None:  # The period lacks the class.
+        return "no_positive_entities"
     is_usable = entry.contribution and not is_unjudged(entry.criterion)
     return None if is_usable else entry.criterion.reason

@@ -13,9 +13,8 @@ from evaluations.backtests.services import backtest_id
 from evaluations.backtests.timeline import Timeline
 from evaluations.erasure import require_as_requested
 from evaluations.inputs import Inputs
-from evaluations.report.deletions import flag_if_it_names_the_deleted
+from evaluations.running import succeeding
 from evaluations.runtime import meter
-from tessera_core.canonical import fingerprint
 from tessera_core.entities import holders
 from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.holders import inputs_of
@@ -66,15 +65,7 @@ def _run(backtest: Backtest, attempt: Attempt) -> None:
 
     results = [msgspec.msgpack.decode(each.result, type=PeriodResult) for each in periods]
     report = backtest_report(backtest.id, timeline, results)
-    report_json = msgspec.json.encode(report).decode()
-    with transaction.atomic():
-        attempt.succeed(
-            status=Backtest.Status.SUCCEEDED,
-            overall=report.verdict.overall,
-            fingerprint=fingerprint(msgspec.to_builtins(report)),
-            report_json=report_json,
-        )
-        flag_if_it_names_the_deleted(backtest, report_json)
+    with succeeding(backtest, attempt, report, overall=report.verdict.overall):
         backtest.period_jobs.update(result=b"")
         own_seconds = time.monotonic() - started - waited
         meter(backtest, wall_seconds=own_seconds + sum(each.wall_seconds for each in periods))

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from evaluations.backtests.schema import BacktestReport, PeriodReport, PooledCriterion, identity_of
 from evaluations.report.schema import Criterion
 from evaluations.report.sections import criterion_cells, criterion_headings, criterion_record
-from evaluations.report.wording import arm_names, is_unjudged, slice_in_words
-from protocols.criteria import NOT_APPLICABLE
+from evaluations.report.wording import arm_names, counted, is_unjudged, with_slice
 from tessera_core.sections import ReportSection, Shown, TextTable, select
 from tessera_core.wording import IN_A_PERIOD, explain, title
 
@@ -66,18 +65,14 @@ def series_of(report: BacktestReport) -> list[CriterionSeries]:
 
     def series(pooled: PooledCriterion) -> CriterionSeries:
         label, reference = labels[pooled.label], arms.get(pooled.arm, pooled.arm)
-        words = [
-            f"{pooled.metric} on {label}",
-            pooled.of_class and f"({pooled.of_class})",
-            pooled.slice and slice_in_words(pooled.slice),
-        ]
-        about = " ".join(each for each in words if isinstance(each, str))
+        of_class = f" ({pooled.of_class})" if pooled.of_class else ""
+        about = with_slice(f"{pooled.metric} on {label}{of_class}", pooled.slice)
         heading = f"{about}, against {reference}" if report.model_name else f"{reference}: {about}"
         key = identity_of(pooled)
         found = [(origin, each[key]) for origin, each in periods.items() if key in each]
         return CriterionSeries(label, reference, heading, pooled, found)
 
-    return [series(each) for each in report.verdict.criteria if each.reason != NOT_APPLICABLE]
+    return [series(each) for each in counted(report.verdict.criteria)]
 
 
 def extent(periods: list[PeriodReport], criteria: list[PooledCriterion]) -> str:

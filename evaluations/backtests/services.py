@@ -33,9 +33,7 @@ def request_backtest(
             )
     in_order = sorted({rfc3339(datetime.fromisoformat(each)) for each in origins})
     workload = Workload.of(inputs)
-    if (
-        inputs.protocol and inputs.protocol.terms["reference_checks"]
-    ):  # They are fitted in every period.
+    if inputs.protocol and inputs.protocol.terms["reference_checks"]:  # fitted in every period
         workload = replace(workload, row_count=workload.row_count * max(len(in_order), 1))
     backtest, _ = launch(
         actor, Backtest, inputs, workload, id=backtest_id(inputs, in_order), origins=in_order

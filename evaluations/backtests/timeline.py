@@ -11,7 +11,7 @@ import polars as pl
 from evaluations.arms import Arm, HoldOut
 from evaluations.declarations import MOST_PERIODS
 from evaluations.inputs import Inputs
-from evaluations.report.basis import align_all
+from evaluations.report.basis import AlignedFiles
 from tessera_core.canonical import short_rfc3339
 from tessera_core.datasets.models import Dataset, TargetFile
 from tessera_core.datasets.snapshots import Snapshot
@@ -51,15 +51,14 @@ class Timeline:
                     f"The label {each.label.name!r} has no test target from the first origin on.",
                 )
         # Against every period's targets: a score for a later period is no leak in an earlier one.
-        self.arms, self.failures = align_all(inputs, self.hold_outs)
+        self.files = AlignedFiles(inputs, self.hold_outs)
 
     def cut(self, whole: HoldOut, span: Span) -> tuple[HoldOut, dict[str, Arm]] | None:
         """One label's targets in one period, if it has any, and each file's arm on them."""
         rows = whole.targets.select(span.holds).to_series()
         if not rows.any():
             return None
-        label_id = whole.label.id
-        arms = {key: _part(of[label_id], rows) for key, of in self.arms.items() if label_id in of}
+        arms = {key: _part(arm, rows) for key, arm in self.files.on(whole.label.id).items()}
         return _hold_out(whole, rows), arms
 
 

@@ -2,56 +2,56 @@
 
 import math
 
-from evaluations.report.schema import Criterion, DecisionLabel, ModelReport, Report
-from evaluations.report.wording import arm_names, outcome_of, title_of
+from evaluations.report.schema import Criterion, ModelReport, Report
+from evaluations.report.wording import Names, is_unjudged, title_of
 from tessera_core.declarations import UNKNOWN_TYPE
-from tessera_core.wording import RuleOutcome, figures
+from tessera_core.wording import figures, plural
 
 _LIST_METRIC = "precision@list"
 _ERROR_METRIC = "mae"
 _FUZZ = 1e-6  # A count that came from a rate is not quite whole.
 
 
-def answer(report: Report, entity_type: str) -> str:
+def answer(names: Names, entity_type: str) -> str:
     """About the first label, against the hardest comparator or else the hardest check.
 
     Empty unless every such reference could be judged: a figure must not outrun the verdict.
     """
-    label = report.evaluation_basis.labels[0]
-    declared = [each.arm for each in report.verdict.criteria] if report.verdict else []
-    rivals = [each.arm for each in report.comparators or ()] or declared
-    lists = report.decision_metrics.labels if report.decision_metrics else []
-    ranked = next((each for each in lists if each.label == label.label and each.cuts), None)
+    report, label = names.report, names.report.evaluation_basis.labels[0]
+    rivals = [each.arm for each in report.comparators or names.criteria]
+    cuts = next((each.cuts for each in names.lists if each.label == label.label and each.cuts), {})
     noun = _plural(entity_type)
     if not isinstance(report, ModelReport):
-        return _bar(report, ranked, rivals, noun) if ranked and label.task == "binary" else ""
+        lists = {arm: cut for arm in rivals if (cut := cuts.get(arm, {}).get(_LIST_METRIC))}
+        if not (lists and label.task == "binary"):
+            return ""
+        arm, cut = max(lists.items(), key=lambda pair: pair[1].positives / pair[1].n_top)
+        found = f"{plural(cut.positives, 'case')} of “{label.name}”"
+        return f"In a list of {cut.n_top:,} {noun}, {names.arm(arm)} finds {found}."
 
     metric = _ERROR_METRIC if label.task == "regression" else _LIST_METRIC
     compared = [
         each
-        for each in report.beats_baseline_at_margin
+        for each in names.compared
         if (each.label, each.metric, each.of_class) == (label.label, metric, None)
         and each.arm in rivals
     ]
-    if {each.arm for each in compared} != set(rivals) or not (
-        rivals and all(map(_judged, compared))
-    ):
+    if not rivals or {each.arm for each in compared if not is_unjudged(each)} != set(rivals):
         return ""
-    names = arm_names(report.comparators)
     if label.task == "regression":
         hardest = max(compared, key=lambda each: each.delta or 0)
-        sentence = _errors(report.model.name, names[hardest.arm], label.name, hardest)
+        sentence = _errors(report.model.name, names.arm(hardest.arm), label.name, hardest)
         return _under_the_verdict(report, sentence, is_a_gain=(hardest.delta or 0) < 0)
-    hardest = min(compared, key=lambda each: each.delta or 0)
-    if not (ranked and ranked.cuts):
+    if not cuts:
         return ""
-    size = ranked.cuts[hardest.arm][_LIST_METRIC].n_top
+    hardest = min(compared, key=lambda each: each.delta or 0)
+    size = cuts[hardest.arm][_LIST_METRIC].n_top
     low, high = (bound * size for bound in hardest.delta_ci95 or ())
     more = round((hardest.delta or 0) * size)
     found = f"{_more(more)} {'case' if abs(more) == 1 else 'cases'}" if more else "as many cases"
     sentence = (
         f"In a list of {size:,} {noun}, {report.model.name} finds {found} of “{label.name}” "
-        f"{'than' if more else 'as'} {names[hardest.arm]} "
+        f"{'than' if more else 'as'} {names.arm(hardest.arm)} "
         f"({_range(math.floor(low + _FUZZ), math.ceil(high - _FUZZ))})."
     )
     return _under_the_verdict(report, sentence, is_a_gain=more > 0)
@@ -62,24 +62,6 @@ def _under_the_verdict(report: Report, sentence: str, *, is_a_gain: bool) -> str
     if is_a_gain and report.verdict and report.verdict.overall != "pass":
         return f"{title_of(report)}, although {sentence[0].lower()}{sentence[1:]}"
     return sentence
-
-
-def _judged(criterion: Criterion) -> bool:
-    return criterion.delta_ci95 is not None and outcome_of(criterion) is not RuleOutcome.NOT_JUDGED
-
-
-def _bar(report: Report, ranked: DecisionLabel, rivals: list[str], noun: str) -> str:
-    cuts = {
-        arm: cut for arm in rivals if (cut := (ranked.cuts or {}).get(arm, {}).get(_LIST_METRIC))
-    }
-    if not cuts:
-        return ""
-    arm, cut = max(cuts.items(), key=lambda pair: pair[1].positives / pair[1].n_top)
-    return (
-        f"In a list of {cut.n_top:,} {noun}, {arm_names(report.comparators)[arm]} finds "
-        f"{cut.positives:,} case{'' if cut.positives == 1 else 's'} of "
-        f"“{report.evaluation_basis.labels[0].name}”."
-    )
 
 
 def _errors(model: str, reference: str, label: str, criterion: Criterion) -> str:

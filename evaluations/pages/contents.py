@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from evaluations.attempts import count_attempts
@@ -11,10 +12,9 @@ from evaluations.exporting import exports
 from evaluations.models import Evaluation
 from evaluations.pages.answer import answer
 from evaluations.pages.panels import panels
-from evaluations.report import wording
 from evaluations.report.schema import ModelReport, Report, decode_report
 from evaluations.report.sections import report_sections
-from evaluations.report.wording import Names
+from evaluations.report.wording import Names, gate_sentence
 from metrics_core.blocks import BandMatrix, Measurement
 from metrics_core.registry import Metric, find_metric
 from protocols.criteria import MODEL_ARM
@@ -44,17 +44,16 @@ class HeatMap:
     has_model: bool
 
 
-def metric_tables(report: Report, names: Names) -> list[MetricTable]:
+def metric_tables(names: Names) -> list[MetricTable]:
     found: dict[tuple[str, str | None], dict[str, dict[str, Measurement | str]]]
     found = defaultdict(lambda: defaultdict(dict))
-    files = [(MODEL_ARM, report.model.labels)] if isinstance(report, ModelReport) else []
-    for arm, entries in [*files, *((each.arm, each.labels) for each in report.comparators or ())]:
-        for entry in entries:
+    for arm, file in names.files.items():
+        for entry in file.labels:
             found[entry.label, None][arm] |= {**(entry.metrics or {}), **entry.undefined_metrics}
-    for block in report.baselines:
+    for block in names.report.baselines:
         for check in block.labels:
             found[check.label, None][block.arm] |= check.metrics or {}
-    for ranked in report.decision_metrics.labels if report.decision_metrics else ():
+    for ranked in names.lists:
         for arm, estimates in (ranked.arms or {}).items():
             undefined = ranked.undefined_metrics.get(arm, {})
             found[ranked.label, ranked.of_class][arm] |= {**estimates, **undefined}
@@ -77,14 +76,6 @@ def _cell(result: Measurement | str | None) -> tuple[tuple[str, str, str] | None
     if isinstance(result, Measurement):
         return figures(result.value, result.ci95), ""
     return None, explain(result) if result else ""
-
-
-def heat_maps(report: Report, names: Names) -> list[HeatMap]:
-    return [
-        _heat_map(matrix, names.subject(ranked.label, ranked.of_class), names.arms)
-        for ranked in (report.decision_metrics.labels if report.decision_metrics else ())
-        for matrix in ranked.band_matrices or ()
-    ]
 
 
 def _heat_map(matrix: BandMatrix, about: str, arms: Mapping[str, str]) -> HeatMap:
@@ -111,15 +102,15 @@ def _heat_map(matrix: BandMatrix, about: str, arms: Mapping[str, str]) -> HeatMa
 def summary_of(evaluation: Evaluation) -> dict[str, Any]:
     """The verdict and its criteria."""
     report = decode_report(evaluation.basis, evaluation.report_json)
-    headline = report.verdict.headline if report.verdict else wording.gate_sentence(report)
+    headline = report.verdict.headline if report.verdict else gate_sentence(report)
     names = Names(report)
-    plainly = answer(report, evaluation.dataset.entity_type)
+    plainly = answer(names, evaluation.dataset.entity_type)
     return {
         "evaluation": evaluation,
         "report": report,
         "answer": plainly or headline,
         "headline": headline if plainly else "",
-        "criteria": panels(names.criteria, names.labels, names.arms),
+        "criteria": panels(names.criteria, names),
     }
 
 
@@ -127,39 +118,29 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
     summary = summary_of(evaluation)
     report: Report = summary["report"]
     names = Names(report)
-    labels, arms = names.labels, names.arms
-    graded = report if isinstance(report, ModelReport) else None
-    counted = {
-        (each.label, each.of_class, each.metric, each.arm)
-        for each in names.criteria
-        if not each.slice
-    }
-    others = [
-        each
-        for each in (graded.beats_baseline_at_margin if graded else ())
-        if (each.label, each.of_class, each.metric, each.arm) not in counted
-    ]
+    labels, key = names.labels, attrgetter("label", "of_class", "metric", "arm")
+    counted = {key(each) for each in names.criteria if not each.slice}
+    others = [each for each in names.compared if key(each) not in counted]
+    gated = report.gates[0].labels if isinstance(report, ModelReport) else []
     recomputed_from = report.verdict.recompute.fingerprints if report.verdict else {}
-    maps = heat_maps(report, names)
-    leading = [each for each in maps if each.has_model][:MOST_LEADING_MAPS] or maps[
-        :MOST_LEADING_MAPS
+    maps = [
+        _heat_map(matrix, names.subject(ranked.label, ranked.of_class), names.arms)
+        for ranked in names.lists
+        for matrix in ranked.band_matrices or ()
     ]
+    leading = ([each for each in maps if each.has_model] or maps)[:MOST_LEADING_MAPS]
     return summary | {
         "list_holds_everyone": any(
             (each.metric, each.reason) == ("precision@list", "list_covers_everyone")
             for each in others
         ),
         "has_other_panels": bool(others),
-        "other_panels": lambda: panels(others, labels, arms),
+        "other_panels": lambda: panels(others, names),
         "sections": report_sections(report, Shown.PAGE),
-        "metric_tables": metric_tables(report, names),
+        "metric_tables": metric_tables(names),
         "heat_maps": leading,
         "other_heat_maps": [each for each in maps if each not in leading],
-        "gated": [
-            (labels[entry.label], entry)
-            for entry in (graded.gates[0].labels if graded else ())
-            if entry.delta_ci95
-        ],
+        "gated": [(labels[entry.label], entry) for entry in gated if entry.delta_ci95],
         "checks": [
             (block.arm, labels[entry.label], entry)
             for block in report.baselines
@@ -167,12 +148,12 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
         ],
         "coverage": [
             (block.name, labels[entry.label], entry)
-            for block in [*([graded.model] if graded else []), *(report.comparators or ())]
+            for block in names.files.values()
             for entry in block.labels
             if entry.status == "graded"
         ],
         "fingerprints": [
-            (arms.get(name) or name.replace("_", " ").capitalize(), fingerprint)
+            (names.arms.get(name) or name.replace("_", " ").capitalize(), fingerprint)
             for name, fingerprint in recomputed_from.items()
         ],
         "attempts": count_attempts([evaluation])[evaluation.id],

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from evaluations.report import wording
 from evaluations.report.schema import Criterion
+from evaluations.report.wording import Names, outcome_of, with_class, with_slice
 from metrics_core.blocks import Measurement
 from metrics_core.registry import Metric, find_metric
 from tessera_core.pages.charts import Interval, interval_plot
@@ -21,21 +21,15 @@ class Panel:
     plot: dict[str, Any]
 
 
-def panels(
-    criteria: Iterable[Criterion], labels: Mapping[str, str], arms: Mapping[str, str]
-) -> list[Panel]:
-    """`labels` and `arms` give names by id."""
+def panels(criteria: Iterable[Criterion], names: Names) -> list[Panel]:
     groups = defaultdict(list)
     for each in criteria:
-        groups[subject_of(each, labels), each.metric].append(
-            (arms.get(each.arm, each.arm), each, "")
-        )
+        groups[subject_of(each, names.labels), each.metric].append((names.arm(each.arm), each, ""))
     return [panel(metric, about, rows) for (about, metric), rows in groups.items()]
 
 
 def subject_of(criterion: Criterion, labels: Mapping[str, str]) -> str:
-    named = wording.with_class(labels[criterion.label], criterion.of_class)
-    return f"{named} {wording.slice_in_words(criterion.slice)}" if criterion.slice else named
+    return with_slice(with_class(labels[criterion.label], criterion.of_class), criterion.slice)
 
 
 def why(criterion: Criterion) -> str:
@@ -60,32 +54,29 @@ def panel(
     return Panel(metric, about, shared, interval_plot(intervals, zero=paired))
 
 
-def plotted(criterion: Criterion) -> tuple[float, ...] | None:
+def plotted(criterion: Criterion) -> tuple[float, float, float] | None:
     """The paired difference or, with no model, the reference's own value; then its bounds."""
     paired = isinstance(criterion.model, Measurement)
     value = criterion.delta if paired else criterion.arm_value
     ci95 = criterion.delta_ci95 if paired else criterion.arm_ci95
-    return (value, *ci95) if value is not None and ci95 else None
+    return (value, ci95[0], ci95[1]) if value is not None and ci95 else None
 
 
 def _interval(metric: Metric, title: str, criterion: Criterion, link: str, note: str) -> Interval:
-    drawn: dict[str, Any] = {}
-    if numbers := plotted(criterion):
-        value, *ci95 = numbers
-        ours, theirs = criterion.model, criterion.arm_value
-        shown = figures(value, ci95, signed=isinstance(ours, Measurement))
-        drawn = {"numbers": numbers, "shown": shown}
-        if isinstance(ours, Measurement) and theirs is not None:
-            both = (figures(each, ci95)[0] for each in (ours.value, theirs))
-            margins = margin_lines(
-                criterion.kind, criterion.margin, higher_is_better=metric.higher_is_better
-            )
-            drawn |= {"detail": " − ".join(both), "margins": margins}
-    return Interval(
-        title[:1].upper() + title[1:] if title.startswith("the ") else title,
-        outcome=wording.outcome_of(criterion),
-        tone=(criterion.decision or "").lower(),
-        note=note.rstrip(),
-        link=link,
-        **drawn,
+    title = f"T{title[1:]}" if title.startswith("the ") else title
+    tone = (criterion.decision or "").lower()
+    row = Interval(title, outcome=outcome_of(criterion), tone=tone, note=note.rstrip(), link=link)
+    if not (numbers := plotted(criterion)):
+        return row
+    value, *ci95 = numbers
+    ours, theirs = criterion.model, criterion.arm_value
+    if not isinstance(ours, Measurement) or theirs is None:
+        return replace(row, numbers=numbers, shown=figures(value, ci95))
+    is_higher = metric.higher_is_better
+    return replace(
+        row,
+        numbers=numbers,
+        shown=figures(value, ci95, signed=True),
+        detail=" − ".join(figures(each, ci95)[0] for each in (ours.value, theirs)),
+        margins=margin_lines(criterion.kind, criterion.margin, higher_is_better=is_higher),
     )

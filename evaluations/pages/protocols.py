@@ -11,8 +11,7 @@ from evaluations.models import Evaluation
 from evaluations.pages.evaluations import ROWS
 from evaluations.pages.panels import Panel, panel, subject_of
 from evaluations.report.schema import Verdict
-from evaluations.report.wording import arm_names, slice_in_words
-from protocols.criteria import NOT_APPLICABLE
+from evaluations.report.wording import arm_names, counted, with_slice
 from protocols.models import Protocol
 from protocols.rules import Rule
 from tessera_core.datasets.models import Label
@@ -45,30 +44,22 @@ class ProtocolPage(RecordPage):
         sheet = sheet_of(ROWS.filter(protocol=protocol), self.request.GET.get("page"))
         graded = [each for each in sheet if each.model_id and each.overall][:PLOTTED_REPORTS]
         history = _history(graded[::-1], names)
+        rules = (each.rule for label in protocol.label_ids for each in protocol.requirements(label))
         return {
             "labels": labels,
             "comparators": comparators,
-            "rules": [_in_words(rule, names) for rule in _rules_in_force(protocol)],
+            "rules": [_in_words(rule, names) for rule in dict.fromkeys(rules)],
             "sheet": sheet,
             "history": history[:MOST_PANELS],
             "unplotted": len(history[MOST_PANELS:]),
         }
 
 
-def _rules_in_force(protocol: Protocol) -> list[Rule]:
-    used = (each.rule for label in protocol.label_ids for each in protocol.requirements(label))
-    return list(dict.fromkeys(used))
-
-
 def _in_words(rule: Rule, names: Mapping[str, str]) -> str:
-    scope = [
-        rule.label and f"on {names[rule.label]}",
-        rule.arm and f"against {names.get(rule.arm, rule.arm)}",
-        slice_in_words(rule.slice) if rule.slice else None,
-    ]
-    return (
-        " ".join(filter(None, [rule.metric, *scope])) + f": {rule_in_words(rule.kind, rule.margin)}"
-    )
+    label = f" on {names[rule.label]}" if rule.label else ""
+    arm = f" against {names.get(rule.arm, rule.arm)}" if rule.arm else ""
+    scope = with_slice(f"{rule.metric}{label}{arm}", rule.slice)
+    return f"{scope}: {rule_in_words(rule.kind, rule.margin)}"
 
 
 def _history(oldest_first: Sequence[Evaluation], names: Mapping[str, str]) -> list[Panel]:
@@ -78,11 +69,11 @@ def _history(oldest_first: Sequence[Evaluation], names: Mapping[str, str]) -> li
     groups = defaultdict(list)
     for evaluation in oldest_first:
         title = f"{evaluation.created_at:%Y-%m-%d} · {evaluation.model and evaluation.model.name}"
-        for each in msgspec.json.decode(texts[evaluation.id], type=_Judged).verdict.criteria:
+        verdict = msgspec.json.decode(texts[evaluation.id], type=_Judged).verdict
+        for each in counted(verdict.criteria):
             about = f"{subject_of(each, names)}, against {each.slot or names[each.arm]}"
-            if each.reason != NOT_APPLICABLE:
-                row = (title, each, record_url(evaluation.id))
-                groups[each.metric, about, each.slot or each.arm].append(row)
+            row = (title, each, record_url(evaluation.id))
+            groups[each.metric, about, each.slot or each.arm].append(row)
     return [panel(metric, about, rows) for (metric, about, _), rows in groups.items()]
 
 

@@ -20,11 +20,11 @@ WHOLE = Evaluation.objects.select_related("job", "protocol", "model", "dataset")
 class ReportPage(RecordPage):
     section = "evaluations"
     waiting = "Grading."
-    queryset = WHOLE
+    queryset: QuerySet[Any] = WHOLE
 
     @property
     def template(self) -> str:  # type: ignore[override]
-        return f"evaluations/{'report' if self.record.report_json else 'unfinished'}.html"
+        return f"{self.section}/{'report' if self.record.report_json else 'unfinished'}.html"
 
     @property
     def title(self) -> str:

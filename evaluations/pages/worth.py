@@ -3,16 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from evaluations.report.schema import (
-    LabelSlices,
-    ModelReport,
-    SliceColumn,
-    SliceDifference,
-    SliceResult,
-)
+from evaluations.report import schema
 from evaluations.report.wording import Names
 from evaluations.report.worth import LabelWorth, closest_rival, slice_name, withheld_slices
 from metrics_core.blocks import Calibration, Curves, Point
@@ -29,8 +22,19 @@ _LEAST_SHOWN = 0.2  # of the entities, on a profit curve
 @dataclass(frozen=True)
 class Chart:
     title: str
-    lines: Callable[[], dict[str, Any]] | None  # drawn only if it is shown
+    series: list[Series]
+    about: str  # is read aloud
+    y_tick: Callable[[float], str]
+    x_title: str = _ACROSS
     note: str = ""
+
+    def lines(self) -> dict[str, Any] | None:
+        """Drawn only if it is shown."""
+        if not self.series:
+            return None
+        return line_chart(
+            self.series, about=self.about, x_title=self.x_title, x_tick=_percent, y_tick=self.y_tick
+        )
 
 
 class WorthCharts:
@@ -60,32 +64,17 @@ class WorthCharts:
         }
         top = max(value for line in lines.values() for value in (*line.x, *line.y))
         title = "Observed rate by predicted probability"
-        chart = partial(
-            line_chart,
-            [
-                *self._in_order(lines),
-                Series("exactly as predicted", [0, top], [0, top], is_guide=True),
-            ],
-            about=f"{title}, for each score. The table beside it sums each line up.",
-            x_title="Predicted probability, by tenths of the targets",
-            x_tick=_percent,
-            y_tick=_percent,
-        )
-        return Chart(title, chart)
+        about = f"{title}, for each score. The table beside it sums each line up."
+        exact = Series("exactly as predicted", [0, top], [0, top], is_guide=True)
+        across = "Predicted probability, by tenths of the targets"
+        return Chart(title, [*self._in_order(lines), exact], about, _percent, across)
 
     def _each_arm(
         self, curves: Curves, title: str, guide: Series, tick: Callable[[float], str]
     ) -> Chart:
         lines = {key: _series(self._names.arm(key), points) for key, points in curves.arms.items()}
-        chart = partial(
-            line_chart,
-            [*self._in_order(lines), guide],
-            about=f"{title}, for each score. The tables below give the figures.",
-            x_title=_ACROSS,
-            x_tick=_percent,
-            y_tick=tick,
-        )
-        return Chart(title, chart)
+        about = f"{title}, for each score. The tables below give the figures."
+        return Chart(title, [*self._in_order(lines), guide], about, tick)
 
     def _in_order(self, lines: dict[str, Series]) -> list[Series]:
         """An arm that a chart lacks keeps its place, so that each has one style throughout."""
@@ -102,9 +91,8 @@ class WorthCharts:
         model, reference = self._names.arm(MODEL_ARM), self._names.scores(key, self._worth.label)
         title = f"{model} minus {reference}, {unit}"
         if not (judged := [point for point in points if not point.withheld]):
-            return Chart(
-                title, None, f"{RuleOutcome.NOT_JUDGED}. {explain(str(points[0].withheld))}"
-            )
+            why_not = f"{RuleOutcome.NOT_JUDGED}. {explain(str(points[0].withheld))}"
+            return Chart(title, [], "", tick, note=why_not)
         ahead = sum(point.ci95[0] > 0 for point in judged)
         behind = sum(point.ci95[1] < 0 for point in judged)
         lines = [
@@ -115,26 +103,16 @@ class WorthCharts:
             f"{title}. Of {len(judged)} list sizes, the interval is above zero at {ahead} and "
             f"below it at {behind}."
         )
-        chart = partial(
-            line_chart, lines, about=about, x_title=_ACROSS, x_tick=_percent, y_tick=tick
-        )
         by_ids = sum(point.withheld == BY_ID_ORDER for point in points)
         note = f"Left out at {by_ids} of {len(points)} sizes. {explain(BY_ID_ORDER)}"
-        return Chart(title, chart, note if by_ids else "")
+        return Chart(title, lines, about, tick, note=note if by_ids else "")
 
 
 def _series(name: str, points: list[Point], *, with_band: bool = False) -> Series:
     """From the empty list, which finds and costs nothing."""
-    low, high = (
-        [0.0, *(point.ci95[end] for point in points)] if with_band else [] for end in (0, 1)
-    )
-    return Series(
-        name,
-        [0.0, *(point.share for point in points)],
-        [0.0, *(point.value for point in points)],
-        low,
-        high,
-    )
+    rows = [(0.0, 0.0, 0.0, 0.0), *((each.share, each.value, *each.ci95) for each in points)]
+    x, y, low, high = zip(*rows, strict=True)
+    return Series(name, x, y, low, high) if with_band else Series(name, x, y)
 
 
 def _observed(name: str, calibration: Calibration, *, with_band: bool) -> Series:
@@ -188,7 +166,7 @@ class SlicePanel:
     metric: Metric
     arm: str
     about: str
-    rows: list[tuple[SliceResult, SliceDifference]]
+    rows: list[tuple[schema.SliceResult, schema.SliceDifference]]
 
     @property
     def n_flags(self) -> int:
@@ -198,7 +176,7 @@ class SlicePanel:
         return interval_plot([_row(*each) for each in self.rows])
 
 
-def slice_columns(report: ModelReport, sliced: LabelSlices) -> list[dict[str, Any]]:
+def slice_columns(report: schema.ModelReport, sliced: schema.LabelSlices) -> list[dict[str, Any]]:
     """An interval plot for each column, metric and reference."""
     names, place = Names(report), report.slices.index(sliced) + 1
     rival = closest_rival(names, next(each for each in report.worth if each.label == sliced.label))
@@ -218,7 +196,7 @@ def slice_columns(report: ModelReport, sliced: LabelSlices) -> list[dict[str, An
     return columns
 
 
-def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[SlicePanel]:
+def _panels(column: schema.SliceColumn, rival: str | None, names: Names) -> list[SlicePanel]:
     """Those against the closest rival come first, and within each, those with a flag."""
     groups = defaultdict(list)
     for part in column.slices:
@@ -236,15 +214,14 @@ def _panels(column: SliceColumn, rival: str | None, names: Names) -> list[SliceP
     return sorted(panels, key=lambda each: (each.arm != rival, not each.n_flags))
 
 
-def _row(part: SliceResult, found: SliceDifference) -> Interval:
+def _row(part: schema.SliceResult, found: schema.SliceDifference) -> Interval:
     title, size = slice_name(part.value), f"{part.n_entities:,} entities"
     if found.delta is None or found.delta_ci95 is None:
         note = explain(str(found.reason))
         return Interval(title, detail=size, outcome=RuleOutcome.NOT_JUDGED, note=note)
     low, high = found.delta_ci95
-    ours, theirs = (
-        figures(each or 0.0, found.delta_ci95)[0] for each in (found.model_value, found.arm_value)
-    )
+    values = found.model_value, found.arm_value
+    ours, theirs = (figures(each or 0.0, found.delta_ci95)[0] for each in values)
     return Interval(
         title,
         numbers=(found.delta, low, high),

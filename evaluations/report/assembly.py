@@ -5,21 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evaluations.arms import Arm, HoldOut
-from evaluations.checks import Keep, Trainer
+from evaluations.checks import Artifacts, Trainer
 from evaluations.grading import grade_label
 from evaluations.inputs import Inputs
 from evaluations.report import gate, measurements, schema
-from evaluations.report.basis import align_all, basis_of, comparator_block, isolated, remedies_for
-from evaluations.report.criteria import Measured, compare_all, measure_requirements
-from evaluations.report.gate import g1
+from evaluations.report.basis import AlignedFiles, basis_of, isolated
+from evaluations.report.criteria import compare_all, criteria_of
 from evaluations.report.measurements import label_slices, worth_blocks
-from evaluations.report.schema import LabelSlices, Money, Worth
 from evaluations.report.verdict import verdict
 from evaluations.report.warnings import label_warnings, slice_warnings
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM, NOT_APPLICABLE
 from tessera_core.datasets.snapshots import Snapshot
 from tessera_core.jobs.parallel import in_parallel
-from tessera_core.learners.outcomes import Skip
 from tessera_core.wording import INTERNAL_ERROR
 
 
@@ -27,146 +24,128 @@ from tessera_core.wording import INTERNAL_ERROR
 class LabelBlocks:
     """All that a report says of one label. Each starts out failed, until its stage ends well."""
 
+    label: str
+    artifacts: Artifacts
     files: dict[str, schema.ArmLabel]
     checks: dict[str, schema.CheckLabel]
     decisions: list[schema.DecisionLabel]
     gate: schema.GateLabel
+    criteria: list[schema.Criterion]
+    worth: list[schema.Worth]
+    slices: list[schema.LabelSlices]
     compared: list[schema.Criterion] = field(default_factory=list)
-    measured: Measured = field(default_factory=dict)
     warnings: list[schema.Warning] = field(default_factory=list)
-    worth: list[Worth] = field(default_factory=list)
-    slices: list[LabelSlices] = field(default_factory=list)
+
+    def of_file(self, key: str) -> schema.ArmLabel:
+        skipped = schema.ArmLabel(label=self.label, status="skipped", reason=NOT_APPLICABLE)
+        return self.files.get(key, skipped)
 
 
 def build_report(
-    inputs: Inputs, *, report_progress: Callable[[float], None], keep: Keep
-) -> schema.Report:
-    """`keep` stores each fitted check."""
-    snapshot = Snapshot(inputs.dataset)
+    inputs: Inputs, *, report_progress: Callable[[float], None]
+) -> tuple[schema.Report, Artifacts]:
+    """The report, and the checks that were fitted for it."""
+    snapshot, environment = Snapshot(inputs.dataset), inputs.dataset.environment
     hold_outs = [
         HoldOut.of(file, snapshot.targets(file, "test"), inputs.protocol)
         for file in inputs.target_files
     ]
-    arms, failures = align_all(inputs, hold_outs)
-
-    def blocks_of(hold_out: HoldOut) -> LabelBlocks:
-        label_id = hold_out.label.id
-        present = {key: each[label_id] for key, each in arms.items() if label_id in each}
-        trainer = Trainer(snapshot, hold_out, keep=keep, fits=inputs.fits)
-        return label_blocks(inputs, hold_out, present, trainer)
-
-    graded = in_parallel(
-        blocks_of, hold_outs, lambda done: report_progress(len(done) / len(hold_outs))
+    files = AlignedFiles(inputs, hold_outs)
+    labels = in_parallel(
+        lambda hold_out: _label_blocks(inputs, snapshot, hold_out, files),
+        hold_outs,
+        lambda done: report_progress(len(done) / len(hold_outs)),
     )
-    labels = {each.label.id: blocks for each, blocks in zip(hold_outs, graded, strict=True)}
-
-    environment = inputs.dataset.environment
-    baselines = [_baseline(name, labels) for name in inputs.checks]
-    compared = [criterion for blocks in labels.values() for criterion in blocks.compared]
+    artifacts = {key: each for label in labels for key, each in label.artifacts.items()}
+    criteria = [each for label in labels for each in label.criteria]
     fields: dict[str, Any] = {
         "report_id": inputs.report_id,
         "project_id": environment.project_id,
         "environment": environment.name,
-        "warnings": [warning for blocks in labels.values() for warning in blocks.warnings],
+        "warnings": [each for label in labels for each in label.warnings],
         "evaluation_basis": basis_of(inputs, hold_outs),
-        "baselines": baselines,
+        "baselines": [_baseline(name, labels) for name in inputs.checks],
+        "remedies": files.remedies([]),
     }
     if protocol := inputs.protocol:
-        comparators = [
-            comparator_block(inputs, each, failures.get(each.id), _labels_of(each.id, labels))
-            for each in inputs.comparators
-        ]
-        measured = {
-            key: each for blocks in labels.values() for key, each in blocks.measured.items()
-        }
-        decided = verdict(inputs, protocol, measured, baselines, comparators)
+        comparators = [*files.comparator_blocks(lambda key: [each.of_file(key) for each in labels])]
+        decided = verdict(inputs, protocol, criteria, comparators)
+        money = protocol.terms.get("value_model")
+        decisions = [each for label in labels for each in label.decisions]
         fields |= {
             "verdict": decided,
+            "remedies": files.remedies(decided.criteria),
             "banding_policy": protocol.terms["banding_policy"],
             "banding_policy_fingerprint": protocol.banding_policy_fingerprint,
             "comparators": comparators,
-            "value_model": Money(**protocol.terms["value_model"])
-            if protocol.terms.get("value_model")
-            else None,
-            "worth": [entry for blocks in labels.values() for entry in blocks.worth],
-            "decision_metrics": schema.DecisionMetrics(
-                decision_unit="entity_latest_target",
-                labels=[entry for blocks in labels.values() for entry in blocks.decisions],
-            ),
+            "value_model": schema.Money(**money) if money else None,
+            "worth": [each for label in labels for each in label.worth],
+            "decision_metrics": schema.DecisionMetrics("entity_latest_target", decisions),
         }
-    criteria = decided.criteria if inputs.protocol else []
-    fields["remedies"] = remedies_for(criteria, arms, failures)
     if inputs.model is None:
-        return schema.BaselineReport(**fields)
-    return schema.ModelReport(
+        return schema.BaselineReport(**fields), artifacts
+    report = schema.ModelReport(
         **fields,
         model_id=inputs.model.id,
         model=schema.ModelBlock(
             name=inputs.model.name,
             fingerprint=inputs.model.fingerprint,
-            labels=[blocks.files[MODEL_ARM] for blocks in labels.values()],
+            labels=[label.files[MODEL_ARM] for label in labels],
         ),
-        beats_baseline_at_margin=[each for each in compared if each.delta is not None],
-        slices=[entry for blocks in labels.values() for entry in blocks.slices],
-        gates=[g1([blocks.gate for label, blocks in labels.items() if inputs.gates_on(label)])],
+        beats_baseline_at_margin=[each for label in labels for each in label.compared],
+        slices=[each for label in labels for each in label.slices],
+        gates=[gate.g1([each.gate for each in labels if inputs.gates_on(each.label)])],
     )
+    return report, artifacts
 
 
-def _baseline(name: str, labels: dict[str, LabelBlocks]) -> schema.BaselineBlock:
-    entries = [blocks.checks[name] for blocks in labels.values()]
+def _baseline(name: str, labels: list[LabelBlocks]) -> schema.BaselineBlock:
+    entries = [label.checks[name] for label in labels]
     telling = min(entries, key=lambda each: ("failed", "graded", "skipped").index(each.status))
     return schema.BaselineBlock(
         arm=name, status=telling.status, reason=telling.reason, labels=entries
     )
 
 
-def _labels_of(comparator_id: str, labels: dict[str, LabelBlocks]) -> list[schema.ArmLabel]:
-    return [
-        blocks.files.get(comparator_id)
-        or schema.ArmLabel(label=label_id, status="skipped", reason=NOT_APPLICABLE)
-        for label_id, blocks in labels.items()
-    ]
-
-
-def label_blocks(
-    inputs: Inputs, hold_out: HoldOut, file_arms: dict[str, Arm], trainer: Trainer
+def _label_blocks(
+    inputs: Inputs, snapshot: Snapshot, hold_out: HoldOut, files: AlignedFiles
 ) -> LabelBlocks:
-    label_id = hold_out.label.id
-    failed: dict[str, Any] = {"label": label_id, "status": "failed", "reason": INTERNAL_ERROR}
-    checks: dict[str, schema.CheckLabel] = dict.fromkeys(inputs.checks, schema.CheckLabel(**failed))
+    label_id, trainer = hold_out.label.id, Trainer(snapshot, hold_out, inputs.fits)
+    file_arms = files.on(label_id)
     check_arms: dict[str, Arm] = {}
     for name in inputs.checks:
         with isolated(f"the {name} check on {label_id}"):
-            try:
-                check_arms[name] = trainer.arm(name)
-            except Skip as skip:
-                checks[name] = schema.CheckLabel(
-                    label=label_id, status="skipped", skip_reason=skip.reason
-                )
+            check_arms |= trainer.arms([name])
 
-    skipped = checks[GATE_REFERENCE].skip_reason if GATE_REFERENCE in checks else None
+    absent = files.absent | trainer.skipped
+    failed: dict[str, Any] = {"label": label_id, "status": "failed", "reason": INTERNAL_ERROR}
     blocks = LabelBlocks(
+        label=label_id,
+        artifacts=trainer.artifacts,
         files=dict.fromkeys(file_arms, schema.ArmLabel(**failed)),
-        checks=checks,
+        checks=dict.fromkeys(inputs.checks, schema.CheckLabel(**failed)),
         decisions=[schema.DecisionLabel(**failed)],
-        gate=gate.not_evaluated(label_id, hold_out.task, skipped or INTERNAL_ERROR),
-        worth=[Worth(**failed)] if inputs.protocol else [],
-        slices=[LabelSlices(**failed)] if inputs.model and hold_out.slices else [],
+        gate=gate.not_evaluated(hold_out, absent.get(GATE_REFERENCE, INTERNAL_ERROR)),
+        criteria=criteria_of(inputs, hold_out.label, None, absent),
+        worth=[schema.Worth(**failed)] if inputs.protocol else [],
+        slices=[schema.LabelSlices(**failed)] if inputs.model and hold_out.slices else [],
     )
+    for key, reason in trainer.skipped.items():
+        blocks.checks[key] = schema.CheckLabel(label=label_id, status="skipped", skip_reason=reason)
     with isolated(f"grading {label_id}"):
         graded = grade_label(inputs, hold_out, file_arms | check_arms)
         if MODEL_ARM in file_arms and GATE_REFERENCE in check_arms:
             blocks.gate = gate.gate_label(graded)
         for key in check_arms:
-            checks[key] = measurements.check_label(graded, key, n_train=len(trainer.train.outcomes))
+            blocks.checks[key] = measurements.check_label(graded, key, len(trainer.train.outcomes))
         blocks.files = {key: measurements.arm_label(graded, key) for key in file_arms}
         with isolated(f"the decision metrics of {label_id}"):
             blocks.decisions = measurements.decision_labels(graded)
         # Together or not at all: a win must never stand without its warnings.
-        blocks.warnings, blocks.compared, blocks.measured = (
+        blocks.warnings, blocks.compared, blocks.criteria = (
             label_warnings(inputs, graded),
-            compare_all(inputs, graded),
-            measure_requirements(inputs, graded),
+            [each for each in compare_all(inputs, graded) if each.delta is not None],
+            criteria_of(inputs, hold_out.label, graded, absent),
         )
         if blocks.worth:
             with isolated(f"the figures of {label_id}"):

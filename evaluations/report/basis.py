@@ -1,15 +1,15 @@
 """What an evaluation or a backtest is graded on: its score files as arms, and their blocks."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
 from django.db import DatabaseError
 from msgspec.structs import replace
 
-from comparators.models import Comparator
-from evaluations.aligning import UnfitScores, align
+from comparators.models import ScoreFile
+from evaluations.aligning import UnfitScores, align_each
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from evaluations.report import measurements, schema
@@ -30,70 +30,79 @@ POINT_IN_TIME = (
 logger = logging.getLogger(__name__)
 
 
-def align_all(
-    inputs: Inputs, hold_outs: list[HoldOut]
-) -> tuple[dict[str, dict[str, Arm]], dict[str, JobFailure]]:
-    """Each file's arm by label, and why each comparator that has none failed."""
-    arms = {}
-    failures: dict[str, JobFailure] = {}
-    if inputs.model:
-        try:
-            arms[MODEL_ARM] = align(inputs.model, hold_outs, is_model=True)
-        except UnfitScores as failure:
-            failures[MODEL_ARM] = failure
-    for comparator in inputs.comparators:
-        with isolated(f"reading {comparator.id}"):
-            try:
-                arms[comparator.id] = align(comparator, hold_outs, is_model=False)
-            except UnfitScores as failure:
-                failures[comparator.id] = failure
-            except UnusableFile as error:
-                raise JobFailure.of_file(error, details={"id": comparator.id}) from None
-        if comparator.id not in arms:
-            failures.setdefault(comparator.id, JobFailure(INTERNAL_ERROR, explain(INTERNAL_ERROR)))
-    if MODEL_ARM in failures:
-        raise UnfitScores.together(list(failures.values()))
-    return arms, failures
+class AlignedFiles:
+    """The score files as arms. Raises UnfitScores if the model cannot be one."""
 
+    def __init__(self, inputs: Inputs, hold_outs: list[HoldOut]) -> None:
+        self._inputs, self._hold_outs = inputs, hold_outs
+        self._arms: dict[str, dict[str, Arm]] = {}  # by file, and then by label
+        self._failures: dict[str, JobFailure] = {}
+        if inputs.model:
+            self._align(MODEL_ARM, inputs.model)
+        for comparator in inputs.comparators:
+            with isolated(f"reading {comparator.id}"):
+                try:
+                    self._align(comparator.id, comparator)
+                except UnusableFile as error:
+                    raise JobFailure.of_file(error, details={"id": comparator.id}) from None
+            if comparator.id not in self._arms:
+                fault = JobFailure(INTERNAL_ERROR, explain(INTERNAL_ERROR))
+                self._failures.setdefault(comparator.id, fault)
+        if MODEL_ARM in self._failures:
+            raise UnfitScores.together(list(self._failures.values()))
+        # Why a comparator has no arm.
+        self.absent = {key: each.record["reason"] for key, each in self._failures.items()}
 
-def comparator_block(
-    inputs: Inputs,
-    comparator: Comparator,
-    failure: JobFailure | None,
-    labels: list[schema.ArmLabel],
-) -> schema.ComparatorBlock:
-    facts = failure.record if failure else {}
-    return schema.ComparatorBlock(
-        arm=comparator.id,
-        slot=inputs.slot_of(comparator.id),
-        name=comparator.name,
-        fingerprint=comparator.fingerprint,
-        status="failed" if failure else "graded",
-        reason=facts.get("reason"),
-        message=facts.get("message"),
-        violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
-        violation_count=facts.get("violation_count", 0),
-        labels=[] if failure else labels,
-    )
+    def on(self, label_id: str) -> dict[str, Arm]:
+        return {key: each[label_id] for key, each in self._arms.items() if label_id in each}
 
+    def coverage(self, key: str) -> list[schema.ArmLabel]:
+        return [measurements.coverage_of(arm, label) for label, arm in self._arms[key].items()]
 
-def remedies_for(
-    criteria: Sequence[schema.Criterion],
-    arms: Mapping[str, Mapping[str, Arm]],
-    failures: Mapping[str, JobFailure],
-) -> list[Remedy]:
-    """For the files that failed or were not judged. `arms` has each one's by label."""
-    found = [each for failure in failures.values() for each in failure.remedies]
-    for by_label in arms.values():
-        found += (each for arm in by_label.values() for d in arm.doubts for each in d.remedies)
-    for criterion in criteria:
-        if arm := arms.get(criterion.arm, {}).get(criterion.label):
-            found += guard_remedies(arm, criterion.reason)
-    return distinct(found)
+    def comparator_blocks(
+        self, labels_of: Callable[[str], list[schema.ArmLabel]]
+    ) -> Iterator[schema.ComparatorBlock]:
+        for comparator in self._inputs.comparators:
+            failure = self._failures.get(comparator.id)
+            facts = failure.record if failure else {}
+            yield schema.ComparatorBlock(
+                arm=comparator.id,
+                slot=self._inputs.slot_of(comparator.id),
+                name=comparator.name,
+                fingerprint=comparator.fingerprint,
+                status="failed" if failure else "graded",
+                reason=facts.get("reason"),
+                message=facts.get("message"),
+                violations=[schema.LeakedRow(**row) for row in facts.get("violations", [])],
+                violation_count=facts.get("violation_count", 0),
+                labels=[] if failure else labels_of(comparator.id),
+            )
+
+    def remedies(self, criteria: Sequence[schema.Criterion]) -> list[Remedy]:
+        """For the files that failed or were not judged."""
+        found = [each for failure in self._failures.values() for each in failure.remedies]
+        for by_label in self._arms.values():
+            found += (each for arm in by_label.values() for d in arm.doubts for each in d.remedies)
+        for criterion in criteria:
+            if arm := self.on(criterion.label).get(criterion.arm):
+                found += guard_remedies(arm, criterion.reason)
+        return distinct(found)
+
+    def _align(self, key: str, score_file: ScoreFile) -> None:
+        """A file that any label refuses has no arm at all."""
+        aligned = align_each(score_file, self._hold_outs, is_model=key == MODEL_ARM)
+        if aligned.refusals:
+            self._failures[key] = next(iter(aligned.refusals.values()))
+        else:
+            self._arms[key] = aligned.arms
 
 
 def basis_of(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
-    protocol = inputs.protocol
+    def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
+        masked = counts_of(inputs.dataset, hold_out.label.id)["n_masked"]
+        return replace(measurements.label_basis(hold_out), n_masked=dict(sorted(masked.items())))
+
+    protocol, is_timeless = inputs.protocol, all(each.label.is_timeless for each in hold_outs)
     return schema.Basis(
         basis=cast(Any, inputs.basis.value),
         protocol_id=protocol.id if protocol else None,
@@ -102,18 +111,10 @@ def basis_of(inputs: Inputs, hold_outs: list[HoldOut]) -> schema.Basis:
         dataset_id=inputs.dataset.id,
         dataset_fingerprint=inputs.dataset.fingerprint,
         target_set_fingerprint=inputs.target_set_fingerprint,
-        labels=[
-            replace(
-                measurements.label_basis(each),
-                n_masked=dict(sorted(counts_of(inputs.dataset, each.label.id)["n_masked"].items())),
-            )
-            for each in hold_outs
-        ],
+        labels=list(map(label_basis, hold_outs)),
         resamples=RESAMPLES,
         engine_version=ENGINE_VERSION,
-        point_in_time=NO_TIMES
-        if all(each.label.is_timeless for each in hold_outs)
-        else POINT_IN_TIME,
+        point_in_time=NO_TIMES if is_timeless else POINT_IN_TIME,
     )
 
 

@@ -1,6 +1,7 @@
 """Each reference's value on each metric, and how the model fares against it under a rule."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -12,12 +13,12 @@ from metrics_core.decisions import Kind
 from metrics_core.power import power_of
 from metrics_core.registry import THEIR_LIST, find_metric
 from metrics_core.results import Difference, Estimate
-from protocols.criteria import MODEL_ARM
+from protocols.criteria import MODEL_ARM, NOT_APPLICABLE, criterion_applies
 from protocols.rules import Requirement
+from tessera_core.datasets.models import Label
+from tessera_core.wording import INTERNAL_ERROR
 
-# A requirement has a criterion for each class where its metric is measured by class.
-Measured = Mapping[Requirement, list[Criterion]]
-
+_NOT_SELECTED = "comparator_not_selected"
 # Where higher is better, and where lower is.
 _CONDITIONS: dict[Kind, tuple[PassCondition, PassCondition]] = {
     "superiority": ("paired_delta_ci_lower_gt_margin", "paired_delta_ci_upper_lt_minus_margin"),
@@ -26,51 +27,41 @@ _CONDITIONS: dict[Kind, tuple[PassCondition, PassCondition]] = {
 }
 
 
-def compare_all(inputs: Inputs, graded: GradedLabel) -> list[Criterion]:
+def compare_all(inputs: Inputs, graded: GradedLabel) -> Iterator[Criterion]:
     """Every metric against every reference by the default rule, be it a criterion or not."""
-    return [
-        measure(
-            inputs,
-            graded,
-            Requirement(
-                graded.label_id,
-                reference,
-                inputs.default_rule(metric.name),
-                inputs.slot_of(reference),
-            ),
-            of_class,
-        )
-        for metric in graded.metrics
-        for of_class in graded.classes_of(metric)
-        for reference in graded.arms
-        if reference != MODEL_ARM
-    ]
+    references = [arm for arm in graded.arms if arm != MODEL_ARM]
+    for metric in graded.metrics:
+        rule = inputs.default_rule(metric.name)
+        for of_class, arm in product(graded.classes_of(metric), references):
+            yield _measure(inputs, graded, Requirement(graded.label_id, arm, rule), of_class)
 
 
-def measure_requirements(inputs: Inputs, graded: GradedLabel) -> Measured:
-    """Those of the requirements and safeguards whose metric and reference were graded."""
-    metrics = {metric.name: metric for metric in graded.metrics}
-
-    def is_measured(each: Requirement) -> bool:
-        if each.arm not in graded.arms:
-            return False
-        is_a_list = each.metric == THEIR_LIST and graded.arms[each.arm].is_yes_or_no
-        return is_a_list or each.metric in metrics
-
-    return {
-        each: [
-            measure(inputs, graded, each, of_class, with_power=each.rule.safeguard != "no_loss")
-            for of_class in graded.classes_of(find_metric(each.metric))
-        ]
-        for each in [
-            *inputs.requirements(graded.label_id),
-            *inputs.safeguards(graded.hold_out.label),
-        ]
-        if is_measured(each)
-    }
+def criteria_of(
+    inputs: Inputs, label: Label, graded: GradedLabel | None, absent: Mapping[str, str]
+) -> list[Criterion]:
+    """All of the label's, and the safeguards that were graded. `absent` says why an arm is not."""
+    criteria = []
+    for each in [*inputs.requirements(label.id), *inputs.safeguards(label)]:
+        if graded and _is_graded(each, graded):
+            with_power = each.rule.safeguard != "no_loss"
+            for of_class in graded.classes_of(find_metric(each.metric)):
+                criteria.append(_measure(inputs, graded, each, of_class, with_power=with_power))
+        elif not each.rule.safeguard:
+            is_selected = each.arm in (*inputs.comparator_ids, *inputs.checks)
+            reason = absent.get(each.arm, INTERNAL_ERROR if is_selected else _NOT_SELECTED)
+            applies = criterion_applies(label.task, each.metric, each.arm)
+            criteria.append(blank(inputs, each, reason=reason if applies else NOT_APPLICABLE))
+    return criteria
 
 
-def measure(
+def _is_graded(requirement: Requirement, graded: GradedLabel) -> bool:
+    if not (arm := graded.arms.get(requirement.arm)):
+        return False
+    is_a_list = requirement.metric == THEIR_LIST and arm.is_yes_or_no
+    return is_a_list or graded.has(requirement.metric)
+
+
+def _measure(
     inputs: Inputs,
     graded: GradedLabel,
     requirement: Requirement,
@@ -82,8 +73,7 @@ def measure(
     arm, metric, part = criterion.arm, criterion.metric, criterion.slice
     if part and part.column not in graded.slice_values:
         return replace(criterion, reason="slice_not_measured")
-    grading = graded.within(part, metric) if part else graded.grading
-    if grading is None:
+    if not (grading := graded.within(part, metric)):
         return replace(criterion, reason="slice_too_thin")
     if not inputs.model:
         for doubt in graded.arms[arm].doubts:
@@ -110,7 +100,7 @@ def blank(
         of_class=of_class,
         metric=rule.metric,
         arm=requirement.arm,
-        slot=requirement.slot,
+        slot=inputs.slot_of(requirement.arm),
         slice=rule.slice,
         margin=rule.margin,
         rule=if_higher if find_metric(rule.metric).higher_is_better else if_lower,

@@ -4,12 +4,11 @@ It reads nothing but the primary metric of the model and of that check, so no co
 band can move it.
 """
 
-from msgspec.structs import replace
-
+from evaluations.arms import HoldOut
 from evaluations.grading import GradedLabel
 from evaluations.report.schema import Gate, GateLabel, GateStatus
 from metrics_core.blocks import Measurement
-from metrics_core.registry import Task, primary_metric
+from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 
@@ -17,17 +16,16 @@ MIN_DELTA = -0.01
 MIN_LOWER_BOUND = -0.03
 
 
-def not_evaluated(label_id: str, task: Task, reason: str) -> GateLabel:
-    return GateLabel(
-        label=label_id, metric=primary_metric(task), status="not_evaluated", reason=reason
-    )
+def not_evaluated(hold_out: HoldOut, reason: str) -> GateLabel:
+    metric = primary_metric(hold_out.task)
+    return GateLabel(label=hold_out.label.id, metric=metric, status="not_evaluated", reason=reason)
 
 
 def gate_label(graded: GradedLabel) -> GateLabel:
-    task = graded.hold_out.task
-    difference = graded.grading.difference(MODEL_ARM, GATE_REFERENCE, primary_metric(task))
+    metric = primary_metric(graded.hold_out.task)
+    difference = graded.grading.difference(MODEL_ARM, GATE_REFERENCE, metric)
     status, reason = judge(difference)
-    entry = replace(not_evaluated(graded.label_id, task, ""), status=status, reason=reason)
+    entry = GateLabel(label=graded.label_id, metric=metric, status=status, reason=reason)
     if delta := Measurement.of(difference):
         entry.model = Measurement.of(difference.first)
         entry.reference = Measurement.of(difference.second)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
 import numpy as np
+from msgspec import convert
 from msgspec.structs import replace
 
 from evaluations.arms import Arm, HoldOut
@@ -17,7 +18,6 @@ from metrics_core.results import ListEnd
 from metrics_core.slices import SliceComparison, SlicedColumn
 from protocols.criteria import MODEL_ARM
 from tessera_core.canonical import short_rfc3339
-from tessera_core.datasets.models import Label
 from tessera_core.datasets.target_sets import fingerprint_columns
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -26,14 +26,13 @@ _LONGEST_VALUE = 200
 
 def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
     label, targets = hold_out.label, hold_out.targets
-    is_binary = label.task == Label.Task.BINARY
     return schema.LabelBasis(
         label=label.id,
         name=label.name,
         task=hold_out.task,
         n_targets=targets.height,
         n_entities=targets["entity"].n_unique(),
-        n_positive_targets=int(targets["value"].sum()) if is_binary else None,
+        n_positive_targets=int(targets["value"].sum()) if hold_out.task == "binary" else None,
         n_prediction_times=targets["time"].n_unique(),
         target_set_fingerprint=fingerprint_columns(targets),
     )
@@ -54,7 +53,7 @@ def coverage_of(arm: Arm, label_id: str) -> schema.ArmLabel:
 
 def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
     arm, targets = graded.arms[key], graded.hold_out.targets
-    metrics, undefined = measure_arm(graded, key, (m for m in graded.metrics if not m.is_decision))
+    metrics, undefined = _measure_arm(graded, key, graded.target_metrics)
     return replace(
         coverage_of(arm, graded.label_id),
         covered_target_set_fingerprint=fingerprint_columns(targets.filter(arm.covered)),
@@ -67,15 +66,15 @@ def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
     )
 
 
-def check_label(graded: GradedLabel, key: str, *, n_train: int) -> schema.CheckLabel:
+def check_label(graded: GradedLabel, key: str, n_train: int) -> schema.CheckLabel:
     name = primary_metric(graded.hold_out.task)
-    metrics, undefined = measure_arm(graded, key, (m for m in graded.metrics if not m.is_decision))
+    metrics, undefined = _measure_arm(graded, key, graded.target_metrics)
     if name in undefined:
         return schema.CheckLabel(
             label=graded.label_id, status="skipped", skip_reason=undefined[name]
         )
     own = metrics[name]
-    model = graded.grading.metric(MODEL_ARM, name).value if MODEL_ARM in graded.arms else None
+    model = graded.grading.metric(MODEL_ARM, name).value if graded.candidate else None
     return schema.CheckLabel(
         label=graded.label_id,
         status="graded",
@@ -96,7 +95,7 @@ def decision_labels(graded: GradedLabel) -> list[schema.DecisionLabel]:
 def _decision_label(graded: GradedLabel, of_class: str | None) -> schema.DecisionLabel:
     grading, metrics = graded.grading, graded.decision_metrics
     support = grading.support(of_class=of_class)
-    measured = {key: measure_arm(graded, key, metrics, of_class) for key in graded.arms}
+    measured = {key: _measure_arm(graded, key, metrics, of_class) for key in graded.arms}
     return schema.DecisionLabel(
         label=graded.label_id,
         of_class=of_class,
@@ -120,7 +119,7 @@ def _decision_label(graded: GradedLabel, of_class: str | None) -> schema.Decisio
     )
 
 
-def measure_arm(
+def _measure_arm(
     graded: GradedLabel, key: str, metrics: Iterable[Metric], of_class: str | None = None
 ) -> tuple[dict[str, Measurement], dict[str, str]]:
     """The arm's estimates, and the reason for each metric that has none."""
@@ -134,15 +133,9 @@ def measure_arm(
     return defined, undefined
 
 
-def _cut(cut: ListEnd) -> schema.Cut:
-    return schema.Cut(
-        n_top=cut.n_top,
-        positives=cut.positives,
-        cut_score=cut.cut_score,
-        above_cut_score=cut.above_cut_score,
-        at_cut_score=cut.at_cut_score,
-        shared_value=cut.shared_value if cut.tie_spans_cut else None,
-    )
+def _cut(end: ListEnd) -> schema.Cut:
+    cut = convert(end, schema.Cut, from_attributes=True)
+    return cut if end.tie_spans_cut else replace(cut, shared_value=None)
 
 
 def _auc_by_time(graded: GradedLabel, key: str) -> dict[str, float]:
@@ -154,25 +147,18 @@ def _auc_by_time(graded: GradedLabel, key: str) -> dict[str, float]:
 
 
 def worth_blocks(inputs: Inputs, graded: GradedLabel) -> list[schema.Worth]:
-    if reason := _why_not_applicable(inputs, graded):
-        return [schema.Worth(label=graded.label_id, status="not_applicable", reason=reason)]
-    return [_worth(graded, of_class) for of_class in graded.ranked_classes]
-
-
-def _why_not_applicable(inputs: Inputs, graded: GradedLabel) -> str | None:
+    required = [find_metric(each.metric) for each in inputs.requirements(graded.label_id)]
     if graded.hold_out.has_negative_outcome:
-        return "negative_outcomes"
-    # Figures for every class would swamp a report that judges no list.
-    judges_lists = any(
-        metric in graded.decision_metrics
-        for metric in (find_metric(each.metric) for each in inputs.requirements(graded.label_id))
-    )
-    return "no_list_criterion" if graded.grading.classes and not judges_lists else None
+        reason = "negative_outcomes"
+    elif graded.grading.classes and set(required).isdisjoint(graded.decision_metrics):
+        reason = "no_list_criterion"  # Figures for every class would swamp such a report.
+    else:
+        return [_worth(graded, of_class) for of_class in graded.ranked_classes]
+    return [schema.Worth(label=graded.label_id, status="not_applicable", reason=reason)]
 
 
 def _worth(graded: GradedLabel, of_class: str | None) -> schema.Worth:
-    candidate = MODEL_ARM if MODEL_ARM in graded.arms else None
-    figures = graded.grading.figures(candidate, of_class=of_class)
+    figures = graded.grading.figures(graded.candidate, of_class=of_class)
     return schema.Worth(
         label=graded.label_id,
         of_class=of_class,
@@ -182,7 +168,7 @@ def _worth(graded: GradedLabel, of_class: str | None) -> schema.Worth:
         value_capture={
             key: defined
             for key in graded.arms
-            if (defined := measure_arm(graded, key, graded.value_captures)[0])
+            if (defined := _measure_arm(graded, key, graded.value_captures)[0])
         },
         deciles=figures.deciles,
         calibration=figures.calibration,
@@ -193,11 +179,10 @@ def _worth(graded: GradedLabel, of_class: str | None) -> schema.Worth:
 def label_slices(inputs: Inputs, graded: GradedLabel) -> schema.LabelSlices:
     assert inputs.protocol
     required = inputs.requirements(graded.label_id)
-    graded_metrics = {metric.name for metric in graded.metrics}
     found = graded.grading.slices(
         MODEL_ARM,
         [each.arm for each in required if each.arm in graded.arms],
-        metrics=[each.metric for each in required if each.metric in graded_metrics],
+        metrics=[each.metric for each in required if graded.has(each.metric)],
         # The chance of a false flag is shared among the labels too.
         families=sum(
             any(map(file.label.has_slice_column, inputs.protocol.terms["slices"]))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from evaluations.report import worth
-from evaluations.report.schema import Criterion, ModelReport, Report
-from evaluations.report.wording import Names, gate_sentence, is_unjudged, outcome_of, title_of
+from evaluations.report import wording, worth
+from evaluations.report.schema import Criterion, Report
+from evaluations.report.wording import Names, counted, is_unjudged, outcome_of
 from metrics_core.blocks import Measurement
-from protocols.criteria import NOT_APPLICABLE
+from protocols.criteria import MODEL_ARM
 from tessera_core.sections import Cell, CsvRow, ReportSection, Row, Shown, TextTable, select
 from tessera_core.wording import explain, figures, plural, with_interval
 
@@ -40,18 +40,15 @@ def report_sections(report: Report, wanted: Shown) -> list[ReportSection]:
 
 def _criteria(names: Names) -> Iterator[ReportSection]:
     """Without a protocol, every comparison with a reference check."""
-    report = names.report
-    is_model = isinstance(report, ModelReport)
-    compared = report.beats_baseline_at_margin if isinstance(report, ModelReport) else []
-    criteria = report.verdict.criteria if report.verdict else compared
+    is_model = MODEL_ARM in names.files
+    criteria = names.criteria if names.report.verdict else names.compared
     rows: list[Row] = [
         [
             Cell(names.criterion(each), style="code"),
             Cell(names.arm(each.arm), style="code"),
             *criterion_cells(each, is_model),
         ]
-        for each in criteria
-        if each.reason != NOT_APPLICABLE
+        for each in counted(criteria)
     ]
     yield ReportSection(
         tables=[TextTable(["Metric", "Against", *criterion_headings(is_model)], rows)],
@@ -69,13 +66,11 @@ def _criteria(names: Names) -> Iterator[ReportSection]:
 def _verdict(names: Names, labels: list[worth.LabelWorth]) -> Iterator[ReportSection]:
     report = names.report
     assert report.verdict
-    yield ReportSection(f"{title_of(report)}. {report.verdict.headline}")
-    yield ReportSection(sentences=[*worth.summary(names, labels), *_unused_rows(report)])
+    yield ReportSection(f"{wording.title_of(report)}. {report.verdict.headline}")
+    yield ReportSection(sentences=[*worth.summary(names, labels), *_unused_rows(names)])
     # A gate that had nothing to learn from is no news to someone who brought only scores.
-    if isinstance(report, ModelReport) and any(
-        each.status != "skipped" for each in report.baselines
-    ):
-        yield ReportSection(sentences=[gate_sentence(report)])
+    if MODEL_ARM in names.files and any(each.status != "skipped" for each in report.baselines):
+        yield ReportSection(sentences=[wording.gate_sentence(report)])
     # A warning with the same reason says it in more detail.
     warned = {each.reason for each in report.warnings}
     unjudged = dict.fromkeys(each.reason for each in report.verdict.criteria if is_unjudged(each))
@@ -83,9 +78,8 @@ def _verdict(names: Names, labels: list[worth.LabelWorth]) -> Iterator[ReportSec
     yield ReportSection(notes=[*reasons, *(each.message for each in report.warnings)])
 
 
-def _unused_rows(report: Report) -> Iterator[str]:
-    model = [report.model] if isinstance(report, ModelReport) else []
-    for block in [*model, *(report.comparators or ())]:
+def _unused_rows(names: Names) -> Iterator[str]:
+    for block in names.files.values():
         unused = [(each.n_rows_unused or 0) + (each.n_rows_set_aside or 0) for each in block.labels]
         if count := max(unused, default=0):
             rows = plural(count, "row")

@@ -1,21 +1,24 @@
 """The protocol's criteria, what they add up to, that in words, and how to get them again."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, cast
 
 from evaluations.inputs import Inputs
 from evaluations.report import schema
-from evaluations.report.criteria import Measured, blank
 from evaluations.report.schema import ComparatorBlock, Criterion
-from evaluations.report.wording import arm_names, outcome_of, slice_in_words, with_class
+from evaluations.report.wording import (
+    Judged,
+    arm_names,
+    counted,
+    outcome_of,
+    with_class,
+    with_slice,
+)
 from metrics_core.decisions import Overall, overall
 from metrics_core.registry import NOT_A_LIST
-from protocols.criteria import NOT_APPLICABLE, criterion_applies
 from protocols.models import Protocol
-from tessera_core.datasets.models import Label
-from tessera_core.wording import INTERNAL_ERROR, RuleOutcome, listed, share
+from tessera_core.wording import RuleOutcome, listed, share
 
-Judged = TypeVar("Judged", bound=schema.Criterion)
 _PHRASES = {
     RuleOutcome.BETTER: "beats {reference} on {criteria}",
     RuleOutcome.NO_WORSE: "is no worse than {reference} on {criteria}",
@@ -29,19 +32,8 @@ _PHRASES = {
 
 
 def verdict(
-    inputs: Inputs,
-    protocol: Protocol,
-    measured: Measured,
-    baselines: list[schema.BaselineBlock],
-    comparators: list[schema.ComparatorBlock],
+    inputs: Inputs, protocol: Protocol, found: list[Criterion], comparators: list[ComparatorBlock]
 ) -> schema.Verdict:
-    found = [
-        criterion
-        for file in inputs.target_files
-        for criterion in criteria_of(
-            inputs, file.label, measured, _why_absent(file.label_id, baselines, comparators)
-        )
-    ]
     criteria, losses = with_safeguards(protocol, found)
     return schema.Verdict(
         protocol_id=protocol.id,
@@ -49,24 +41,11 @@ def verdict(
         provenance=cast(Any, protocol.provenance),
         overall=overall_of(inputs, criteria),
         claim=inputs.claim,
-        headline=headline(inputs, counted(criteria), losses, comparators),
+        headline=headline(inputs, criteria, losses, comparators),
         criteria=criteria,
         losses=losses,
         recompute=_recompute(inputs, protocol),
     )
-
-
-def criteria_of(
-    inputs: Inputs, label: Label, measured: Measured, absent: Mapping[str, str | None]
-) -> list[schema.Criterion]:
-    """All of the label's, measured or not. `absent` says why a reference has no value."""
-    criteria = []
-    for each in inputs.requirements(label.id):
-        reason = absent.get(each.arm, "comparator_not_selected") or INTERNAL_ERROR
-        if not criterion_applies(label.task, each.metric, each.arm):
-            reason = NOT_APPLICABLE
-        criteria += measured.get(each) or [blank(inputs, each, reason=reason)]
-    return criteria + [c for each in inputs.safeguards(label) for c in measured.get(each, ())]
 
 
 def with_safeguards(protocol: Protocol, found: list[Judged]) -> tuple[list[Judged], list[Judged]]:
@@ -81,27 +60,11 @@ def with_safeguards(protocol: Protocol, found: list[Judged]) -> tuple[list[Judge
     return list(filter(counts, found)), losses
 
 
-def counted(criteria: Sequence[schema.Criterion]) -> list[schema.Criterion]:
-    return [criterion for criterion in criteria if criterion.reason != NOT_APPLICABLE]
-
-
-def overall_of(inputs: Inputs, criteria: list[schema.Criterion]) -> Overall | Literal["bar_only"]:
+def overall_of(inputs: Inputs, criteria: Sequence[Criterion]) -> Overall | Literal["bar_only"]:
     if not inputs.model:
         return "bar_only"
     # A criterion without a value has no decision, and so stands in the way of a pass.
     return overall(each.decision or "INSUFFICIENT_EVIDENCE" for each in counted(criteria))
-
-
-def _why_absent(
-    label_id: str, baselines: list[schema.BaselineBlock], comparators: list[schema.ComparatorBlock]
-) -> dict[str, str | None]:
-    """For each reference that was tried, its reason for having no value, if it gave one."""
-    return {block.arm: block.reason for block in comparators} | {
-        block.arm: entry.skip_reason
-        for block in baselines
-        for entry in block.labels
-        if entry.label == label_id
-    }
 
 
 def _recompute(inputs: Inputs, protocol: Protocol) -> schema.Recompute:
@@ -131,12 +94,12 @@ def _recompute(inputs: Inputs, protocol: Protocol) -> schema.Recompute:
 
 def headline(
     inputs: Inputs,
-    criteria: list[Criterion],
+    criteria: Sequence[Criterion],
     losses: Sequence[Criterion],
     comparators: list[ComparatorBlock],
 ) -> str:
-    """`criteria` are those that count. Any coverage short of full is named."""
-    known = arm_names(comparators)
+    """Any coverage short of full is named."""
+    criteria, known = counted(criteria), arm_names(comparators)
     names = {each.arm: known.get(each.arm, f"{each.arm}, which was left out,") for each in criteria}
     labels = {file.label_id: file.label.name for file in inputs.target_files}
     if inputs.model:
@@ -187,13 +150,9 @@ def _losses(losses: Sequence[Criterion], names: dict[str, str], labels: dict[str
 def _title(criterion: Criterion, labels: dict[str, str]) -> str:
     label = labels[criterion.label] if len(labels) > 1 else None
     about = with_class(label, criterion.of_class)
-    words = [
-        criterion.metric,
-        about and f"({about})",
-        criterion.margin and _margin_in_words(criterion),
-        criterion.slice and slice_in_words(criterion.slice),
-    ]
-    return " ".join(str(each) for each in words if each)
+    margin = _margin_in_words(criterion) if criterion.margin else ""
+    words = " ".join(filter(None, [criterion.metric, about and f"({about})", margin]))
+    return with_slice(words, criterion.slice)
 
 
 def _margin_in_words(criterion: Criterion) -> str:

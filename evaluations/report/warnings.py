@@ -59,8 +59,7 @@ def slice_warnings(graded: GradedLabel, sliced: LabelSlices) -> list[Warning]:
 
 
 def _pooling_disagrees(inputs: Inputs, graded: GradedLabel) -> Iterator[tuple[str, str]]:
-    names = {metric.name for metric in graded.metrics}
-    if MODEL_ARM not in graded.arms or "auc_within_time" not in names:
+    if not (graded.candidate and graded.has("auc_within_time")):
         return
     rules = {
         each.arm: each.rule

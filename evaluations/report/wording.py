@@ -1,13 +1,17 @@
 """A report's arms, criteria and gate as a reader sees them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from evaluations.report.schema import ComparatorBlock, Criterion, ModelReport, Report
+from evaluations.report.schema import ComparatorBlock, Criterion, ModelBlock, ModelReport, Report
 from metrics_core.decisions import BY_ID_ORDER, Kind
 from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
 from protocols.rules import Slice
 from tessera_core.learners import CHECKS
 from tessera_core.wording import GATE, RuleOutcome, explain, listed, title
+
+ScoreBlock = ModelBlock | ComparatorBlock
+Judged = TypeVar("Judged", bound=Criterion)
 
 # A criterion that passed, that failed, and that has no model yet.
 _OUTCOMES: dict[Kind, tuple[RuleOutcome, ...]] = {
@@ -33,6 +37,10 @@ def slice_in_words(part: Slice) -> str:
     return f"where {part.column} is {part.value}"
 
 
+def with_slice(words: str, part: Slice | None) -> str:
+    return f"{words} {slice_in_words(part)}" if part else words
+
+
 def is_unjudged(criterion: Criterion) -> bool:
     """Whether something in the inputs kept it from a result. An open result is still a result."""
     if criterion.decision in ("PASS", "FAIL") or criterion.reason in (None, NOT_APPLICABLE):
@@ -41,20 +49,19 @@ def is_unjudged(criterion: Criterion) -> bool:
 
 
 def outcome_of(criterion: Criterion) -> RuleOutcome:
-    passed, failed, awaited = _OUTCOMES[criterion.kind]
+    if criterion.reason == NOT_APPLICABLE:
+        return RuleOutcome.NOT_APPLICABLE
+    if is_unjudged(criterion):
+        return RuleOutcome.NOT_JUDGED
     if criterion.decision == "INSUFFICIENT_EVIDENCE":
-        return RuleOutcome.NOT_JUDGED if is_unjudged(criterion) else RuleOutcome.UNDECIDED
-    if criterion.is_loss:
-        return RuleOutcome.WORSE
-    if criterion.decision:
-        return passed if criterion.decision == "PASS" else failed
-    if criterion.reason:
-        return (
-            RuleOutcome.NOT_APPLICABLE
-            if criterion.reason == NOT_APPLICABLE
-            else RuleOutcome.NOT_JUDGED
-        )
-    return awaited
+        return RuleOutcome.UNDECIDED
+    passed, failed, awaited = _OUTCOMES[criterion.kind]
+    outcome = {"PASS": passed, "FAIL": failed, None: awaited}[criterion.decision]
+    return RuleOutcome.WORSE if criterion.is_loss else outcome
+
+
+def counted(criteria: Iterable[Judged]) -> list[Judged]:
+    return [criterion for criterion in criteria if criterion.reason != NOT_APPLICABLE]
 
 
 def check_name(check: str) -> str:
@@ -100,22 +107,20 @@ class Names:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.criteria = report.verdict.criteria if report.verdict else []
-        self.slices = report.slices if isinstance(report, ModelReport) else []
-        model = {MODEL_ARM: report.model.name} if isinstance(report, ModelReport) else {}
-        self.arms = arm_names(report.comparators) | model
+        self.lists = report.decision_metrics.labels if report.decision_metrics else []
+        graded = report if isinstance(report, ModelReport) else None
+        self.compared = graded.beats_baseline_at_margin if graded else []
+        self.slices = graded.slices if graded else []
+        self.files: dict[str, ScoreBlock] = {MODEL_ARM: graded.model} if graded else {}
+        self.files |= {block.arm: block for block in report.comparators or ()}
+        self.arms = arm_names([]) | {key: block.name for key, block in self.files.items()}
         self.labels = {each.label: each.name for each in report.evaluation_basis.labels}
-        self._tasks = {each.label: each.task for each in report.evaluation_basis.labels}
-        self._partial = {
-            (block.arm, entry.label)
-            for block in report.comparators or ()
-            for entry in block.labels
-            if entry.n_covered != entry.n_targets
-        }
 
     def scores(self, key: str, label: str) -> str:
         """An arm whose figures are not about everyone says so."""
-        extent = " (on the entities it covers)" if (key, label) in self._partial else ""
-        return f"{self.arm(key)}{extent}"
+        entries = self.files[key].labels if key in self.files else ()
+        partial = any(each.n_covered != each.n_targets for each in entries if each.label == label)
+        return f"{self.arm(key)} (on the entities it covers)" if partial else self.arm(key)
 
     def arm(self, key: str) -> str:
         return self.arms.get(key, key)
@@ -131,7 +136,4 @@ class Names:
     def criterion(self, criterion: Criterion) -> str:
         """Its metric, and whatever else tells it from others against the same reference."""
         metric = self.about(criterion.metric, criterion.label, criterion.of_class)
-        return f"{metric} {slice_in_words(criterion.slice)}" if criterion.slice else metric
-
-    def is_amount(self, label: str) -> bool:
-        return self._tasks[label] == "regression"
+        return with_slice(metric, criterion.slice)

@@ -2,14 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from evaluations.report.schema import (
-    Criterion,
-    LabelSlices,
-    SliceColumn,
-    Worth,
-)
+from evaluations.report.schema import Criterion, LabelSlices, SliceColumn, Worth
 from evaluations.report.wording import Names, outcome_of
-from metrics_core.blocks import Curves, Group, Measurement, Point, SwapSet
+from metrics_core.blocks import Curves, Group, Measurement, Point, Power
 from metrics_core.decisions import BY_ID_ORDER
 from metrics_core.registry import find_metric
 from protocols.criteria import MODEL_ARM
@@ -41,7 +36,8 @@ class LabelWorth:
 
     def __init__(self, worth: Worth, names: Names, place: int) -> None:
         self.worth, self.names, self.place = worth, names, str(place)
-        self.is_amount = names.is_amount(worth.label)
+        tasks = {each.label: each.task for each in names.report.evaluation_basis.labels}
+        self.is_amount = tasks[worth.label] == "regression"
         self.rival = closest_rival(names, worth)
 
     def scores(self, key: str) -> str:
@@ -143,9 +139,8 @@ class LabelWorth:
             for key, each in self.worth.calibration.items()
         ]
         if rows:
-            table = self._table(
-                "Calibration", ["Scores", "Predicted", "Observed", "Mean gap"], rows
-            )
+            headings = ["Scores", "Predicted", "Observed", "Mean gap"]
+            table = self._table("Calibration", headings, rows)
             yield self._section("Calibration", "calibration", [table])
 
     def summary(self) -> list[str]:
@@ -171,8 +166,21 @@ class LabelWorth:
     def _against_rival(self) -> list[str]:
         if not self.rival:
             return []
-        swaps = self.worth.swap_sets[self.rival]
-        return [swap_sentence(swaps, self.scores(self.rival), is_amount=self.is_amount)]
+        swaps, against = self.worth.swap_sets[self.rival], f"Against {self.scores(self.rival)}"
+        entering, leaving = swaps.entering, swaps.leaving
+        if not (entering.rate and leaving.rate and swaps.gained):
+            return [f"{against}, the list of {swaps.n_top:,} stays the same."]
+        change = f"{against}, {entering.n_entities:,} of the {swaps.n_top:,} on the list change."
+        if swaps.withheld:
+            return [f"{change} The gain is not judged. {explain(swaps.withheld)}"]
+        if self.is_amount:
+            new, old = (figures(rate.value, rate.ci95)[0] for rate in (entering.rate, leaving.rate))
+            rates, unit = f"average {new}, and those who leave {old}", "in total"
+        else:
+            new, old = percent(entering.rate.value), percent(leaving.rate.value)
+            rates, unit = f"are {new} positive, and those who leave {old}", "positives"
+        gained = with_interval(swaps.gained.value, swaps.gained.ci95, signed=True)
+        return [f"{change} Those who enter {rates}: {gained} {unit}."]
 
     def _rate(self, group: Group) -> Cell:
         return number(group.rate) if self.is_amount else share(group.rate)
@@ -291,9 +299,7 @@ def list_point(points: Sequence[Point]) -> Point:
 
 def power_advice(criterion: Criterion) -> str:
     """What would decide an undecided criterion. Empty for any other."""
-    power = criterion.power
-    if not power:
-        return ""
+    power = criterion.power or Power()
     if power.never:
         return _NEVER.get(power.never, f"More entities would not help. {explain(power.never)}")
     if not power.entities_needed:
@@ -320,27 +326,6 @@ def detectable(criterion: Criterion) -> str:
     places = len(amount(past_bar).partition(".")[2])
     sign = 1 if find_metric(criterion.metric).higher_is_better else -1
     return f"{sign * (bar + past_bar):+z,.{places}f}"
-
-
-def swap_sentence(swaps: SwapSet, reference: str, *, is_amount: bool) -> str:
-    entering, leaving = swaps.entering, swaps.leaving
-    if not (entering.rate and leaving.rate and swaps.gained):
-        return f"Against {reference}, the list of {swaps.n_top:,} stays the same."
-    rates = [
-        figures(rate.value, rate.ci95)[0] if is_amount else percent(rate.value)
-        for rate in (entering.rate, leaving.rate)
-    ]
-    gained = with_interval(swaps.gained.value, swaps.gained.ci95, signed=True)
-    change = (
-        f"Against {reference}, {entering.n_entities:,} of the {swaps.n_top:,} on the list change."
-    )
-    if swaps.withheld:
-        return f"{change} The gain is not judged. {explain(swaps.withheld)}"
-    return (
-        f"{change} Those who enter {'average' if is_amount else 'are'} {rates[0]}"
-        f"{'' if is_amount else ' positive'}, and those who leave {rates[1]}: "
-        f"{gained} {'in total' if is_amount else 'positives'}."
-    )
 
 
 def closest_rival(names: Names, worth: Worth) -> str | None:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from metrics_core.registry import NOT_A_LIST, ListSize, TopList
 from metrics_core.resampling import Tally, WeightBlock
 from metrics_core.results import ListEnd
 from metrics_core.scopes import Ranking, TargetScope, View
-
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Lists:
             span=rate.span,
             length=n_top,
             holds_everyone=n_top == len(self._ranking),
-            one_hit=rate.worth(scope.finds.one_hit),
+            one_hit=scope.one_hit * rate.slope,
             adds_amounts=not scope.is_binary,
         )
         if not self.has_ties:
@@ -91,8 +88,8 @@ class Lists:
 
 
 def measures(
-    view: View, tops: Mapping[Key, TopList], terms: ListTerms
-) -> dict[Key, Measure | Undefined]:
+    view: View, tops: Mapping[str, TopList], terms: ListTerms
+) -> dict[str, Measure | Undefined]:
     if reason := why_unranked(view):
         return dict.fromkeys(tops, Undefined(reason))
     lists = Lists(view, [top.size for top in tops.values()], terms)
@@ -176,7 +173,7 @@ def describe_cut(view: View, top: TopList, terms: ListTerms) -> ListEnd:
 
 
 def _why_undefined(top: TopList, scope: TargetScope) -> str | None:
-    if top.rate not in ("lift", "capture") or scope.finds.total:
+    if top.rate not in ("lift", "capture") or scope.findable:
         return None
     return "no_positive_entities" if scope.is_binary else "no_value_to_capture"
 
@@ -207,17 +204,14 @@ class _Rate:
         return reached * money.value_per_positive - self.n_top * money.cost_per_contact
 
     def on_sample(self, found: float) -> float:
-        sample = found, self.n_top, self.scope.support.n_entities, self.scope.finds.total
+        sample = found, self.n_top, self.scope.support.n_entities, self.scope.findable
         with np.errstate(over="ignore", invalid="ignore"):
             return float(self.of(*np.array(sample, dtype=np.float64)[:, np.newaxis])[0])
 
-    def worth(self, found: float) -> float:
-        """What finding this much more adds to the metric."""
-        return found * self._slope
-
     @cached_property
-    def _slope(self) -> float:
-        step = self.scope.finds.total or 1.0
+    def slope(self) -> float:
+        """What each further find adds to the metric."""
+        step = self.scope.findable or 1.0
         return (self.on_sample(step) - self.on_sample(0.0)) / step
 
     @property
@@ -226,7 +220,7 @@ class _Rate:
             return self.scope.support.n_entities / self.n_top
         if self.top.rate in ("capture", "precision"):
             return 1.0
-        return self.worth(self.n_top) if self.scope.is_binary else math.inf
+        return self.n_top * self.slope if self.scope.is_binary else math.inf
 
 
 def _places(n_top: int | Integers, n_entities: int, drawn: Integers) -> Integers:

@@ -18,9 +18,9 @@ from evaluations.checks import Trainer
 from evaluations.grading import grade_label
 from evaluations.inputs import Inputs
 from evaluations.report.cautions import cautions, counts_of
-from evaluations.report.criteria import measure_requirements
+from evaluations.report.criteria import criteria_of
 from evaluations.report.schema import Criterion
-from evaluations.report.verdict import criteria_of, with_safeguards
+from evaluations.report.verdict import with_safeguards
 from evaluations.report.wording import check_name, is_unjudged, masked_in_words, slice_in_words
 from evaluations.runtime import Workload, require_within_budget
 from evaluations.score_doubts import guard_remedies
@@ -32,7 +32,6 @@ from protocols.models import Protocol
 from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
-from tessera_core.learners.outcomes import Skip
 from tessera_core.wording import duration, explain, listed, plural, share
 from tessera_flows.bakeoffs.declarations import Finding, Severity
 
@@ -119,18 +118,13 @@ def _unjudged(
 ) -> list[Criterion]:
     """The criteria that the run would not judge, but for those of files that are refused."""
     assert inputs.protocol
-    arms = dict(files)
-    skipped: dict[str, str] = {}
-    trainer = Trainer(snapshot, hold_out, keep=lambda *_: None)
-    for name in inputs.protocol.terms["reference_checks"]:
-        try:
-            arms[name] = trainer.arm(name)
-        except Skip as skip:
-            skipped[name] = skip.reason
+    trainer = Trainer(snapshot, hold_out)
+    arms = {**files, **trainer.arms(inputs.protocol.terms["reference_checks"])}
+    skipped = trainer.skipped
     if inputs.model and MODEL_ARM not in arms:
         arms[MODEL_ARM] = _stand_in(hold_out)
     graded = grade_label(inputs, hold_out, arms, only=inputs.protocol.terms["metrics"])
-    found = criteria_of(inputs, hold_out.label, measure_requirements(inputs, graded), skipped)
+    found = criteria_of(inputs, hold_out.label, graded, skipped)
     criteria, _ = with_safeguards(inputs.protocol, found)
     return [each for each in criteria if is_unjudged(each) and each.arm in {*arms, *skipped}]
 

@@ -253,3 +253,16 @@ def test_extreme_amounts_give_numbers_or_reasons(largest):
 def test_bad_input_names_its_cause(ask, cause):
     with pytest.raises(ValueError, match=cause):
         ask()
+
+
+def test_results_keep_the_names_that_the_first_release_gave_them():
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.2
+    arms = {"new": 1.05 * y + rng.normal(size=2000), "old": y + rng.normal(size=2000)}
+    result = grade(y, arms, metrics=["auc"], resamples=200)
+    figures, power = result.figures("new"), result.power("new", "old", "auc", margin=0.01)
+    point = figures.gains.arms["new"][0]
+    assert [point.estimate.lower, point.estimate.upper] == point.ci95
+    assert point.estimate.value == point.value
+    assert [each.number for each in figures.deciles["new"]] == list(range(1, 11))
+    assert power.likely_outcome == power.likely_decision
