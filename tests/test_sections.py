@@ -2,7 +2,7 @@
 
 from django.template.loader import render_to_string
 
-from tessera.cli.terminal import print_sections
+from tessera.cli.printing import print_sections
 from tessera_core.sections import (
     Cell,
     ReportSection,

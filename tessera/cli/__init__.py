@@ -5,11 +5,10 @@ from collections import Counter
 import click
 
 from tessera.cli.accounts import audit, keys, projects, users
-from tessera.cli.backtesting import backtest
 from tessera.cli.backups import backup, reapply_deletions, restore
 from tessera.cli.comparing import compare, plan
 from tessera.cli.deleting import delete
-from tessera.cli.grading import bakeoff, verify
+from tessera.cli.grading import backtest, bakeoff, verify
 from tessera.cli.running import demo, serve, worker
 from tessera.cli.tidying import archive, purge, unarchive
 

@@ -73,8 +73,7 @@ def restore(source: Path, deletions: str | None, without_deletions: bool) -> Non
         click.echo("Anyone deleted since is back. Delete them again before you serve.", err=True)
     if without_deletions or not restoring.has_every_change_of_access(manifest):
         click.echo(_NO_CHANGES_OF_ACCESS, err=True)
-    _apply_changes_of_access()
-    _apply_deletions()
+    _apply_the_ledger()
 
 
 @click.command("reapply-deletions")
@@ -84,21 +83,16 @@ def reapply_deletions() -> None:
     from tessera_site.backups.access import end_sessions
 
     end_sessions()
-    _apply_changes_of_access()
-    _apply_deletions()
+    _apply_the_ledger()
 
 
-def _apply_changes_of_access() -> None:
+def _apply_the_ledger() -> None:
     from tessera_site.backups.access import reapply_changes
+    from tessera_site.backups.restoring import apply_deletions
 
     for done in reapply_changes():
         click.echo(f"{done}.")
     click.echo("Everyone is signed out.")
-
-
-def _apply_deletions() -> None:
-    from tessera_site.backups.restoring import apply_deletions
-
     applied = apply_deletions()
     for deletion in applied:
         environment, parts = deletion.environment, list(deletion.parts.all())

@@ -1,11 +1,13 @@
-"""From the flags of `tessera bakeoff` to the client's request, and from a remedy to flags."""
+"""A bake-off's flags: how they become the client's request, and how a remedy becomes flags."""
 
 import json
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+import click
 
 from comparators.declarations import LAST_TARGET
 from tessera.cli.conditions import parse_conditions, spell_conditions
@@ -18,9 +20,90 @@ from tessera_core.tables.options import check_timezone, parse_time
 from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS, BakeoffTerms
 from tessera_site.client.files import File
 
+_COUNT = click.IntRange(min=1)
 _SET_KEYS = COLUMN_ROLES | FILE_OPTIONS
 # The terms that have a flag of their own name, each with its path in the request.
-TERM_FLAGS = {path.split(".")[-1]: (path, each) for path, each in titled_fields(BakeoffTerms)}
+_TERM_FLAGS = {path.split(".")[-1]: (path, each) for path, each in titled_fields(BakeoffTerms)}
+
+
+def flag_name(parameter: str) -> str:
+    return f"--{parameter.replace('_', '-')}"
+
+
+_BAKEOFF_OPTIONS = (
+    click.option("--labels", metavar="FILE", help="The outcomes."),
+    click.option("--label", metavar="COLUMN", multiple=True, help="The outcome to predict."),
+    click.option(
+        "--model", metavar="[NAME=]FILE", help="The new scores. Without them, only the bar."
+    ),
+    click.option(
+        "--against", metavar="[NAME=]FILE", multiple=True, help="Today's scores; up to four."
+    ),
+    click.option(
+        "--metric", multiple=True, help="A criterion. Default: the label's primary metric."
+    ),
+    click.option("--margin", metavar="METRIC=X", multiple=True, help="What a win must exceed."),
+    click.option(
+        "--no-worse-than", metavar="METRIC=X", multiple=True, help="Pass if at most X worse."
+    ),
+    click.option("--slice", metavar="COLUMN", multiple=True, help="Break the results down by it."),
+    *(
+        click.option(
+            flag_name(name), type=_COUNT if each.type is int else each.type, help=each.field.about
+        )
+        for name, (_, each) in _TERM_FLAGS.items()
+    ),
+    click.option(
+        "--protocol", type=click.Path(exists=True, dir_okay=False), help="The test, as YAML."
+    ),
+    click.option(
+        "--test-ids", metavar="FILE", help="Test only these entities: the model's hold-out."
+    ),
+    click.option("--test-from", metavar="TIME", help="Test only the targets from then on."),
+    click.option("--events", metavar="FILE", multiple=True, help="Orders or other events."),
+    click.option(
+        "--churn-days", type=_COUNT, help="In place of --labels: no event in so many days."
+    ),
+    click.option(
+        "--return-days", type=_COUNT, help="In place of --labels: an event in so many days."
+    ),
+    click.option("--at", metavar="TIME", multiple=True, help="A prediction date for those two."),
+    click.option(
+        "--active-days",
+        metavar="N|all",
+        help="Only entities with an event in so many days before. Default: --churn-days, or all.",
+    ),
+    click.option(
+        "--where",
+        metavar="COLUMN=VALUE",
+        multiple=True,
+        help="Which rows are events. Also !=, < and >.",
+    ),
+    click.option(
+        "--all-events", is_flag=True, help="Count failed, refunded and negative rows too."
+    ),
+    click.option(
+        "--exported",
+        metavar="FILE=TIME",
+        multiple=True,
+        help="When an events file was exported. A later one corrects an earlier one.",
+    ),
+    click.option("--id", metavar="COLUMN", help="The id column of every file."),
+    click.option("--entity-type", metavar="TYPE", help="Such as customer. It narrows deletions."),
+    click.option("--timezone", metavar="ZONE", help="The zone of every time that names none."),
+    click.option("--ignore-times", is_flag=True, help="Grade all files as one moment."),
+    click.option(
+        "--set", metavar="FILE.KEY=VALUE", multiple=True, help="One file's column or option."
+    ),
+    click.option("--seed", type=click.IntRange(min=0), default=0),
+)
+
+
+def bakeoff_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The files and the test, as `bakeoff_request` reads them."""
+    for option in reversed(_BAKEOFF_OPTIONS):
+        command = option(command)
+    return command
 
 
 def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
@@ -78,10 +161,6 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
     return shlex.join(["--set", target + text])
 
 
-def flag_name(parameter: str) -> str:
-    return f"--{parameter.replace('_', '-')}"
-
-
 def instants(texts: Sequence[str], timezone: str | None) -> list[str]:
     return [_instant(text, _zone(timezone)) for text in texts]
 
@@ -117,15 +196,7 @@ def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
     for arm in arms:
         if named.setdefault(arm.name, arm) is not arm:
             raise BadInput(f"Two files are called {arm.name}. Name one, as in --against old=FILE.")
-    given: dict[str, str] = {}
-    for setting in flags["set"]:
-        target, _, text = setting.partition("=")
-        name, _, key = target.rpartition(".")
-        # The model's file goes by its own name too.
-        is_model = "model" in named and named.get(name) is named["model"]
-        if given.setdefault(f"model.{key}" if is_model else target, text) != text:
-            raise BadInput(f"--set gives {target} twice. Keep one.")
-        _apply(setting, named, zone)
+    _apply_settings(flags["set"], named, zone)
     for key, value in _event_options(flags, zone).items():
         if named["events"].options.setdefault(key, value) != value:
             raise BadInput(f"--set events.{key} would restate another flag. Give one or the other.")
@@ -156,25 +227,32 @@ def _path_and_name(text: str) -> tuple[str, str]:
     return path, name or Path(path).stem
 
 
-def _apply(setting: str, files: dict[str, Any], zone: str | None) -> None:
-    target, equals, text = setting.partition("=")
-    name, _, key = target.rpartition(".")
-    if not equals or name not in files:
-        raise BadInput(f"--set takes FILE.KEY=VALUE, where FILE is one of: {', '.join(files)}.")
-    if key not in _SET_KEYS:
-        raise BadInput(f"--set {target}: KEY is one of {', '.join(sorted(_SET_KEYS))}.")
-    declared = _SET_KEYS[key]
-    value: Any = text
-    if _is_names(declared) and not text.startswith("["):
-        value = [each for each in text.split(",") if each]
-    elif declared.origin in (list, dict, int, float, bool):
+def _apply_settings(settings: Sequence[str], files: dict[str, Any], zone: str | None) -> None:
+    given: dict[tuple[int, str], str] = {}
+    for setting in settings:
+        target, equals, text = setting.partition("=")
+        name, _, key = target.rpartition(".")
+        if not equals or name not in files:
+            raise BadInput(f"--set takes FILE.KEY=VALUE, where FILE is one of: {', '.join(files)}.")
+        if key not in _SET_KEYS:
+            raise BadInput(f"--set {target}: KEY is one of {', '.join(sorted(_SET_KEYS))}.")
+        file = files[name]  # The model's has two names.
+        if given.setdefault((id(file), key), text) != text:
+            raise BadInput(f"--set gives {target} twice. Keep one.")
         try:
-            value = json.loads(text)
+            value = _setting(_SET_KEYS[key], text, zone)
         except ValueError:
             raise BadInput(f"--set {target} takes JSON.") from None
-    elif any(e.field.format == "date-time" for e in [declared, *declared.parts]):
-        value = text if text == LAST_TARGET else _instant(text, zone)
-    (files[name].columns if key in COLUMN_ROLES else files[name].options)[key] = value
+        (file.columns if key in COLUMN_ROLES else file.options)[key] = value
+
+
+def _setting(declared: Declared, text: str, zone: str | None) -> object:
+    if _is_names(declared) and not text.startswith("["):
+        return [each for each in text.split(",") if each]
+    if declared.origin in (list, dict, int, float, bool):
+        return json.loads(text)
+    is_time = any(each.field.format == "date-time" for each in [declared, *declared.parts])
+    return _instant(text, zone) if is_time and text != LAST_TARGET else text
 
 
 def _is_names(declared: Declared) -> bool:
@@ -192,7 +270,7 @@ def _terms(flags: dict[str, Any]) -> dict[str, Any]:
         "slices": list(flags["slice"]),
     }
     terms = {field: given for field, given in terms.items() if given}
-    for flag, (path, _) in TERM_FLAGS.items():
+    for flag, (path, _) in _TERM_FLAGS.items():
         if isinstance(flags[flag], float) and not math.isfinite(flags[flag]):
             raise BadInput(f"{flag_name(flag)} takes a finite number.")
         if flags[flag] is not None:
@@ -204,7 +282,7 @@ def _terms(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    for flag in ("metric", "margin", "no_worse_than", "slice", *TERM_FLAGS):
+    for flag in ("metric", "margin", "no_worse_than", "slice", *_TERM_FLAGS):
         if flags[flag] not in (None, ()):
             raise BadInput(
                 f"{flag_name(flag)} would restate the --protocol. Give one or the other."
@@ -238,18 +316,11 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
 
 def _window(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
     days = {"none": flags["churn_days"], "any": flags["return_days"]}
-    windows = [
-        {"aggregate": aggregate, "horizon_days": horizon}
-        for aggregate, horizon in days.items()
-        if horizon
-    ]
+    windows = [{"aggregate": kind, "horizon_days": each} for kind, each in days.items() if each]
     if flags["labels"] and not (windows or flags["at"] or flags["active_days"]):
         return {}
-    if (
-        flags["labels"]
-        or flags["label"]
-        or not (len(windows) == 1 and flags["at"] and flags["events"])
-    ):
+    is_whole = len(windows) == 1 and flags["at"] and flags["events"]
+    if flags["labels"] or flags["label"] or not is_whole:
         raise BadInput(
             "Give the outcomes in one way: --labels FILE, or --events FILE with --churn-days "
             "(or --return-days) and --at."

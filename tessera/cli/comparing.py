@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from tessera.cli.bakeoff_request import flag_name
 from tessera.cli.conditions import parse_conditions, spell_conditions
-from tessera.cli.local import (
-    BadInput,
-    exit_code_of_failure,
-    exit_codes,
-    start_locally,
-)
+from tessera.cli.connecting import has_server
+from tessera.cli.local import BadInput, exit_code_of_failure, exit_codes, start_locally
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.remedies import Remedy
 
@@ -113,17 +110,17 @@ def plan(comparison_id: str, as_json: bool) -> None:
     """How many more cases would decide a comparison's rules, and how long they would take."""
     from tessera_flows.suites import formats
 
-    with _client() as client:
+    with _client({}) as client:
         compared = client.comparison(comparison_id)
     click.echo(formats.as_json(compared) if as_json else formats.as_plan(compared))
 
 
 @contextmanager
-def _client(files: Mapping[str, RunFile] | None = None) -> Iterator["SuiteClient"]:
+def _client(files: Mapping[str, RunFile]) -> Iterator["SuiteClient"]:
     from tessera_site.client.failures import JobFailed
 
     try:
-        if os.environ.get("TESSERA_URL"):
+        if has_server():
             from tessera_site.client.http import Client
 
             with Client() as server:
@@ -138,13 +135,13 @@ def _client(files: Mapping[str, RunFile] | None = None) -> Iterator["SuiteClient
                 yield here
     except InvalidArgument as refusal:
         click.echo(f"Error: {refusal.message}", err=True)
-        _print_remedies(refusal.remedies, files or {})
+        _print_remedies(refusal.remedies, files)
         sys.exit(BadInput.exit_code)
     except JobFailed as failure:
         from tessera.cli.printing import print_failure  # Loads rich.
 
         print_failure(failure.record, of_cases=True)
-        _print_remedies(failure.remedies, files or {}, failure.record.get("side"))
+        _print_remedies(failure.remedies, files, failure.record.get("side"))
         sys.exit(exit_code_of_failure(failure.reason))
 
 
@@ -168,8 +165,7 @@ def _spell(remedy: Remedy) -> str:
         return spell_change(remedy.settings["policy"])
     if "id_column" in remedy.settings:
         return shlex.join(["--id", remedy.settings["id_column"]])
-    flags = remedy.settings.items()
-    return " ".join(spell_conditions(each, f"--{key.replace('_', '-')}") for key, each in flags)
+    return " ".join(spell_conditions(each, flag_name(key)) for key, each in remedy.settings.items())
 
 
 def _for_both(remedy: Remedy, files: Mapping[str, RunFile], side: str) -> list[Remedy]:

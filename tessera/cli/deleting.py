@@ -1,23 +1,15 @@
 """`tessera delete`."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, Any
 
 import click
 
-from tessera.cli.grading import connected
-from tessera.cli.local import (
-    EXIT_INTERNAL_ERROR,
-    EXIT_OUTAGE,
-    exit_code_of_failure,
-    exit_codes,
-)
-
-if TYPE_CHECKING:
-    from tessera.cli.local_client import LocalClient
+from tessera.cli.connecting import connected, has_server
+from tessera.cli.local import EXIT_INTERNAL_ERROR, EXIT_OUTAGE, exit_code_of_failure, exit_codes
+from tessera_core.wording import plural
 
 EXIT_NEEDS_REVIEW = 3
 
@@ -55,13 +47,10 @@ def delete(
 
     if bool(ids) == bool(ids_from):
         raise click.UsageError("Give the ids after their type, or else --ids-from FILE.")
-    is_local = not os.environ.get("TESSERA_URL")
-    if not is_local and (project or environment):
+    if has_server() and (project or environment):
         raise click.UsageError("On a server, the API key says which project and environment.")
     given = _lines(ids_from) if ids_from else list(ids)
-    with connected("Deleting") as client:
-        if is_local:
-            cast("LocalClient", client).enter(project, environment or "live")
+    with connected("Deleting", place=(project, environment)) as client:
         try:
             record = client.delete(entity_type, given, **options)
         except JobFailed as failure:
@@ -101,8 +90,7 @@ def _in_words(record: dict[str, Any]) -> Iterator[str]:
         name = part.get("upload_id") or part["id"]
         name += f" ({part['file_name']!r})" if "file_name" in part else ""
         if rows := part["rows_removed"]:
-            counted = f"{rows:,} {'row' if rows == 1 else 'rows'}"
-            yield f"  {name}: {counted} {'to cut' if is_preview else 'cut'}"
+            yield f"  {name}: {plural(rows, 'row')} {'to cut' if is_preview else 'cut'}"
         elif part.get("outcome") == "purged":
             yield f"  {name}: {'to purge' if is_preview else 'purged'}"
         if part["needs_review"]:

@@ -42,7 +42,7 @@ class _LocalRequest:
 
 
 class LocalClient(LocalSuites, BaseClient):
-    def enter(self, project: str | None, environment: str) -> None:
+    def enter(self, project: str | None, environment: str | None) -> None:
         """Unless it is named, the only project that has ever stored a file."""
         in_use = Project.objects.filter(environments__in=Upload.objects.values("environment"))
         names = [project] if project else sorted(set(in_use.values_list("name", flat=True)))
@@ -52,7 +52,7 @@ class LocalClient(LocalSuites, BaseClient):
                 f"Name a project with --project. This data folder has: {', '.join(names)}.",
             )
         chosen = find_project(names[0]) if names else self._actor.environment.project
-        self._actor = operator(chosen, environment)
+        self._actor = operator(chosen, environment or "live")
 
     def get(self, path: str) -> Json:
         return dict(self._call("GET", path, {}).data)

@@ -1,19 +1,23 @@
 """Verdicts, findings and failures on the terminal. Only a result goes to standard output."""
 
+import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import click
 import msgspec
+from rich import box
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from evaluations.report.schema import Report
 from evaluations.report.sections import report_sections
-from tessera.cli.terminal import print_sections, print_table, say
 from tessera_core.remedies import Remedy, distinct, remedy_lines
-from tessera_core.sections import Shown
+from tessera_core.sections import ReportSection, Row, Shown
 from tessera_site.client.base import Choice, Preflight
 
 _MOST_VIOLATIONS = 5
@@ -33,8 +37,8 @@ def progress_bar(doing: str) -> Iterator[Callable[[float], None] | None]:
         yield lambda fraction: progress.update(task, completed=min(fraction, 0.99))
 
 
-def choices_of(record: dict[str, Any]) -> list[Choice]:
-    return msgspec.convert(record.get("choices", []), list[Choice])
+def print_json(record: object) -> None:
+    click.echo(json.dumps(msgspec.to_builtins(record), indent=2))
 
 
 def print_choices(choices: Sequence[Choice]) -> None:
@@ -61,7 +65,7 @@ def print_findings(preflight: Preflight) -> None:
         ]
         for each in preflight.findings
     ]
-    print_table(["", "About", "Finding"], rows)
+    _print_table(["", "About", "Finding"], rows)
     say(
         "Nothing stands in the way of a verdict." if preflight.ok else "Fix the errors first.",
         style="bold",
@@ -72,6 +76,7 @@ def print_findings(preflight: Preflight) -> None:
 
 def print_failure(record: dict[str, Any], *, of_cases: bool = False) -> None:
     """A run of cases is named, since there are two, and each of its faults has its own words."""
+    print_choices(msgspec.convert(record.get("choices", []), list[Choice]))
     file = f"{record['name']}: " if of_cases and "name" in record else ""
     say(f"Error: {file}{record['message']}", stderr=True)
     _print_rows(record, explains_each=of_cases)
@@ -97,3 +102,50 @@ def print_remedies(remedies: Iterable[Remedy], spell: Callable[[Remedy], str]) -
     for words, [flags] in remedy_lines(distinct(remedies), lambda remedy: [spell(remedy)]):
         say(words, stderr=True)
         say(flags, stderr=True, wraps=False)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which here means that the model lost.
+
+
+def print_sections(sections: Iterable[ReportSection]) -> None:
+    for section in sections:
+        if section.sentences:
+            say("")
+        if section.title:
+            say(section.heading, style="bold")
+        for sentence in section.sentences:
+            say(sentence)
+        for table in section.tables:
+            _paragraph(filter(None, [table.title]), style="bold")
+            _print_table(table.headings, table.rows)
+        _paragraph(f"Note: {note}" for note in section.notes)
+
+
+def _print_table(headings: Sequence[str], rows: Sequence[Row]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(_plain(heading), overflow="fold")
+    for row in rows:
+        table.add_row(*(_plain(str(cell)) for cell in row))
+    _Console(width=None if sys.stdout.isatty() else 120).print(table)
+
+
+def say(line: str, *, style: str = "", stderr: bool = False, wraps: bool = True) -> None:
+    console = _Console(stderr=stderr)
+    console.print(_plain(line), style=style, soft_wrap=not (wraps and console.is_terminal))
+
+
+def _paragraph(lines: Iterable[str], *, style: str = "") -> None:
+    """After a blank line, if there are any."""
+    for number, line in enumerate(lines):
+        if not number:
+            say("")
+        say(line, style=style)
+
+
+def _plain(words: str) -> Text:
+    """A name from a file is neither markup, a command nor a line of its own."""
+    shown = (each if each.isprintable() else " " if each.isspace() else "?" for each in words)
+    return Text("".join(shown))

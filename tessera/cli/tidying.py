@@ -1,18 +1,19 @@
 """Commands that archive records and purge their stored files, locally or on a server."""
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tessera.cli.grading import connected
+from tessera.cli.bakeoff_request import flag_name
+from tessera.cli.connecting import connected, has_server
 from tessera.cli.local import BadInput, exit_codes
+from tessera_core.errors import FailedPrecondition
+from tessera_core.wording import plural
 
 if TYPE_CHECKING:
-    from tessera.cli.local_client import LocalClient
     from tessera_site.client.base import BaseClient
 
 _DAYS = click.IntRange(min=0)
@@ -66,8 +67,7 @@ def purge(
     **place: Any,
 ) -> None:
     """Remove the stored files of archived records. The ID of a preview purges what it showed."""
-    from tessera.cli.printing import print_remedies
-    from tessera_core.errors import FailedPrecondition
+    from tessera.cli.printing import print_json, print_remedies
 
     ids = _ids_or_days(place["record_ids"], archived_days, "--archived-days DAYS")
     is_preview = any(each.startswith("prg_") for each in ids)
@@ -87,13 +87,10 @@ def purge(
                 )
     except FailedPrecondition as refusal:
         BadInput(refusal.message).show()
-        print_remedies(
-            refusal.remedies,
-            lambda remedy: " ".join(f"--{name.replace('_', '-')}" for name in remedy.settings),
-        )
+        print_remedies(refusal.remedies, lambda remedy: " ".join(map(flag_name, remedy.settings)))
         raise SystemExit(BadInput.exit_code) from None
     if as_json:
-        click.echo(json.dumps(done, indent=2))
+        print_json(done)
     else:
         _print_purge(done)
 
@@ -104,28 +101,23 @@ def _ids_or_days(record_ids: Sequence[str], days: int | None, flag: str) -> Sequ
     return record_ids
 
 
-@contextmanager
 def _client(
     doing: str, record_ids: Sequence[str], project: str | None, environment: str | None
-) -> Iterator["BaseClient"]:
-    is_placed = bool(record_ids or os.environ.get("TESSERA_URL"))
-    if is_placed and (project or environment):
+) -> AbstractContextManager["BaseClient"]:
+    if (record_ids or has_server()) and (project or environment):
         raise BadInput("An id or an API key gives the project and the environment. Leave them out.")
-    with connected(doing) as client:
-        if not is_placed:
-            cast("LocalClient", client).enter(project, environment or "live")
-        yield client
+    return connected(doing, place=None if record_ids else (project, environment))
 
 
 def _print_changed(done: str, record_ids: list[str], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps({"record_ids": record_ids}, indent=2))
     else:
-        click.echo("\n".join([*record_ids, f"{done} {_counted(len(record_ids), 'record')}."]))
+        click.echo("\n".join([*record_ids, f"{done} {plural(len(record_ids), 'record')}."]))
 
 
 def _print_purge(done: dict[str, Any]) -> None:
-    from tessera.cli.terminal import say
+    from tessera.cli.printing import say
 
     def named(record: dict[str, Any]) -> str:
         return f"{record['kind']} {record['record_id']} {record.get('name', '')}".strip()
@@ -133,13 +125,13 @@ def _print_purge(done: dict[str, Any]) -> None:
     is_preview = done["status"] == "preview"
     for each in done["records"]:
         shared = each["shared_with"] and f" A file stays for {', '.join(each['shared_with'])}."
-        size = _counted(each["size_bytes"], "byte")
+        size = plural(each["size_bytes"], "byte")
         say(f"{'Would go' if is_preview else 'Purged'}: {named(each)}, {size}.{shared or ''}")
     for each in done["kept"]:
         say(f"Stays: {named(each)}. {each['message']}")
     for each in done["report_ids"]:
         say(f"Loses an input, and so cannot be computed again: {each}")
-    total = f"{_counted(done['file_count'], 'file')}, {_counted(done['size_bytes'], 'byte')}"
+    total = f"{plural(done['file_count'], 'file')}, {plural(done['size_bytes'], 'byte')}"
     if not done["records"]:
         say("There is nothing to purge.")
     elif is_preview:
@@ -147,7 +139,3 @@ def _print_purge(done: dict[str, Any]) -> None:
         say(f"  tessera purge {done['purge_id']} --yes", wraps=False)
     else:
         say(f"Purged {total}.")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,7 +1,6 @@
 """Fills in each file's columns where only one is possible, and asks about all the rest at once."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +8,21 @@ import polars as pl
 
 from tessera_core.canonical import short_rfc3339
 from tessera_core.datasets.events.parsing import LARGEST_VALUE
-from tessera_core.datasets.models import NO_TIME, Label
+from tessera_core.datasets.models import NO_TIME
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
 from tessera_core.roles import Candidates, times
 from tessera_core.roles import events as event_roles
-from tessera_core.roles.keys import KeyedFile, find_keys, is_unique, outcomes_agree
-from tessera_core.roles.scores import NO, YES, is_chance_of, outcome_column, score_column
+from tessera_core.roles.keys import KeyedFile, find_keys, is_unique
+from tessera_core.roles.scores import is_chance_of, outcome_column, score_column
 from tessera_core.tables import column_names as names
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.preview import Profile
 from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.reading import read_upload_in_parts
+from tessera_flows.bakeoffs import outcomes
 from tessera_flows.bakeoffs.files import InputFile, InputFiles
-from tessera_flows.bakeoffs.label_task import infer_task
 
 _MOST_CANDIDATES = 20
 _MOST_VALUES = 8
@@ -50,18 +49,14 @@ class Chooser:
 
     def choose_columns(self) -> None:
         """Raises one JobFailure for every doubt, with the reason and details of the first."""
-        untimed = self._choose()
-        if untimed:
+        if untimed := self._choose():
             self._settle_untimed(untimed)
         if self._doubts:
             self._asks_for_task()
             for file in self._files:
-                for role in (_time_role(file), "score"):
+                for role in (file.time_role, "score"):
                     self._ask_how_cells_read(file, role)
-            message = " ".join(each.record["message"] for each in self._doubts)
-            remedies = [remedy for each in self._doubts for remedy in each.remedies]
-            first = self._doubts[0].record
-            raise JobFailure(first["reason"], message, remedies=remedies, details=first["details"])
+            raise JobFailure.together(self._doubts)
 
     def propose_columns(self) -> None:
         """From the first rows alone, for a person to confirm. What is in doubt stays open."""
@@ -80,7 +75,7 @@ class Chooser:
     def _choose(self) -> list[InputFile]:
         """Returns the files that have no times."""
         labels, events = self._files.labels, self._files.events
-        untimed = [file for file in self._timed_files() if not self._choose_time(file)]
+        untimed = [file for file in self._files.timed if not self._choose_time(file)]
         self._choose_ids()
         if labels and "labels" not in labels.mapping:
             self._take(labels, "labels", outcome_column(self._data_of(labels)))
@@ -91,17 +86,14 @@ class Chooser:
                 self._choose_score(file)
         for file in self._files:
             # As with an offset in a cell, the option is only for times that name no zone.
-            for column in names.named(file.columns_as(_time_role(file)), names.IN_UTC):
+            for column in names.named(file.columns_as(file.time_role), names.IN_UTC):
                 file.options["timezone"] = "UTC"
                 self.note("timezone", f"times in UTC, as {quoted(column.name)} says", file)
         return untimed
 
-    def _timed_files(self) -> list[InputFile]:
-        return [*filter(None, [self._files.labels]), *self._files.scores]
-
     def _choose_time(self, file: InputFile) -> bool:
         """Whether it has a time, or is asked which."""
-        role = _time_role(file)
+        role = file.time_role
         has_value = f"{role}_value" in file.options
         if role in file.mapping or self._ignore_times:
             return role in file.mapping or has_value
@@ -120,24 +112,24 @@ class Chooser:
 
     def _settle_untimed(self, untimed: list[InputFile]) -> None:
         # Events have times, and so do the targets that they give or describe.
-        needs_times = self._files.events or len(untimed) < len(self._timed_files())
+        needs_times = self._files.events or len(untimed) < len(self._files.timed)
         hinting = [file for file in untimed if times.possible_times(file.free_columns)]
         if needs_times or (hinting and not self._ignore_times):
             for file in sorted(untimed, key=lambda file: file not in hinting):
                 self._ask_for_time(file)
             return
         for file in untimed:
-            file.options[f"{_time_role(file)}_value"] = NO_TIME
+            file.options[f"{file.time_role}_value"] = NO_TIME
         self.note("time", "all files are taken as one moment, so point in time is not checked")
 
     def _ask_for_time(self, file: InputFile) -> None:
-        role = _time_role(file)
+        role = file.time_role
         columns = list(filter(times.holds_times, times.possible_times(file.free_columns)))
         remedies = _remedies(role, columns)
-        if self._has_each_entity_once(file) or not columns:
+        if _has_each_entity_once(file) or not columns:
             settings = {f"{role}_value": self._example_time(file)}
             remedies.append(Remedy(role, "Give one time for all its rows", settings, True))
-        if not self._files.events and all(map(self._can_be_untimed, self._timed_files())):
+        if not self._files.events and all(map(self._can_be_untimed, self._files.timed)):
             words = "Grade all the files as one moment, with no check for hindsight"
             remedies.append(Remedy(role, words, {"ignore_times": True}))
         moment = "when each prediction is for" if file.part == "labels" else "when it was scored"
@@ -161,13 +153,10 @@ class Chooser:
             self._doubts.append(first)
 
     def _can_be_untimed(self, file: InputFile) -> bool:
-        role = _time_role(file)
+        role = file.time_role
         was_chosen = any((file.name, role) == (e["file"], e["role"]) for e in self.choices)
         was_given = f"{role}_value" in file.options or (role in file.mapping and not was_chosen)
-        return not was_given and self._has_each_entity_once(file)
-
-    def _has_each_entity_once(self, file: InputFile) -> bool:
-        return all(map(is_unique, file.columns_as("entity_id")))
+        return not was_given and _has_each_entity_once(file)
 
     def _example_time(self, file: InputFile) -> str:
         """One that suits the others: no score may be later than its target."""
@@ -175,7 +164,7 @@ class Chooser:
         known = [*anchors.get("at", ()), *filter(None, [anchors.get("from")])]
         is_labels = file.part == "labels"
         for other in self._files.scores if is_labels else filter(None, [self._files.labels]):
-            role = _time_role(other)
+            role = other.time_role
             known += filter(None, [other.options.get(f"{role}_value")])
             for column in other.columns_as(role) or times.possible_times(other.free_columns):
                 instants = times.rough_times(column, other.options.get("timezone")).drop_nulls()
@@ -204,7 +193,7 @@ class Chooser:
                 self._take(file, "entity_id", found[file])
 
     def _find_ids(self) -> tuple[dict[InputFile, KeyedFile], dict[InputFile, Candidates]]:
-        outcomes = self._outcome_keys()
+        outcome_keys = outcomes.outcome_keys(self._files.labels)
         files = {}
         for file in self._files:
             is_given = "entity_id" in file.mapping
@@ -214,13 +203,13 @@ class Chooser:
             copies = [
                 each
                 for each in file.columns
-                if each.key in outcomes or names.is_named(each, names.THE_TRUTH)
+                if each.key in outcome_keys or names.is_named(each, names.THE_TRUTH)
             ]
             # A column that was given but is not there is for the reader to report.
             if columns or not is_given:
                 files[file] = KeyedFile(
                     columns,
-                    file.columns_as(_time_role(file)) or _undecided_times(file),
+                    file.columns_as(file.time_role) or _undecided_times(file),
                     [] if file.part == "events" else copies,
                     is_given=is_given,
                     has_events=file.part == "events",
@@ -229,20 +218,17 @@ class Chooser:
         found = find_keys(list(files.values())) if files else {}
         return files, {file: found[keyed] for file, keyed in files.items() if keyed in found}
 
-    def _outcome_keys(self) -> set[str]:
-        labels = self._files.labels
-        return set(map(column_key, labels.mapping.get("labels", ()) if labels else ()))
-
     def _data_of(self, file: InputFile) -> list[Profile]:
         taken = [*self._possible_ids.get(file, ()), *names.named(file.columns, names.WHEN_TARGETED)]
         return [each for each in file.free_columns if each not in taken]
 
     def _choose_score(self, file: InputFile) -> None:
-        positives, negatives = self._classes()
-        columns = [each for each in self._data_of(file) if not self._copies_outcome(file, each)]
+        labels = self._files.labels
+        positives, negatives = outcomes.class_words(self._files)
+        columns = [e for e in self._data_of(file) if not outcomes.copies_outcome(labels, file, e)]
         found = score_column(
             columns,
-            outcomes=self._outcome_keys(),
+            outcomes=outcomes.outcome_keys(labels),
             positives=positives,
             negatives=negatives,
             has_direction="score_transform" in file.options,
@@ -264,65 +250,31 @@ class Chooser:
             ]
         self._take(file, "score", found, remedies)
 
-    def _classes(self) -> tuple[frozenset[str], frozenset[str]]:
-        """The words for the positive class and for the others, as far as they are known."""
-        labels = self._files.labels
-        if labels is None:
-            is_binary = self._files.window.get("aggregate", "none") in ("none", "any")
-            return (YES, NO) if is_binary else (frozenset(), frozenset())
-        classes = self._outcome_classes()
-        if "positive_value" in labels.options:
-            positive = _class_in_words(str(labels.options["positive_value"]))
-            if positive in YES | NO:
-                return (YES, NO | classes - YES) if positive in YES else (NO, YES | classes - NO)
-            return frozenset([positive]), NO | classes - {positive}
-        is_binary = labels.options.get("task", Label.Task.BINARY) == Label.Task.BINARY
-        is_plain = all(each.has_classes for each in labels.columns_as("labels"))
-        return (YES, NO) if is_binary and is_plain and classes <= YES | NO else (frozenset(), NO)
-
-    def _outcome_classes(self) -> frozenset[str]:
-        outcomes = self._files.labels.columns_as("labels") if self._files.labels else []
-        return frozenset(
-            _class_in_words(cell) for each in outcomes if each.has_classes for cell in each.distinct
-        )
-
     def _positive_settles(self, columns: Sequence[Profile]) -> bool:
         """Whether these are the chances of classes, of which the positive is being asked for."""
-        classes = self._outcome_classes()
-        is_by_class = all(is_chance_of(each, classes, self._outcome_keys()) for each in columns)
+        labels = self._files.labels
+        classes, keys = outcomes.outcome_classes(labels), outcomes.outcome_keys(labels)
+        is_by_class = all(is_chance_of(each, classes, keys) for each in columns)
         return len(columns) == len(classes) == 2 and is_by_class and self._asks_for_task()
 
     def _asks_for_task(self) -> bool:
         """The sequence would ask next, so it is asked along with the rest."""
         labels = self._files.labels
-        if not (labels and self._reads_every_row) or {"task", "positive_value"} & set(
-            labels.options
-        ):
+        if not (labels and self._reads_every_row) or labels.has_task:
             return False
-        beside = labels.columns_as("entity_id") or self._possible_ids.get(labels, [])
-        if not any(each.record["reason"] == "task_required" for each in self._doubts):
-            for column in labels.columns_as("labels"):
-                try:
-                    with labels.blamed():
-                        infer_task(labels.uploads[0], column.name, beside=[*beside, column][0].name)
-                except JobFailure as failure:
-                    if failure.record["reason"] == "task_required":
-                        self._doubts.append(failure)
-                        break
-        return any(each.record["reason"] == "task_required" for each in self._doubts)
-
-    def _copies_outcome(self, file: InputFile, column: Profile) -> bool:
-        labels = self._files.labels
-        if not labels or not (
-            column.key in self._outcome_keys() or names.is_named(column, names.AN_OUTCOME)
-        ):
-            return False
-        return any(
-            outcomes_agree(key, outcome, own_key, column)
-            for key in labels.columns_as("entity_id")
-            for own_key in file.columns_as("entity_id")
-            for outcome in labels.columns_as("labels")
-        )
+        if any(each.record["reason"] == "task_required" for each in self._doubts):
+            return True
+        ids = labels.columns_as("entity_id") or self._possible_ids.get(labels, [])
+        for column in labels.columns_as("labels"):
+            beside = ids[0] if ids else column
+            try:
+                with labels.blamed():
+                    outcomes.infer_task(labels.uploads[0], column.name, beside=beside.name)
+            except JobFailure as failure:
+                if failure.record["reason"] == "task_required":
+                    self._doubts.append(failure)
+                    return True
+        return False
 
     def _choose_event_columns(self, events: InputFile) -> None:
         mapping = events.mapping
@@ -335,7 +287,8 @@ class Chooser:
         orders = [] if is_settled else event_roles.order_ids(free)
         # One that is named as an amount is never dropped in silence: the reference checks would be
         # weaker without it, and a model's win easier. Reading the file reports its faults.
-        orders, unsound = self._try(events, names.not_named(amounts, names.AN_AMOUNT), orders)
+        unnamed = names.not_named(amounts, names.AN_AMOUNT)
+        orders, unsound = self._try_on_rows(events, unnamed, orders)
         if orders:
             fullest = max(orders, key=lambda each: len(each.filled))
             self._take(events, "event_id", Candidates([fullest]))
@@ -354,7 +307,7 @@ class Chooser:
         if values:
             self.note("values", f"values {', '.join(map(quoted, values))}", events)
 
-    def _try(
+    def _try_on_rows(
         self, events: InputFile, amounts: list[Profile], orders: list[Profile]
     ) -> tuple[list[Profile], list[Profile]]:
         """The order numbers that rows share, and the amounts that some row would refuse."""
@@ -381,8 +334,11 @@ class Chooser:
             trial.look(part, kept)
 
         for upload in events.uploads:
-            with _leaving_faults_to_the_sync(trial):
+            try:
                 read_upload_in_parts(upload, trial.columns, look, layout=None, of_events=True)
+            except UnusableFile as error:
+                # The sync reports it in full. But a column that one file lacks is not chosen.
+                trial.unsound.update(each.column for each in error.violations if each.column)
         return (
             [each for each in orders if trial.repeats(each.name)],
             [each for each in amounts if each.name in trial.unsound],
@@ -429,17 +385,8 @@ class Chooser:
         )
 
 
-@contextmanager
-def _leaving_faults_to_the_sync(trial: event_roles.Trial) -> Iterator[None]:
-    """It reports them in full. But a column that one of the files lacks is simply not chosen."""
-    try:
-        yield
-    except UnusableFile as error:
-        trial.unsound.update(each.column for each in error.violations if each.column)
-
-
-def _time_role(file: InputFile) -> str:
-    return {"labels": "observed_at", "events": "occurred_at"}.get(file.part, "as_of")
+def _has_each_entity_once(file: InputFile) -> bool:
+    return all(map(is_unique, file.columns_as("entity_id")))
 
 
 def _lacks_values(file: InputFile) -> bool:
@@ -451,10 +398,6 @@ def _undecided_times(file: InputFile) -> list[Profile]:
     if file.part == "events":
         return times.event_time(columns).columns
     return names.named(columns, names.WHEN_TARGETED) or times.possible_times(columns)
-
-
-def _class_in_words(cell: str) -> str:
-    return names.words(cell.lower().removesuffix(".0"))
 
 
 def _setting(role: str, column: Profile) -> str | list[str]:

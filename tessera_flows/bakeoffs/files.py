@@ -40,6 +40,14 @@ class InputFile:
         with self.blamed():
             return profiles_of(self.uploads[0])
 
+    @property
+    def time_role(self) -> str:
+        return {"labels": "observed_at", "events": "occurred_at"}.get(self.part, "as_of")
+
+    @property
+    def has_task(self) -> bool:
+        return "task" in self.options or "positive_value" in self.options
+
     def look_further(self, columns: Sequence[Profile]) -> None:
         """Profiles these columns on more than their first rows."""
         if not all(each.is_whole for each in columns):
@@ -130,6 +138,11 @@ class InputFiles:
     @property
     def scores(self) -> list[InputFile]:
         return [*filter(None, [self.model]), *self.comparators]
+
+    @property
+    def timed(self) -> list[InputFile]:
+        """Those whose rows may all have one time, or none."""
+        return [*filter(None, [self.labels]), *self.scores]
 
     def __iter__(self) -> Iterator[InputFile]:
         return filter(None, [self.labels, self.events, *self.scores, self.test_ids])

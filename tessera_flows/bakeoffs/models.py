@@ -10,6 +10,7 @@ from tessera_core.datasets.models import Dataset
 from tessera_core.jobs.models import JobSubject
 from tessera_core.projects.archivable import Archivable, Link, Standing, links_by
 from tessera_core.projects.models import Environment
+from tessera_core.remedies import Remedy, distinct
 from tessera_core.uploads.models import Upload
 
 
@@ -30,6 +31,12 @@ class Bakeoff(JobSubject, Archivable):
     choices = models.JSONField(default=list)
     findings = models.JSONField(null=True)
     evaluation = models.ForeignKey(Evaluation, models.PROTECT, null=True, related_name="+")
+
+    @property
+    def remedies(self) -> list[Remedy]:
+        """Those of its failure, or of its preflight."""
+        faults = [self.failure] if self.failure else self.findings or []
+        return distinct(Remedy(**each) for fault in faults for each in fault.get("remedies", ()))
 
     @classmethod
     def links(cls, records: models.QuerySet[Any]) -> Iterator[Link]:

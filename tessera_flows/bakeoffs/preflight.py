@@ -89,9 +89,8 @@ def preflight(
     }
     for hold_out in hold_outs:
         with noting_faults():
-            yield from _of_label(
-                inputs, snapshot, hold_out, aligned, with_a_target[hold_out.label.id]
-            )
+            known = with_a_target[hold_out.label.id]
+            yield from _of_label(inputs, snapshot, hold_out, aligned, known)
 
 
 def _of_label(
@@ -143,9 +142,8 @@ class LabelFindings:
         """`arms` are those of the score files."""
         self._hold_out = hold_out
         self._dataset = inputs.dataset
-        self._protocol = protocol = cast(Protocol, inputs.protocol)
+        self._protocol = cast(Protocol, inputs.protocol)
         self._arms = arms
-        self._policy = protocol.banding_policy
         self._is_latest = hold_out.targets["entity"].is_last_distinct().to_numpy()
 
     def all(self, unjudged: Sequence[Criterion]) -> list[Finding]:
@@ -221,7 +219,7 @@ class LabelFindings:
         yield self._finding("coverage", covered < total, words, arm.name, **facts)
         if 0 < covered < total:
             yield self._support(arm)
-        if self._hold_out.task == "binary" and self._policy.min_scores:
+        if self._hold_out.task == "binary" and self._protocol.banding_policy.min_scores:
             yield from self._bands(arm)
 
     def _errors(self, unjudged: Sequence[Criterion]) -> Iterator[Finding]:
@@ -296,7 +294,7 @@ class LabelFindings:
         scores = np.asarray(arm.scores)[arm.covered & self._is_latest]
         if not len(scores):
             return
-        ranked = rank(scores, self._policy)
+        ranked = rank(scores, self._protocol.banding_policy)
         sizes = np.bincount(ranked.band, minlength=len(ranked.band_names)).tolist()
         counts = dict(zip(ranked.band_names, sizes, strict=True))
         *bands, unbanded = counts

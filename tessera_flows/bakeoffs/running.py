@@ -4,10 +4,10 @@ Syncing, validating, building and grading are the ordinary jobs, which it runs i
 worker has taken them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
-from typing import Any, cast
+from typing import Any
 
 from django.db import transaction
 
@@ -35,14 +35,11 @@ from tessera_core.uploads.reading import reading_once
 from tessera_flows.bakeoffs.choosing import Chooser
 from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff
 from tessera_flows.bakeoffs.files import InputFile, files_of
-from tessera_flows.bakeoffs.label_task import infer_task
 from tessera_flows.bakeoffs.models import Bakeoff
+from tessera_flows.bakeoffs.outcomes import infer_task
 from tessera_flows.bakeoffs.preflight import fault, preflight
 from tessera_flows.bakeoffs.records import RecordMaker, settled
-from tessera_flows.bakeoffs.remedies import for_bakeoff
 from tessera_flows.bakeoffs.terms import checks_of, protocol_of
-
-Step = Callable[[float], None]
 
 _WINDOW_NAMES = {"none": "churned", "any": "returned", "count": "events", "sum": "total"}
 _BUILD_OPTIONS = ("repeated_events", "exported_at")
@@ -50,84 +47,94 @@ _BUILD_OPTIONS = ("repeated_events", "exported_at")
 
 @after_erasures
 def run_bakeoff(bakeoff: Bakeoff, attempt: Attempt) -> None:
-    actor = Actor(bakeoff.requested_by, bakeoff.environment, Role.ANALYST)
-
-    def step(fraction: float) -> None:
-        """Saves the choices as it goes: they often explain a failure."""
-        await_begun_deletions(bakeoff.environment_id, attempt)
-        attempt.report_progress(fraction, choices=preparation.chooser.choices)
-
     while True:
-        preparation = Preparation(actor, bakeoff.request)
+        run = BakeoffRun(bakeoff, attempt)
         findings: list[Finding] = []
         evaluation = None
         # Files of events are many and large, so each is held only by the job that syncs it.
-        tables = [file.uploads[0] for file in preparation.files if file.part != "events"]
-        with reading_once(tables), preparation.noting_faults():
-            labels, scores = preparation.read_files(step)
-            if labels and bakeoff.is_check:
-                findings = _check(preparation, labels, scores, step)
-            elif labels and preparation.faults:
-                preparation.dataset(labels, None)  # It may find faults in the outcomes as well.
-            elif labels:
-                evaluation = _grade(actor, preparation, labels, scores, step)
-        if not preparation.lost_a_file_meanwhile():
+        tables = [file.uploads[0] for file in run.files if file.part != "events"]
+        with reading_once(tables), run.noting_faults():
+            run.read_files()
+            if run.labels and bakeoff.is_check:
+                findings = run.check()
+            elif run.labels and run.faults:
+                run.dataset(None)  # It may find faults in the outcomes as well.
+            elif run.labels:
+                evaluation = run.grade()
+        if not run.lost_a_file_meanwhile():
             break
     if bakeoff.is_check:
-        step(1.0)
-        found = [replace(e, remedies=preparation.in_own_terms(e.remedies)) for e in findings]
-        found = [*map(fault, preparation.faults), *found]
+        run.step(1.0)
+        found = [*map(fault, run.faults), *findings]
         attempt.succeed(status=Bakeoff.Status.SUCCEEDED, findings=list(map(asdict, found)))
-    elif preparation.faults:
-        raise JobFailure.together(preparation.faults)
+    elif run.faults:
+        raise JobFailure.together(run.faults)
     else:
         attempt.succeed(status=Bakeoff.Status.SUCCEEDED, evaluation=evaluation)
 
 
-def _check(
-    preparation: "Preparation", labels: list[Label], scores: dict[InputFile, ScoreFile], step: Step
-) -> list[Finding]:
-    # Declared only to be checked: a protocol must not be on record as older than it is.
-    with transaction.atomic():
-        protocol = preparation.protocol(labels, scores)
-        transaction.set_rollback(True)
-    inputs = preparation.inputs(preparation.dataset(labels, None), protocol, scores)
-    step(0.7)
-    return list(preflight(inputs, preparation.noting_faults))
+class BakeoffRun:
+    """Turns the request into records. What is at fault in it collects in `faults`."""
 
+    def __init__(self, bakeoff: Bakeoff, attempt: Attempt) -> None:
+        self._request: NewBakeoff = bakeoff.request
+        self._attempt = attempt
+        self._actor = Actor(bakeoff.requested_by, bakeoff.environment, Role.ANALYST)
+        self._records = RecordMaker(self._actor, self._request["entity_type"])
+        self.files = files_of(self._actor, self._request)
+        self._chooser = Chooser(self.files, ignore_times=self._request["ignore_times"])
+        self._event_source_ids = list(self._request.get("event_source_ids", ()))
+        self._scores: dict[InputFile, ScoreFile] = {}
+        self.labels: list[Label] = []
+        self.faults: list[JobFailure] = []
 
-def _grade(
-    actor: Actor,
-    preparation: "Preparation",
-    labels: list[Label],
-    scores: dict[InputFile, ScoreFile],
-    step: Step,
-) -> Evaluation:
-    protocol = preparation.protocol(labels, scores)
-    inputs = preparation.inputs(preparation.dataset(labels, protocol), protocol, scores)
-    step(0.65)
-    return settled(
-        request_evaluation(
-            actor,
+    def read_files(self) -> None:
+        """A file that is refused goes into `faults`, and the others are still read."""
+        try:
+            self._chooser.choose_columns()
+        finally:
+            self.step(0.1)
+        with self.noting_faults():
+            self.labels = self._labels()
+        self.step(0.25)
+        # All are registered before any is waited for, so that workers can validate them together.
+        for file in self.files.scores:
+            if self.labels or "scores" not in file.mapping:
+                with self.noting_faults(), file.blamed():
+                    self._scores[file] = self._records.score_file(file, self._score_mapping(file))
+        for file, score_file in self._scores.items():
+            with self.noting_faults(), file.blamed():
+                settled(score_file)
+        self.step(0.45)
+
+    def check(self) -> list[Finding]:
+        # Declared only to be checked: a protocol must not be on record as older than it is.
+        with transaction.atomic():
+            protocol = self._protocol()
+            transaction.set_rollback(True)
+        inputs = self._inputs(self.dataset(None), protocol)
+        self.step(0.7)
+        found = preflight(inputs, self.noting_faults)
+        return [replace(each, remedies=list(self._in_own_terms(each.remedies))) for each in found]
+
+    def grade(self) -> Evaluation:
+        protocol = self._protocol()
+        inputs = self._inputs(self.dataset(protocol), protocol)
+        self.step(0.65)
+        evaluation = request_evaluation(
+            self._actor,
             protocol_id=protocol.id,
             dataset_id=inputs.dataset.id,
             model_id=inputs.model.id if inputs.model else None,
             slots=inputs.slots,
             seed=inputs.seed,
         )
-    )
+        return settled(evaluation)
 
-
-class Preparation:
-    """Turns the request into records. What is at fault in it collects in `faults`."""
-
-    def __init__(self, actor: Actor, request: NewBakeoff) -> None:
-        self._request = request
-        self._records = RecordMaker(actor, request["entity_type"])
-        self.files = files_of(actor, request)
-        self.chooser = Chooser(self.files, ignore_times=request["ignore_times"])
-        self._event_source_ids = list(request.get("event_source_ids", ()))
-        self.faults: list[JobFailure] = []
+    def step(self, fraction: float) -> None:
+        """Saves the choices as it goes: they often explain a failure."""
+        await_begun_deletions(self._actor.environment.id, self._attempt)
+        self._attempt.report_progress(fraction, choices=self._chooser.choices)
 
     @contextmanager
     def noting_faults(self) -> Iterator[None]:
@@ -135,11 +142,22 @@ class Preparation:
             yield
         except (JobFailure, Refusal) as error:
             failure = JobFailure.of(error)
-            facts: dict[str, Any] = {"remedies": self.in_own_terms(failure.remedies)}
+            facts: dict[str, Any] = {"remedies": list(self._in_own_terms(failure.remedies))}
             self.faults.append(JobFailure(**failure.record | facts))
 
-    def in_own_terms(self, remedies: list[Remedy]) -> list[Remedy]:
-        return list(for_bakeoff(remedies, self._request))
+    def _in_own_terms(self, remedies: list[Remedy]) -> Iterator[Remedy]:
+        """A build's `split` becomes the field that gives it, unless the request has the other."""
+        request = self._request
+        for remedy in remedies:
+            split = remedy.settings.get("split")
+            if not split:
+                yield remedy
+            elif split["method"] == "temporal" and "test_ids" not in request:
+                yield replace(remedy, settings={"test_from": split["test_from"]})
+            elif split["method"] == "listed" and "test_from" not in request:
+                mapping = {"entity_id": split["entity_id_column"]}
+                listed = {"upload_id": request["model"]["upload_id"], "column_mapping": mapping}
+                yield replace(remedy, settings={"test_ids": listed})
 
     def lost_a_file_meanwhile(self) -> bool:
         """Another bake-off or a deletion may have given an upload a new file under this one."""
@@ -147,28 +165,6 @@ class Preparation:
             return False
         keys = {upload.id: upload.storage_key for file in self.files for upload in file.uploads}
         return keys != dict(Upload.objects.filter(id__in=keys).values_list("id", "storage_key"))
-
-    def read_files(self, step: Step) -> tuple[list[Label], dict[InputFile, ScoreFile]]:
-        """A file that is refused goes into `faults`, and the others are still read."""
-        try:
-            self.chooser.choose_columns()
-        finally:
-            step(0.1)
-        labels: list[Label] = []
-        with self.noting_faults():
-            labels = self._labels()
-        step(0.25)
-        # All are registered before any is waited for, so that workers can validate them together.
-        scores = {}
-        for file in self.files.scores:
-            if labels or "scores" not in file.mapping:
-                with self.noting_faults():
-                    scores[file] = self._score_file(file, labels)
-        for file, score_file in scores.items():
-            with self.noting_faults(), file.blamed():
-                settled(score_file)
-        step(0.45)
-        return labels, scores
 
     def _labels(self) -> list[Label]:
         outcomes, events = self.files.labels, self.files.events
@@ -186,49 +182,43 @@ class Preparation:
         with outcomes.blamed():
             return self._table_labels(outcomes)
 
-    def _score_file(self, file: InputFile, labels: list[Label]) -> ScoreFile:
-        """Registered, with its validation queued."""
-        mapping = dict(file.mapping)
-        with file.blamed():
-            if "scores" in mapping:
-                ids = {column_key(label.name): label.id for label in labels}
-                if "score" in mapping or not set(map(column_key, mapping["scores"])) <= set(ids):
-                    names = ", ".join(quoted(label.name) for label in labels)
-                    message = f"In place of `score`, key `scores` by the labels' names: {names}."
-                    raise InvalidArgument("invalid_value", message)
-                mapping["scores"] = {
-                    ids[column_key(name)]: each for name, each in mapping["scores"].items()
-                }
-            return self._records.score_file(file, mapping)
+    def _score_mapping(self, file: InputFile) -> dict[str, Any]:
+        """With any `scores` keyed by the labels' ids, in place of their names."""
+        if "scores" not in file.mapping:
+            return dict(file.mapping)
+        ids = {column_key(label.name): label.id for label in self.labels}
+        scores = {column_key(name): each for name, each in file.mapping["scores"].items()}
+        if "score" in file.mapping or not scores.keys() <= ids.keys():
+            names = ", ".join(quoted(label.name) for label in self.labels)
+            message = f"In place of `score`, key `scores` by the labels' names: {names}."
+            raise InvalidArgument("invalid_value", message)
+        return file.mapping | {"scores": {ids[key]: each for key, each in scores.items()}}
 
-    def protocol(self, labels: list[Label], scores: Mapping[InputFile, ScoreFile]) -> Protocol:
-        terms = protocol_of(self._request, labels, self._comparator_ids(scores))
+    def _protocol(self) -> Protocol:
+        terms = protocol_of(self._request, self.labels, self._comparator_ids())
         return self._records.protocol(**terms)
 
-    def inputs(
-        self, dataset: Dataset, protocol: Protocol, scores: Mapping[InputFile, ScoreFile]
-    ) -> Inputs:
+    def _inputs(self, dataset: Dataset, protocol: Protocol) -> Inputs:
         """As an evaluation would have them."""
-        model = scores.get(self.files.model) if self.files.model else None
-        ids = self._comparator_ids(scores)
+        ids, scores = self._comparator_ids(), self._scores.values()
         return Inputs(
             dataset=dataset,
             protocol=protocol,
-            model=cast(Model | None, model),
-            comparators=[each for each in scores.values() if isinstance(each, Comparator)],
+            model=next((each for each in scores if isinstance(each, Model)), None),
+            comparators=[each for each in scores if isinstance(each, Comparator)],
             seed=self._request["seed"],
             slots={name: ids[name] for name in self._request.get("comparator_slots", ())},
         )
 
-    def _comparator_ids(self, scores: Mapping[InputFile, ScoreFile]) -> dict[str, str]:
-        return {file.name: scores[file].id for file in self.files.comparators if file in scores}
+    def _comparator_ids(self) -> dict[str, str]:
+        return {file.name: each.id for file, each in self._scores.items() if file.part != "model"}
 
-    def dataset(self, labels: list[Label], protocol: Protocol | None) -> Dataset:
+    def dataset(self, protocol: Protocol | None) -> Dataset:
         events = self.files.events
         try:
             dataset = self._records.dataset(
                 protocol,
-                label_ids=[label.id for label in labels],
+                label_ids=[label.id for label in self.labels],
                 split=self._split(),
                 event_source_ids=self._event_source_ids,
                 **(self._build_options(events) if events else {}),
@@ -243,9 +233,9 @@ class Preparation:
             is_about_it = keys or "label" in record.get("details", {})
             with file.blamed() if file and is_about_it else nullcontext():
                 raise JobFailure.of_record(record) from None
-        for label, counts in zip(labels, (dataset.manifest or {})["labels"], strict=True):
+        for label, counts in zip(self.labels, (dataset.manifest or {})["labels"], strict=True):
             if masked := counts["n_masked"]:
-                self.chooser.note(
+                self._chooser.note(
                     "masked", f"{quoted(label.name)} leaves out {masked_in_words(masked)}"
                 )
         return dataset
@@ -272,7 +262,7 @@ class Preparation:
             return {"method": "temporal", "test_from": self._request["test_from"]}
         train = 0.5 if checks_of(self._request) else 0.0
         if train:
-            self.chooser.note("split", "half of the entities train the reference checks")
+            self._chooser.note("split", "half of the entities train the reference checks")
         return {"method": "entity_hash", "train": train, "val": 0.0, "test": 1 - train, "seed": 0}
 
     def _derived_label(self, events: Source) -> Label:
@@ -314,12 +304,12 @@ class Preparation:
 
     def _tasks(self, file: InputFile) -> dict[str, str]:
         columns = file.mapping["labels"]
-        if "task" in file.options or "positive_value" in file.options:
+        if file.has_task:
             return dict.fromkeys(columns, file.options.get("task", Label.Task.BINARY.value))
         id_column = file.mapping["entity_id"]
         tasks = {each: str(infer_task(file.uploads[0], each, beside=id_column)) for each in columns}
         for column, task in tasks.items():
-            self.chooser.note("task", f"{quoted(column)} is {task}", file)
+            self._chooser.note("task", f"{quoted(column)} is {task}", file)
         return tasks
 
 

@@ -19,16 +19,7 @@ from tessera_flows.suites.naming import words
 
 DIGEST = "case_digest"
 _HOLDS_RESULTS = re.compile(r"(named )?scores?|score .*|metrics|grades|results?|(token )?usage")
-_MAY_HOLD_AN_ERROR = (
-    "response",
-    "output",
-    "outputs",
-    "metadata",
-    "meta",
-    "info",
-    "run",
-    "execution",
-)
+_MAY_HOLD_AN_ERROR = re.compile(r"response|outputs?|meta(data)?|info|run|execution")
 _MOST_FIELDS, _DEEPEST = 50, 3
 _NAMES_SHOWN = 30
 
@@ -83,8 +74,9 @@ class CaseFile:
         for key, column in list(self.names.items()):
             cells = self.table.stored(column)
             has_results = _HOLDS_RESULTS.fullmatch(words(column))
-            may_hold = (has_results or key in _MAY_HOLD_AN_ERROR) and key not in self.not_results
-            if not (may_hold and cells.dtype == pl.String and cells.str.starts_with("{").any()):
+            if key in self.not_results or not (has_results or _MAY_HOLD_AN_ERROR.fullmatch(key)):
+                continue
+            if not (cells.dtype == pl.String and cells.str.starts_with("{").any()):
                 continue
             # pandas writes an object that it holds as text as a JSON string.
             objects = [

@@ -93,15 +93,11 @@ def _cases_in(file: CaseFile, id_column: str, where: Sequence[Mapping[str, Any]]
             raise unsupported_type(name)
     id_column = choose_id(file, id_column)
     file.select(where)
-    frame = pl.DataFrame({CASE_ID: table.entity_ids(id_column)}).with_columns(
-        (
-            table.entity_ids(names[GROUP_ID], allow_empty=True)
-            if GROUP_ID in names
-            else pl.lit(None, pl.String)
-        ).alias(GROUP_ID),
-        (_is_excluded(table, names[EXCLUDED]) if EXCLUDED in names else pl.lit(False)).alias(
-            EXCLUDED
-        ),
+    ids = table.entity_ids(id_column)
+    groups = table.entity_ids(names[GROUP_ID], allow_empty=True) if GROUP_ID in names else None
+    excluded = _is_excluded(table, names[EXCLUDED]) if EXCLUDED in names else False
+    frame = ids.to_frame(CASE_ID).with_columns(
+        pl.lit(groups, pl.String).alias(GROUP_ID), pl.lit(excluded).alias(EXCLUDED)
     )
     if CONTENT in names:
         frame = frame.with_columns(digests(table.text(names[CONTENT])).alias(CONTENT))

@@ -1,10 +1,10 @@
 """From paired cases and a policy's questions to a result. The same inputs always give the same."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from msgspec import structs
 
 from metrics_core.arrays import Floats, Integers, count
 from metrics_core.decisions import overall
@@ -47,7 +47,7 @@ def measure(pairs: Pairs, agenda: Agenda, rate_method: str) -> Result:
         metrics=metrics,
         decisions=decisions,
         unmeasured=agenda.unmeasured,
-        warnings=agenda.warnings + _warnings(pairs, list(metrics.values()), rate_method),
+        warnings=[*agenda.warnings, *_warnings(pairs, list(metrics.values()), rate_method)],
     )
 
 
@@ -163,7 +163,8 @@ def _decide(
         )
     else:
         decided.sizing = Sizing(obstacle=size)
-    return structs.replace(decided, advice=wording.advice(decided, measured))
+    decided.advice = wording.advice(decided, measured)
+    return decided
 
 
 def _check_range(pairs: Pairs, subject: Subject) -> None:
@@ -262,19 +263,18 @@ def _seconds_per_pair(pairs: Pairs) -> float | None:
     return sum(float(each.mean()) for each in sides) / 1000 if all(map(len, sides)) else None
 
 
-def _warnings(pairs: Pairs, metrics: list[Measured], rate_method: str) -> list[Notice]:
-    found = []
+def _warnings(pairs: Pairs, metrics: list[Measured], rate_method: str) -> Iterator[Notice]:
     for side, absent in zip(SIDES, pairs.absent, strict=True):
         if absent:
             lacks = f"The {side} lacks {absent:,} of the other run's cases, which count as missing."
-            found.append(Notice("cases_absent", f"{lacks} Check that the case ids match."))
+            yield Notice("cases_absent", f"{lacks} Check that the case ids match.")
     by_one = pairs.exclusions[0] != pairs.exclusions[1]
     if left_out := int((by_one & pairs.excluded).sum()):
         message = (
             f"Only the baseline excludes {left_out:,} of the cases. They are left out of both, "
             "which is fair only if their results played no part in that."
         )
-        found.append(Notice("excluded_on_one_side", message))
+        yield Notice("excluded_on_one_side", message)
     for side, own in zip(SIDES, pairs.exclusions, strict=True):
         if missing := int((own & ~pairs.excluded).sum()):
             message = (
@@ -282,8 +282,7 @@ def _warnings(pairs: Pairs, metrics: list[Measured], rate_method: str) -> list[N
                 "own failures, so they count as missing. If they do not apply, exclude them in "
                 "both runs."
             )
-            found.append(Notice("own_exclusions", message))
+            yield Notice("own_exclusions", message)
     if rate_method != BOUNDED and all(metric.method != rate_method for metric in metrics):
         message = "`difference_method` applies only to rates of cases with no `group_id`."
-        found.append(Notice("method_not_used", message))
-    return found
+        yield Notice("method_not_used", message)

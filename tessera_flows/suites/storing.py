@@ -42,12 +42,11 @@ def read_upload(run: CaseRun, attempt: Attempt) -> None:
     if run.status != CaseRun.Status.PENDING:  # An earlier release's deletion has read it.
         attempt.succeed()
         return
-    limits = limits_of(run.upload, of_events=False)
     try:
         cases = read_cases(
             bytes_of(run.upload),
             file_format=run.upload.format,
-            limits=limits,
+            limits=limits_of(run.upload, of_events=False),
             id_column=run.id_column,
             where=run.where,
         )
@@ -69,7 +68,7 @@ def read_upload(run: CaseRun, attempt: Attempt) -> None:
             erased = Erased(Part.Outcome.REWRITTEN, removed) if removed else Erased()
             report_late_file(run.environment_id, run.id, run.entity_type or None, found, erased)
 
-    _keep(run, cases, _without(run, cases, found.by_columns), record)
+    _store_without(run, cases, found.by_columns, record)
 
 
 class RunHolder(Holder):
@@ -99,12 +98,11 @@ class RunHolder(Holder):
                 order.record(Erased(Part.Outcome.PURGED))
                 discard_bytes(run.upload)
         elif order.found_anywhere:
-            cases = load_cases(run)
 
             def record(removed: int) -> None:
                 order.record(Erased(Part.Outcome.REWRITTEN, removed))
 
-            _keep(run, cases, _without(run, cases, order.found), record, order.deletion)
+            _store_without(run, load_cases(run), order.found, record, order.deletion)
 
     @property
     def _is_unread(self) -> bool:
@@ -118,30 +116,27 @@ def _id_kinds(run: CaseRun) -> dict[str, IdKind]:
     return {key: IdKind(run.entity_type or UNKNOWN_TYPE, (name,)) for key, name in names.items()}
 
 
-def _without(run: CaseRun, cases: Cases, ids: Mapping[tuple[str, ...], Iterable[str]]) -> Cases:
+def _store_without(
+    run: CaseRun,
+    cases: Cases,
+    ids: Mapping[tuple[str, ...], Iterable[str]],
+    record: Callable[[int], None],
+    deletion: Deletion | None = None,
+) -> None:
+    """Switches the run to the cases that `ids` do not name, once `record` is told how many went."""
     is_named = pl.any_horizontal(
         pl.col(name).is_in(list(ids.get(kind.columns, ()))).fill_null(False)
         for name, kind in _id_kinds(run).items()
     )
-    return replace(cases, frame=cases.frame.filter(~is_named))
-
-
-def _keep(
-    run: CaseRun,
-    found: Cases,
-    kept: Cases,
-    record: Callable[[int], None],
-    deletion: Deletion | None = None,
-) -> None:
-    """Switches the run to these cases, once `record` has been told how many went."""
-    frame, fingerprint = kept.frame, kept.fingerprint
-    removed = found.frame.height - frame.height
+    frame = cases.frame.filter(~is_named)
+    fingerprint = replace(cases, frame=frame).fingerprint
+    removed = cases.frame.height - frame.height
     with storage.drafts(run) as files:
         stored = store_frame(files, frame)
         facts = {
-            "columns": kept.columns,
-            "id_column": kept.id_column,
-            "row_count": kept.row_count,
+            "columns": cases.columns,
+            "id_column": cases.id_column,
+            "row_count": cases.row_count,
             "case_count": frame.height,
             "error_count": frame[ERROR].sum(),
             "excluded_count": frame[EXCLUDED].sum(),

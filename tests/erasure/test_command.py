@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tessera.cli import grading
+from tessera.cli import connecting
 from tessera_site.client import Client, InvalidArgument
 from tests.command import tessera
 from tests.erasure.support import numbered_shop, scores, stored
@@ -13,7 +13,7 @@ from tests.erasure.world import bakeoff
 @pytest.fixture(autouse=True)
 def local(monkeypatch):
     monkeypatch.delenv("TESSERA_URL", raising=False)
-    monkeypatch.setattr(grading, "start_locally", lambda: None)
+    monkeypatch.setattr(connecting, "start_locally", lambda: None)
 
 
 def test_it_previews_deletes_and_prints_no_id(api, tmp_path):

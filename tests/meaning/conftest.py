@@ -5,4 +5,4 @@ import pytest
 def folder(db, tmp_path, monkeypatch):
     """The command works in it, on a Django that is already running."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tessera.cli.grading.start_locally", lambda: None)
+    monkeypatch.setattr("tessera.cli.connecting.start_locally", lambda: None)

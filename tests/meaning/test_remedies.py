@@ -12,7 +12,6 @@ import pytest
 
 from tessera_core.remedies import Remedy, by_need
 from tessera_flows.bakeoffs.models import Bakeoff
-from tessera_flows.bakeoffs.remedies import remedies_of
 from tests.command import tessera
 from tests.manual import ROOT
 from tests.meaning.people import FILES
@@ -110,7 +109,7 @@ def test_a_remedy_that_is_chosen_on_the_page_is_filled_in(name):
     ana.send("bakeoffs/new", **files)
     ana.send()
     page = ana.wait()
-    remedies = remedies_of(Bakeoff.objects.get())
+    remedies = Bakeoff.objects.get().remedies
     assert all(each.words.replace("'", "") in page.replace("'", "") for each in remedies)
     firsts = (remedies.index(choices[0]) for choices in by_need(remedies))
     chosen = "".join(f"&remedy{each}={each}" for each in firsts)

@@ -1,6 +1,7 @@
 """The step that takes a bake-off's files, or changes those of an earlier one."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +17,8 @@ from tessera_core.pages.forms import FormPage, Section
 from tessera_core.remedies import Remedy
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.pages import FilesField, store_file
+from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS
 from tessera_flows.bakeoffs.models import Bakeoff
-from tessera_flows.bakeoffs.remedies import applied, remedies_of
 
 TITLES = {
     "labels": "Outcomes",
@@ -54,17 +55,29 @@ class Step(FormPage):
     def taken(self) -> list[Remedy]:
         query = self.request.GET
         places = {query[name] for name in query if name.startswith("remedy")}
-        offered = remedies_of(self.earlier) if self.earlier else []
+        offered = self.earlier.remedies if self.earlier else []
         return [each for place, each in enumerate(offered) if str(place) in places]
 
     @cached_property
     def earlier_request(self) -> dict[str, Any]:
-        request = self.earlier.request if self.earlier else {}
+        """With the remedies that were taken."""
+        request: dict[str, Any] = deepcopy(self.earlier.request) if self.earlier else {}
         if not self.taken:
             return request
         from tessera_flows.bakeoffs.files import files_of  # Loads polars.
 
-        return applied(request, self.taken, (each.name for each in files_of(self.actor, request)))
+        entries = (entry for part in TITLES for entry in files_in(request, part))
+        files = dict(zip((e.name for e in files_of(self.actor, request)), entries, strict=True))
+        for remedy in self.taken:
+            for key, value in remedy.settings.items():
+                place = request
+                if key in COLUMN_ROLES | FILE_OPTIONS:
+                    part = "column_mapping" if key in COLUMN_ROLES else "options"
+                    place = files[str(remedy.file)].setdefault(part, {})
+                place[key] = value
+                if value is None:
+                    del place[key]
+        return request
 
     @cached_property
     def uploads(self) -> dict[str, list[Upload]]:

@@ -20,7 +20,6 @@ from tessera_flows.bakeoffs.declarations import BakeoffTerms, NewBakeoff
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.pages.columns import Columns, faults_of
 from tessera_flows.bakeoffs.pages.files import DropFiles
-from tessera_flows.bakeoffs.remedies import remedies_of
 from tessera_flows.bakeoffs.services import start_bakeoff
 from tessera_flows.bakeoffs.terms import can_learn
 
@@ -76,7 +75,7 @@ class BakeoffPage(RecordPage):
         for each in findings:
             if each["severity"] == "ok":
                 passed[each["file"] or each["label"]].append(each["message"])
-        remedies = remedies_of(self.record)
+        remedies = self.record.remedies
         return {
             "faults": faults_of(self.record),
             "needs": [
@@ -130,18 +129,14 @@ class TermsPage(FormPage):
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         kept = {name: each for name, each in self.record.request.items() if name not in _TERMS}
-        # None chosen means none, where the API would take silence for all.
-        checks = (
-            {"reference_checks": values["reference_checks"]}
-            if can_learn(self.record.request)
-            else {}
-        )
+        if can_learn(kept):  # None chosen means none, where the API would take silence for all.
+            kept["reference_checks"] = values["reference_checks"]
         chosen = terms.terms_body(values)
         # What the form begins with is the default, which answers for the list as well.
         has_rule = any("slice" not in rule for rule in chosen.get("rules", ()))
         if set(chosen["metrics"]) == set(map(primary_metric, self.tasks)) and not has_rule:
             del chosen["metrics"]
-        return kept | chosen | checks
+        return kept | chosen
 
     def submit(self, **body: Any) -> Any:
         bakeoff = start_bakeoff(self.actor, is_check="check" in self.request.POST, **body)

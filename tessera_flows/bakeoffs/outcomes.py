@@ -1,17 +1,23 @@
-"""Tells a label's task from its cells, where they leave no doubt."""
+"""What the cells of an outcome tell: its task, its classes, and which columns copy it."""
 
 import polars as pl
 
 from tessera_core.datasets.models import Label
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
+from tessera_core.roles.keys import outcomes_agree
+from tessera_core.roles.scores import NO, YES
 from tessera_core.tables.cells import spells_null, without_lone_points
+from tessera_core.tables.column_names import AN_OUTCOME, is_named, words
+from tessera_core.tables.columns import column_key
 from tessera_core.tables.number_formats import is_number
 from tessera_core.tables.outcomes import read_binary_outcomes
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.reader import Table
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import read_upload_in_parts
+from tessera_flows.bakeoffs.files import InputFile, InputFiles
 
 # A few distinct numbers could be counts, codes for classes, or a binary outcome with a slip in it.
 _FEWEST_AMOUNTS = 11
@@ -20,6 +26,45 @@ _MOST_CLASSES = 100
 _MOST_NAMED_CLASSES = 10
 _FEWEST_IN_A_CLASS = 5
 _LONGEST_CLASS = 80
+
+
+def outcome_keys(labels: InputFile | None) -> set[str]:
+    return set(map(column_key, labels.mapping.get("labels", ()) if labels else ()))
+
+
+def outcome_classes(labels: InputFile | None) -> frozenset[str]:
+    outcomes = labels.columns_as("labels") if labels else []
+    return frozenset(
+        _class_in_words(cell) for each in outcomes if each.has_classes for cell in each.distinct
+    )
+
+
+def class_words(files: InputFiles) -> tuple[frozenset[str], frozenset[str]]:
+    """The words for the positive class and for the others, as far as they are known."""
+    labels = files.labels
+    if labels is None:
+        is_binary = files.window.get("aggregate", "none") in ("none", "any")
+        return (YES, NO) if is_binary else (frozenset(), frozenset())
+    classes = outcome_classes(labels)
+    if "positive_value" in labels.options:
+        positive = _class_in_words(str(labels.options["positive_value"]))
+        if positive in YES | NO:
+            return (YES, NO | classes - YES) if positive in YES else (NO, YES | classes - NO)
+        return frozenset([positive]), NO | classes - {positive}
+    is_binary = labels.options.get("task", Label.Task.BINARY) == Label.Task.BINARY
+    is_plain = all(each.has_classes for each in labels.columns_as("labels"))
+    return (YES, NO) if is_binary and is_plain and classes <= YES | NO else (frozenset(), NO)
+
+
+def copies_outcome(labels: InputFile | None, file: InputFile, column: Profile) -> bool:
+    if not labels or not (column.key in outcome_keys(labels) or is_named(column, AN_OUTCOME)):
+        return False
+    return any(
+        outcomes_agree(key, outcome, own_key, column)
+        for key in labels.columns_as("entity_id")
+        for own_key in file.columns_as("entity_id")
+        for outcome in labels.columns_as("labels")
+    )
 
 
 def infer_task(upload: Upload, column: str, *, beside: str) -> str:
@@ -63,10 +108,14 @@ def _remedies(names: pl.Series, counts: pl.Series) -> list[Remedy]:
             if len(each) <= _LONGEST_CLASS
         ]
     if not remedies:
-        words = "Name the value that counts as the positive"
-        remedies.append(Remedy("task", words, {"positive_value": "churned"}, is_example=True))
+        asked = "Name the value that counts as the positive"
+        remedies.append(Remedy("task", asked, {"positive_value": "churned"}, is_example=True))
     if len(names) > 2 and is_number(names).all():
         remedies.append(Remedy("task", "Read the values as amounts", {"task": "regression"}))
     if 2 < len(names) <= _MOST_CLASSES:
         remedies.append(Remedy("task", "Read each value as a class", {"task": "multiclass"}))
     return remedies
+
+
+def _class_in_words(cell: str) -> str:
+    return words(cell.lower().removesuffix(".0"))
