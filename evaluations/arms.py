@@ -58,6 +58,7 @@ class Doubt:
     reason: str
     message: str
     remedies: list[Remedy]
+    starts_with_name: bool = True  # of its file
 
 
 @dataclass(frozen=True)

@@ -180,6 +180,7 @@ def _confidence_doubt(
             *remedies,
             _as_it_is(score_file.name, "If higher does mean more likely, judge it as it is"),
         ],
+        starts_with_name=False,
     )
 
 

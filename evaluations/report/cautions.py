@@ -25,6 +25,7 @@ class Caution:
     message: str
     arm: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    starts_with_name: bool = False  # of its file, which keeps its case
 
 
 def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> Iterator[Caution]:
@@ -41,7 +42,8 @@ def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> It
         if arm.ages is not None
     }
     for key, arm in arms.items():
-        yield from (Caution(doubt.reason, doubt.message, key) for doubt in arm.doubts)
+        for doubt in arm.doubts:
+            yield Caution(doubt.reason, doubt.message, key, starts_with_name=doubt.starts_with_name)
         if key in ages and not any(doubt.reason == "late_scores" for doubt in arm.doubts):
             yield from _stale(key, arms, ages)
             yield from _graced(key, arm, ages[key])
@@ -51,6 +53,7 @@ def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> It
                 f"{arm.name} says yes or no, so it is a list and not a ranking, and almost "
                 "any smooth score has a higher AUC. What counts is a list of the same length.",
                 key,
+                starts_with_name=True,
             )
 
 

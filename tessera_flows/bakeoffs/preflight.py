@@ -200,10 +200,8 @@ class LabelFindings:
     def _cautions(self) -> Iterator[Finding]:
         for each in cautions(self._dataset, self._hold_out, self._arms):
             file = self._arms[each.arm].name if each.arm else None
-            # A file's own name keeps its case.
-            is_name = file and each.message.startswith(file)
-            words = each.message if is_name else each.message[0].upper() + each.message[1:]
-            yield self._finding(each.reason, True, words, file, **each.facts)
+            first = each.message[0] if each.starts_with_name else each.message[0].upper()
+            yield self._finding(each.reason, True, first + each.message[1:], file, **each.facts)
 
     def _of_file(self, arm: Arm) -> Iterator[Finding]:
         if not self._hold_out.label.is_timeless:
