@@ -84,7 +84,7 @@ class LocalClient(LocalSuites, BaseClient):
     def _call(self, method: str, address: str, body: Json) -> Any:
         path, _, query = address.partition("?")
         self._record_at(path)
-        for record_id in body.get("record_ids", ())[:1]:
+        for record_id in filter(None, body.get("record_ids", ())[:1]):  # The view refuses a blank.
             self._enter_project_of(record_id, kind_of(record_id))
         route = resolve(f"/{path}", api.__name__)
         request = _LocalRequest(self._actor, method, body, QueryDict(query))
@@ -97,7 +97,7 @@ class LocalClient(LocalSuites, BaseClient):
 
     def _record_at(self, path: str) -> Any:
         """The one that the path names, if any. The client is then in its project."""
-        found = re.match("([^/]+)/([^/:]+)", path)
+        found = re.match("([^/]+)/([^/:]*)", path)
         if found and found[1] in _COLLECTIONS:
             return self._enter_project_of(unquote(found[2]), _COLLECTIONS[found[1]].queryset.model)
         return None

@@ -48,10 +48,8 @@ class Client(BaseClient):
     ) -> None:
         import httpx  # Slow to load, and a local command has no use for it.
 
-        url, api_key = (
-            url or os.environ.get("TESSERA_URL"),
-            api_key or os.environ.get("TESSERA_API_KEY"),
-        )
+        url = url or os.environ.get("TESSERA_URL")
+        api_key = api_key or os.environ.get("TESSERA_API_KEY")
         if not (url and api_key and api_key.isascii() and api_key.strip().isprintable()):
             raise InvalidArgument(
                 "server_required", "A server needs both TESSERA_URL and a valid TESSERA_API_KEY."
@@ -117,10 +115,8 @@ class Client(BaseClient):
 
     def _find_comparison(self, reference: str) -> Compared:
         if reference.startswith("sha256:"):
-            found = self.get(f"comparisons?fingerprint={reference.removeprefix('sha256:')}")[
-                "items"
-            ]
-            if not found:
+            fingerprint = reference.removeprefix("sha256:")
+            if not (found := self.get(f"comparisons?fingerprint={fingerprint}")["items"]):
                 message = f"This environment has no comparison {reference}."
                 raise NotFound("comparison_not_found", message)
             reference = found[0]["comparison_id"]

@@ -88,3 +88,16 @@ def test_details_adds_the_tables_to_a_bakeoff(tessera, folder):
     short, long = (tessera(f"bakeoff {FILES} {flag}").stdout for flag in ("", "--details"))
     assert ("Would pass at" in short, "Would pass at" in long) == (False, True)
     assert tessera(f"bakeoff {FILES} --details --check").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("backtest ''", "has no report ."),
+        ("backtest 'a/b:c?d'", "has no report a/b:c?d."),
+        ("archive ''", "may not be blank"),
+    ],
+)
+def test_an_odd_id_is_bad_input(tessera, line, words):
+    result = tessera(line)
+    assert (result.exit_code, words in result.stderr) == (2, True)
