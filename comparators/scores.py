@@ -18,7 +18,7 @@ from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.columns import offering_near_names
 from tessera_core.tables.layout import Layout
 from tessera_core.tables.options import TIME_OPTIONS
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile, column_fault
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import memo_of, read_upload, reading_once

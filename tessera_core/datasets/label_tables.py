@@ -17,7 +17,7 @@ from tessera_core.entities.tombstones import living_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.outcomes import comparable
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS, UnusableFile
 from tessera_core.uploads.reading import read_upload
 

@@ -17,11 +17,11 @@ from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.rewriting import drop_deleted
 from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.columns import offering_near_names
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import read_upload_in_parts, reading_once, settle_upload_ahead
+from tessera_core.uploads.reading import laid_out, read_upload_in_parts, reading_once
 
 # More at once than there are cores would only hold more files in memory.
 _READERS = threading.Semaphore(settings.TESSERA_RESERVED_CPUS)
@@ -88,7 +88,7 @@ class _Passes:
         # A table's other columns belong to labels, which may come later. Builds check those.
         self._read(reading.mapped, lambda part: part.entity_ids(reading.name))
         if not reading.layout:
-            found["layout"] = settle_upload_ahead(self._upload, found["layout"])
+            found["layout"] = asdict(laid_out(self._upload, [], found["layout"]).settle_ahead())
         return found
 
     def archive(self, spool: IO[bytes]) -> dict[str, Any]:

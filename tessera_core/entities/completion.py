@@ -237,6 +237,6 @@ def _ids_by_holder(
 def _search_upload(holder: UploadHolder, digests: set[str]) -> HashMatches:
     data = b""
     with suppress(JobFailure):
-        data = holder.data
+        data = holder.file.data
     holder.forget()
     return search_by_hash(data, digests, holder.upload.environment_id, limits_of(holder.upload))

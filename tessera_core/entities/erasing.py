@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from django.db import transaction
+from polars import Series
 
 from tessera_core.entities import crypto, reviews, scheduling
 from tessera_core.entities.coordination import Overtaken
@@ -32,6 +33,8 @@ _SAVED = (
     *("status", "failure", "outcome", "rows_removed", "other_rows_naming_entity"),
     *("review_reason", "untyped", "similar", "turn", "is_owed", "is_provisional"),
 )
+# Of each deletion, by spelling: its own rows to cut, its untyped rows and its similar rows.
+_Shares = dict["_Request", tuple[Counter[str], ...]]
 
 
 class MustYield(Exception):
@@ -127,27 +130,20 @@ class _Request:
         )
 
 
-@dataclass
 class _Spelled:
     """A holder's rows by spelling, under the form in which a request has the id."""
 
-    to_cut: dict[str, dict[str, int]]
-    untyped: dict[str, dict[str, int]]
-    similar: dict[str, dict[str, int]]
+    def __init__(self, found: Found) -> None:
+        self.to_cut = _by_form(found.to_cut, canonical)
+        self.untyped = _by_form(found.untyped, canonical)
+        self.similar = _by_form(found.similar, likeness)
 
-    @classmethod
-    def of(cls, found: Found) -> "_Spelled":
-        indexes = []
-        for rows, form in (
-            (found.to_cut, canonical),
-            (found.untyped, canonical),
-            (found.similar, likeness),
-        ):
-            index: dict[str, dict[str, int]] = {}
-            for key, spelling in zip(form(as_series(rows)).to_list(), rows, strict=True):
-                index.setdefault(key, {})[spelling] = rows[spelling]
-            indexes.append(index)
-        return cls(*indexes)
+
+def _by_form(rows: Counter[str], form: Callable[[Series], Series]) -> dict[str, dict[str, int]]:
+    index: dict[str, dict[str, int]] = {}
+    for key, spelling in zip(form(as_series(rows)).to_list(), rows, strict=True):
+        index.setdefault(key, {})[spelling] = rows[spelling]
+    return index
 
 
 class Erasure:
@@ -228,7 +224,7 @@ class Erasure:
 
     def _treat(self, holder: Holder, progress: float) -> None:
         found = self._wanted.find(holder)
-        spelled = _Spelled.of(found)
+        spelled = _Spelled(found)
         shares = {request: request.share_of(spelled) for request in self._requests}
         # The holder's own spellings too, since an email address is cut in any case.
         ids = [*self._wanted.within(self._wanted.reach(holder)), *found.to_cut]
@@ -284,12 +280,7 @@ class Erasure:
         return list(found.to_cut)
 
     def _erase(
-        self,
-        holder: Holder,
-        found: Found,
-        ids: list[str],
-        shares: dict[_Request, tuple[Counter[str], ...]],
-        progress: float,
+        self, holder: Holder, found: Found, ids: list[str], shares: _Shares, progress: float
     ) -> Erased:
         self._mark(holder, progress)
         result = Erased()
@@ -303,10 +294,12 @@ class Erasure:
             self._credit(holder, erased, shares)
             self._save(holder.subject_id)
 
-        def flag(upload_id: str, reason: str) -> None:
+        def flag(upload_id: str) -> None:
             for request, (cut, *_) in shares.items():
                 if cut:
-                    _flag(request.part(upload_id, holder.id_columns), reason)
+                    _flag(
+                        request.part(upload_id, holder.id_columns), reviews.SHARED_WITH_OTHER_TYPE
+                    )
             self._save(upload_id)
 
         by_columns = {columns: list(rows) for columns, rows in found.by_columns.items()}
@@ -314,24 +307,14 @@ class Erasure:
         holder.erase(Order(self._scope, by_columns, ids, self._first, self._attempt, record, flag))
         return result
 
-    def _as_if_cut(
-        self,
-        holder: Holder,
-        erased: Erased,
-        shares: dict[_Request, tuple[Counter[str], ...]],
-    ) -> Erased:
+    def _as_if_cut(self, holder: Holder, erased: Erased, shares: _Shares) -> Erased:
         rows = sum(cut.total() for cut, *_ in shares.values())
         if rows and erased.outcome == Part.Outcome.UNTOUCHED:
             erased = replace(erased, outcome=Part.Outcome.REWRITTEN, rows_removed=rows)
         self._credit(holder, erased, shares)
         return erased
 
-    def _credit(
-        self,
-        holder: Holder,
-        erased: Erased,
-        shares: dict[_Request, tuple[Counter[str], ...]],
-    ) -> None:
+    def _credit(self, holder: Holder, erased: Erased, shares: _Shares) -> None:
         """Shares a cut out among the deletions. It adds to what an attempt that died had cut."""
         owners = [request for request, (cut, *_) in shares.items() if cut] or self._requests
         for request in owners if erased.outcome != Part.Outcome.UNTOUCHED else ():
@@ -342,11 +325,7 @@ class Erasure:
                 part.rows_removed += erased.rows_removed if is_alone else shares[request][0].total()
 
     def _findings(
-        self,
-        holder: Holder,
-        requests: list[_Request],
-        erased: Erased | None,
-        spelled: _Spelled,
+        self, holder: Holder, requests: list[_Request], erased: Erased | None, spelled: _Spelled
     ) -> dict[_Request, Erased]:
         """What each must have reviewed. Halving finds the few that a file still names."""
         if erased is None:

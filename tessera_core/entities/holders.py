@@ -44,6 +44,10 @@ class Reader(NamedTuple):
     is_done: bool = False  # It will not read the upload again.
 
 
+def readers_of(upload: Upload) -> list[Reader]:
+    return gathered(find_readers, uploads=Upload.objects.filter(id=upload.id))
+
+
 @dataclass(frozen=True)
 class Erased:
     """What became of a holder."""
@@ -79,8 +83,8 @@ class Order:
     attempt: Attempt
     # Call it first in the transaction that switches to what is left.
     record: Callable[[Erased], None]
-    # Lists another subject for review.
-    flag: Callable[[str, str], None]
+    # Lists for review the upload in which records of another entity type keep the file.
+    flag: Callable[[str], None]
 
     @property
     def found_anywhere(self) -> list[str]:

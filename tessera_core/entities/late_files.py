@@ -8,7 +8,7 @@ from tessera_core.entities import crypto
 from tessera_core.entities.holders import Erased
 from tessera_core.entities.matching import Found
 from tessera_core.entities.models import Deletion, Part, Progress
-from tessera_core.entities.reviews import hashed, set_reason
+from tessera_core.entities.reviews import hashed, parts_about, set_reason
 from tessera_core.entities.spelling import as_series, canonical, likeness
 from tessera_core.entities.tombstones import deletions_of, tombstones
 from tessera_core.projects.access import Actor
@@ -32,8 +32,7 @@ def report_late_file(
     for spelling, rows in found.similar.items():
         doubts[owners[spelling]].similar[spelling] = rows
 
-    of_subject = Part.objects.filter(subject_id=subject_id, deletion__validate_only=False)
-    parts = {part.deletion_id: part for part in of_subject}
+    parts = {part.deletion_id: part for part in parts_about(subject_id)}
     # A better mapping may have mended what an earlier one reported.
     blamed = {key for key, part in parts.items() if part.is_provisional}
     if erased.review_reason and not blamed:
@@ -63,8 +62,7 @@ def report_late_file(
 
 
 def is_reported(subject_id: str) -> bool:
-    parts = Part.objects.filter(subject_id=subject_id, deletion__validate_only=False)
-    return parts.filter(is_provisional=True).exclude(review_reason="").exists()
+    return parts_about(subject_id).filter(is_provisional=True).exclude(review_reason="").exists()
 
 
 def _credit_waiting_deletions(

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import receiver
 
-from tessera_core.entities import ledger
+from tessera_core.entities import crypto, ledger
 from tessera_core.entities.models import Deletion, Progress
 from tessera_core.entities.services import begin_deletion, lock_environment
 from tessera_core.errors import Refusal
@@ -76,15 +76,17 @@ def _reapply(environment: Environment, recorded: set[str], even_if_tried: bool) 
         by_scope[entry.entity_type, entry.include_untyped].append(entry)
     started = []
     for (entity_type, include_untyped), entries in by_scope.items():
-        deletion = begin_deletion(
-            environment,
-            entity_type,
-            ids=[],
-            digests={digest for entry in entries for digest in entry.digests},
-            likenesses={digest for entry in entries for digest in entry.likenesses},
+        digests = {digest for entry in entries for digest in entry.digests}
+        deletion = Deletion(
+            environment=environment,
+            entity_type=entity_type,
             include_untyped=include_untyped,
+            entity_count=len(digests),
+            encrypted_ids=crypto.encrypt([]),
+            likenesses=sorted({digest for entry in entries for digest in entry.likenesses}),
             reapplies=[entry.deletion_id for entry in entries],
         )
+        begin_deletion(deletion, digests)
         Actor.automatic(environment).audit("entities.deleted_again", deletion.id)
         started.append(deletion)
     return started

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.dispatch import receiver
 
 from tessera_core.entities.crypto import tombstone_digests
@@ -15,6 +15,11 @@ UNTYPED_MATCH = "untyped_match"
 SIMILAR_ID = "similar_id"
 SHARED_WITH_OTHER_TYPE = "shared_with_other_type"
 UNUSED_UPLOAD = "unused_upload"
+
+
+def parts_about(subject_id: str) -> QuerySet[Part]:
+    """Not those of previews."""
+    return Part.objects.filter(subject_id=subject_id, deletion__validate_only=False)
 
 
 def hashed(environment_id: str, rows: Mapping[str, int]) -> dict[str, int]:
@@ -34,8 +39,7 @@ def set_reason(part: Part, of_the_file: str) -> None:
 
 def note_cut(environment_id: str, subject_id: str, ids: Collection[str]) -> None:
     """Rows that earlier deletions kept for review need none once they are gone."""
-    parts = Part.objects.filter(subject_id=subject_id, deletion__validate_only=False)
-    if doubtful := list(parts.exclude(untyped={}, similar={})):
+    if doubtful := list(parts_about(subject_id).exclude(untyped={}, similar={})):
         gone = set(tombstone_digests(environment_id, ids))
         for part in doubtful:
             part.untyped = {key: rows for key, rows in part.untyped.items() if key not in gone}
@@ -47,9 +51,7 @@ def note_cut(environment_id: str, subject_id: str, ids: Collection[str]) -> None
 
 def hand_over(upload_id: str, heir_id: str) -> None:
     """An unused upload now shares its file with one that a mapping reads, which answers for it."""
-    open_to_doubt = Part.objects.filter(
-        subject_id=upload_id, deletion__validate_only=False, review_reason=UNUSED_UPLOAD
-    )
+    open_to_doubt = parts_about(upload_id).filter(review_reason=UNUSED_UPLOAD)
     # A deletion that has an entry for the heir has looked at that file already.
     known = Part.objects.filter(subject_id=heir_id).values("deletion")
     open_to_doubt.filter(deletion__in=known).delete()

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import cached_property
 from io import BytesIO
 from typing import Any
 
@@ -24,6 +24,7 @@ from tessera_core.entities.holders import (
     Reader,
     find_readers,
     gathered,
+    readers_of,
     upload_erased,
 )
 from tessera_core.entities.late_files import is_reported, report_late_file
@@ -46,11 +47,11 @@ from tessera_core.tables.cutting.csv_cut import ids_near
 from tessera_core.tables.cutting.id_columns import IdColumn, distinct_ids, read_ids
 from tessera_core.tables.cutting.outcome import FAILURES, UNSEARCHABLE_FILE, CutResult
 from tessera_core.tables.layout import Layout
-from tessera_core.tables.reader import read_in_parts
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import bytes_of, limits_of
+from tessera_core.uploads.reading import file_of, memo_of
 from tessera_core.uploads.services import abandon_upload, release_file
 
 _SHARED = Erased(Part.Outcome.KEPT, review_reason=reviews.SHARED_WITH_OTHER_TYPE)
@@ -114,16 +115,16 @@ class UploadHolder(Holder):
         return [asdict(reading) for _, _, reading in self._mappings] or [{}]
 
     @cached_property
-    def data(self) -> bytes:
-        return bytes_of(self.upload)
+    def file(self) -> DataFile:
+        return file_of(self.upload)
 
     def forget(self) -> None:
-        vars(self).pop("data", None)
+        vars(self).pop("file", None)
 
     def scan(self, columns: tuple[str, ...], consume: Callable[[pl.Series], None]) -> None:
         readings = (reading for _, kind, reading in self._mappings if kind.columns == columns)
         for column in dict.fromkeys(map(_id_column, readings)):
-            if _read_ids(self.upload, self.data, column, consume):
+            if _read_ids(self.file, column, consume):
                 return
 
     def scan_near(
@@ -134,14 +135,14 @@ class UploadHolder(Holder):
         # Beyond ASCII, a letter's lower case may be spelled with other letters.
         if readings and self.upload.format == "csv" and all(map(str.isascii, ids)):
             pieces = list(map(pieces_of, likeness(ids)))
-            near = ids_near(self.data, _id_column(readings[0]), pieces, limits_of(self.upload))
+            near = ids_near(self.file.data, _id_column(readings[0]), pieces, self.file.limits)
         if near is None:
             self.scan(columns, consume)
         for part in near or ():
             consume(part)
 
     def inspect(self, ids: list[str], scope: Scope) -> Erased:
-        erased = Erased.of(_cutter(self.upload, self._id_columns(scope), ids)(self.data))
+        erased = Erased.of(cut_rows(self.file, self._id_columns(scope), ids))
         if self.is_unused and erased.review_reason:
             if self._is_spare and self._is_in_reach(ids, scope):
                 return Erased(Part.Outcome.PURGED)
@@ -178,10 +179,10 @@ class UploadHolder(Holder):
         def in_the_switch(cut: CutResult) -> None:
             order.record(Erased.of(cut))
             if others:
-                order.flag(_move_out(self.upload, others).id, _SHARED.review_reason)
+                order.flag(versions.move_out(self.upload, others).id)
 
         columns = self._id_columns(order.scope)
-        _rewrite(self.upload, self.data, columns, order.ids, found, order.deletion, in_the_switch)
+        _rewrite(self.upload, self.file, columns, order.ids, found, order.deletion, in_the_switch)
         self.forget()
 
     def _id_columns(self, scope: Scope) -> list[IdColumn]:
@@ -196,19 +197,17 @@ def drop_deleted(
     if not tombstones(environment_id, entity_type).exists():
         return
     _discard_retired(upload)
-    data, column = bytes_of(upload), _id_column(reading)
-    present = distinct_ids(
-        data, file_format=upload.format, id_columns=[column], limits=limits_of(upload)
-    )
+    file, column = file_of(upload), _id_column(reading)
+    present = distinct_ids(file, column)
     is_searched = True
-    if is_reported(upload.id) or not _has_only_whole_rows(upload, data, column):
+    if is_reported(upload.id) or not _has_only_whole_rows(file, column):
         digests = deleted_digests(environment_id, entity_type)
-        matches = search_by_hash(data, digests, environment_id, limits_of(upload))
+        matches = search_by_hash(file.data, digests, environment_id, file.limits)
         present = pl.concat([present, as_series(matches.ids)]).unique()
         is_searched = matches.is_whole
     found = find_deleted(present, environment_id, kind)
     for kept in (found.untyped, found.similar):
-        _count_rows(upload, data, column, kept)
+        _count_rows(file, column, kept)
     ids = sorted(found.to_cut)
     others = _readers_who_keep(upload, ids) if upload.claims > 1 else []
 
@@ -221,11 +220,11 @@ def drop_deleted(
         if cut.data is not None:
             reviews.note_cut(environment_id, upload.id, ids)
         if others:
-            report(_SHARED, _move_out(upload, others).id, Found(found.by_columns))
+            report(_SHARED, versions.move_out(upload, others).id, Found(found.by_columns))
 
     before = upload.version
     if ids:
-        _rewrite(upload, data, [column], ids, ids, None, in_the_switch)
+        _rewrite(upload, file, [column], ids, ids, None, in_the_switch)
     elif found.untyped or found.similar or not is_searched or is_reported(upload.id):
         with transaction.atomic():
             unsearchable = Erased(Part.Outcome.KEPT, review_reason=UNSEARCHABLE_FILE)
@@ -243,66 +242,36 @@ def _readers_who_keep(upload: Upload, ids: list[str]) -> list[Reader]:
         kind = IdKind(reader.entity_type, (reading.name,) if reading else ())
         return len(deleted_among(as_series(ids), upload.environment_id, kind)) < len(ids)
 
-    readers = gathered(find_readers, uploads=Upload.objects.filter(id=upload.id))
-    return [reader for reader in readers if reader.move and keeps_some(reader)]
+    return [reader for reader in readers_of(upload) if reader.move and keeps_some(reader)]
 
 
-def _move_out(upload: Upload, readers: list[Reader]) -> Upload:
-    """Gives these readers an upload of their own, with the file as it is."""
-    twin = versions.twin_of(upload, claims=len(readers))
-    for reader in readers:
-        assert reader.move
-        reader.move(twin)
-    return twin
-
-
-def _read_ids(
-    upload: Upload, data: bytes, column: IdColumn, consume: Callable[[pl.Series], None]
-) -> bool:
+def _read_ids(file: DataFile, column: IdColumn, consume: Callable[[pl.Series], None]) -> bool:
     """Whether the mapping could read the file."""
     with suppress(*FAILURES):
-        read_ids(data, upload.format, column, limits_of(upload), consume)
+        read_ids(file, column, consume)
         return True
     return False
 
 
-def _count_rows(upload: Upload, data: bytes, column: IdColumn, counts: Counter[str]) -> None:
+def _count_rows(file: DataFile, column: IdColumn, counts: Counter[str]) -> None:
     """Puts each id's number of rows in place of the 1 that says that it is there."""
     ids, rows = as_series(counts).implode(), Counter[str]()
     if counts:
-        _read_ids(
-            upload, data, column, lambda part: rows.update(tally(part.filter(part.is_in(ids))))
-        )
+        _read_ids(file, column, lambda part: rows.update(tally(part.filter(part.is_in(ids)))))
         counts |= rows
 
 
-def _has_only_whole_rows(upload: Upload, data: bytes, column: IdColumn) -> bool:
+def _has_only_whole_rows(file: DataFile, column: IdColumn) -> bool:
     """Whether the mapping reads the file, and gives every row an owner."""
-    try:
-        read_in_parts(
-            data,
-            file_format=upload.format,
-            columns=column.columns,
-            limits=limits_of(upload),
-            consume=lambda table: None,
-            layout=column.layout,
-        )
-    except UnusableFile:
-        return False
-    return True
-
-
-def _cutter(
-    upload: Upload, columns: Sequence[IdColumn], ids: list[str]
-) -> Callable[[bytes], CutResult]:
-    return partial(
-        cut_rows, file_format=upload.format, id_columns=columns, ids=ids, limits=limits_of(upload)
-    )
+    with suppress(UnusableFile):
+        replace(file, layout=column.layout).read_in_parts(column.columns, lambda table: None)
+        return True
+    return False
 
 
 def _rewrite(
     upload: Upload,
-    data: bytes,
+    file: DataFile,
     columns: Sequence[IdColumn],
     ids: list[str],
     found: Collection[str],
@@ -310,14 +279,15 @@ def _rewrite(
     in_the_switch: Callable[[CutResult], None],
 ) -> None:
     """Writes a new file, reads it back, and only then points the upload at it."""
-    cutting = _cutter(upload, columns, ids)
-    cut = cutting(data)
+    cut = cut_rows(file, columns, ids)
     fields: dict[str, Any] = {}
     with storage.drafts(upload) as files:
         if cut.data is not None:
             stored = files.store(BytesIO(cut.data))
-            if cutting(storage.read_verified(stored, owner_id=upload.id)).outcome != "untouched":
+            written = replace(file, data=storage.read_verified(stored, owner_id=upload.id))
+            if cut_rows(written, columns, ids).outcome != "untouched":
                 raise RuntimeError("A rewritten file still holds the entity.")
+            memo_of(upload).clear()  # A late file's cut may not move the erasure counter.
             fields = {"storage_key": stored.key, "fingerprint": stored.fingerprint}
             fields |= {"size_bytes": len(cut.data), "retired_key": upload.storage_key}
         elif cut.rows_kept:

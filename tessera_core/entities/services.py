@@ -56,35 +56,28 @@ def delete_entities(
     given, environment = _as_files_spell_them([*map(str, entity_ids)]), actor.environment
     ids = given.to_list()
     digests = set(crypto.tombstone_digests(environment.id, ids))
+    deletion = Deletion(
+        environment=environment,
+        entity_type=entity_type,
+        include_untyped=include_untyped,
+        validate_only=validate_only,
+        entity_count=len(digests),
+        given_count=len(ids),
+        encrypted_ids=crypto.encrypt(ids),
+        turn=0,
+    )
     with transaction.atomic():
+        deletion.warning = _warning_for(deletion)
         if validate_only:
-            deletion = Deletion.objects.create(
-                environment=environment,
-                entity_type=entity_type,
-                include_untyped=include_untyped,
-                validate_only=True,
-                entity_count=len(digests),
-                given_count=len(ids),
-                encrypted_ids=crypto.encrypt(ids),
-                turn=0,
-            )
+            deletion.save(force_insert=True)
             job = "preview_for_confirmation" if awaits_confirmation else "preview"
             enqueue(deletion, f"tessera_core.entities.completion.{job}")
         else:
             alike = set(crypto.tombstone_digests(environment.id, likeness(given)))
-            deletion = begin_deletion(
-                environment,
-                entity_type,
-                ids=ids,
-                digests=digests,
-                likenesses=alike - digests,
-                include_untyped=include_untyped,
-            )
+            deletion.likenesses = sorted(alike - digests)
+            begin_deletion(deletion, digests)
             # Its job makes sure of this, but no worker may be running.
             transaction.on_commit(lambda: ledger.record(deletion), robust=True)
-        if warning := _warning_for(deletion):
-            deletion.warning = warning
-            deletion.save(update_fields=["warning"])
         actor.audit("deletion.previewed" if validate_only else "entities.deleted", deletion.id)
     return deletion
 
@@ -117,44 +110,26 @@ def forget_stale_previews(**_: Any) -> None:
         stale.update(encrypted_ids="")
 
 
-def begin_deletion(
-    environment: Environment,
-    entity_type: str,
-    *,
-    ids: list[str],
-    digests: Collection[str],
-    likenesses: Collection[str] = (),
-    include_untyped: bool = False,
-    reapplies: Sequence[str] = (),
-) -> Deletion:
-    """Call it in a transaction. One that `reapplies` others has to find its ids first."""
-    deletion = Deletion.objects.create(
-        environment=environment,
-        entity_type=entity_type,
-        include_untyped=include_untyped,
-        entity_count=len(digests),
-        given_count=len(ids),
-        likenesses=sorted(likenesses),
-        encrypted_ids=crypto.encrypt(ids),
-        turn=count_erasure(environment.id),
-        reapplies=list(reapplies),
-    )
+def begin_deletion(deletion: Deletion, digests: Collection[str]) -> None:
+    """Saves a new one, in a transaction. One that `reapplies` others has to find its ids first."""
+    deletion.turn = count_erasure(deletion.environment_id)
+    deletion.created_at = deletion.updated_at = timezone.now()  # It may have waited for its turn.
+    deletion.save(force_insert=True)
     stone = partial(
         Tombstone,
-        environment=environment,
-        entity_type=entity_type,
-        include_untyped=include_untyped,
+        environment=deletion.environment,
+        entity_type=deletion.entity_type,
+        include_untyped=deletion.include_untyped,
         deletion=deletion,
     )
     # One that is there already can only come to reach further.
     on_conflict: dict[str, Any] = {"ignore_conflicts": True}
-    if include_untyped:
+    if deletion.include_untyped:
         on_conflict = {"update_conflicts": True, "update_fields": ["include_untyped"]}
         on_conflict["unique_fields"] = ["environment", "entity_type", "digest"]
     Tombstone.objects.bulk_create([stone(digest=digest) for digest in digests], **on_conflict)
     enqueue(deletion, "tessera_core.entities.completion.complete")
     scheduling.place(deletion)
-    return deletion
 
 
 def count_erasure(environment_id: str) -> int:

@@ -18,7 +18,7 @@ from tessera_core.tables.cutting.mentions import Mentions
 from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.cutting.search import search_file
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
 
 _IDS_AT_ONCE = 100_000
@@ -59,7 +59,7 @@ def find_deleted(ids: pl.Series, environment_id: str, kind: IdKind) -> Found:
         return found
     stored = deletions_of(environment_id, kind.entity_type).values_list("likenesses", flat=True)
     alike = {digest for each in stored for digest in each}.union(*digests.values())
-    near = as_series(_hashing_to(alike, ids, environment_id, or_alike=True))
+    near = as_series(hashing_to(alike, ids, environment_id, or_alike=True))
     same = as_series(hashing_to(digests[Reach.GLOBAL_IDS], near, environment_id))
     cut = {*hashing_to(digests[Reach.ALL], near, environment_id), *same.filter(is_global(same))}
     untyped = set(same) - cut
@@ -75,13 +75,12 @@ def deleted_among(ids: pl.Series, environment_id: str, kind: IdKind) -> list[str
     return list(find_deleted(ids, environment_id, kind).to_cut)
 
 
-def hashing_to(digests: Collection[str], ids: pl.Series, environment_id: str) -> list[str]:
-    return list(_hashing_to(digests, ids, environment_id, or_alike=False)) if digests else []
-
-
-def _hashing_to(
-    digests: Collection[str], ids: pl.Series, environment_id: str, *, or_alike: bool
-) -> Iterator[str]:
+def hashing_to(
+    digests: Collection[str], ids: pl.Series, environment_id: str, *, or_alike: bool = False
+) -> list[str]:
+    if not digests:
+        return []
+    found: list[str] = []
     for part in ids.drop_nulls().unique().to_frame().iter_slices(_IDS_AT_ONCE):
         spelled = part.to_series()
         # As spelled too, since early tombstones kept the case of an email address.
@@ -89,7 +88,7 @@ def _hashing_to(
         for form in [canonical(spelled), *([likeness(spelled)] if or_alike else [])]:
             differs = form != spelled
             forms.append((spelled.filter(differs), form.filter(differs)))
-        yield from {
+        found += {
             name
             for names, form in forms
             for name, digest in zip(
@@ -97,6 +96,7 @@ def _hashing_to(
             )
             if digest in digests
         }
+    return found
 
 
 def living_ids(

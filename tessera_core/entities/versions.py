@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
-from tessera_core.entities.holders import find_readers, gathered
+from tessera_core.entities.holders import Reader, readers_of
 from tessera_core.entities.models import Change
 from tessera_core.entities.reviews import hand_over
 from tessera_core.entities.services import count_erasure, lock_environment
@@ -63,12 +63,16 @@ def inherit(heir: Upload, changes: list[Change]) -> None:
     Change.objects.bulk_create(changes)
 
 
-def twin_of(upload: Upload, claims: int) -> Upload:
-    """Another claimed upload with the same file, which a cut of the first does not reach."""
+def move_out(upload: Upload, readers: list[Reader]) -> Upload:
+    """Gives these readers an upload of their own, with the file as it is."""
     twin = Upload.objects.get(id=upload.id)
-    twin.id, twin.job, twin.claims, twin.retired_key = new_id(Upload.id_prefix), None, claims, ""
+    twin.id, twin.job, twin.retired_key = new_id(Upload.id_prefix), None, ""
+    twin.claims = len(readers)
     twin.save(force_insert=True)
     inherit(twin, history(upload))
+    for reader in readers:
+        assert reader.move
+        reader.move(twin)
     return twin
 
 
@@ -114,5 +118,4 @@ def follow(follower: Upload, upload: Upload) -> None:
 
 
 def _types(upload: Upload) -> set[str | None]:
-    readers = gathered(find_readers, uploads=Upload.objects.filter(id=upload.id))
-    return {reader.entity_type for reader in readers}
+    return {reader.entity_type for reader in readers_of(upload)}

@@ -9,7 +9,7 @@ from tessera_core.roles import Candidates
 from tessera_core.tables import column_names as names
 from tessera_core.tables.column_names import is_named, named, not_named
 from tessera_core.tables.preview import Profile
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 
 _SHORTEST_CODE = 5
 _LEAST_CODE = 1000

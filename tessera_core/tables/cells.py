@@ -42,16 +42,13 @@ class RawRows:
 
 
 class TableFile(Protocol):
-    """A file in which the mapped columns have been found. It can be read any number of times."""
+    """A file whose header has been read. Its rows can be read any number of times."""
 
     layout: Layout
-    column_names: list[str]
-    readable_names: list[str]  # those of the columns that hold plain values
+    names: list[str]  # of its columns, as they are written
+    plain_names: list[str]  # those of the columns that hold plain values
 
-    def map(self, columns: Sequence[str]) -> None:
-        """Finds these columns, in place of those that it was opened with."""
-
-    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]: ...
+    def parts(self, columns: Sequence[str], rows_per_part: int) -> Iterator[RawRows]: ...
 
 
 @dataclass(frozen=True)

@@ -44,17 +44,14 @@ class CsvFile:
         self._data = data
         self._limits = limits
         self._encoding, self._header = read_head(data, columns, limits, layout)
-        self.map(columns)
         self.layout = layout_of(self._encoding, self._header)
-        self.column_names = self.readable_names = [name.strip() for name in self._header.cells]
+        self.names = self.plain_names = self._header.cells
 
-    def map(self, columns: Sequence[str]) -> None:
-        self._positions = locate_columns(self._header.cells, columns)
-
-    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
-        pieces = self._pieces([self._positions[key] for key in keys] or [0])
+    def parts(self, columns: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
+        positions = locate_columns(self.names, columns)
+        pieces = self._pieces(list(positions.values()) or [0])
         for rows in regroup([pieces], rows_per_part, self._limits):
-            cells = {key: rows[str(self._positions[key])] for key in keys}
+            cells = {key: rows[str(position)] for key, position in positions.items()}
             yield RawRows(rows.height, cells, _row_faults(rows, self._header))
 
     def _pieces(self, positions: list[int]) -> Iterator[pl.DataFrame]:

@@ -1,12 +1,11 @@
 """The rules for columns whose type nobody declares: features, and the results of cases."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import polars as pl
 
 from tessera_core.tables.cells import Fault, Parsed, as_text, read_distinct, spells_null
-from tessera_core.tables.number_formats import MarkFinder, is_number, undressed
+from tessera_core.tables.number_formats import NumberStyle, is_number, undressed
 from tessera_core.tables.numbers import INVALID_NUMBER, read_numbers
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 
@@ -45,16 +44,10 @@ def find_feature_kind(column: Iterable[pl.Series], has_amounts: Callable[[], boo
     return NUMBERS if numbers > others or not others else CATEGORIES
 
 
-def read_numeric_feature(cells: pl.Series, *, decimal_mark: MarkFinder) -> Parsed:
-    rule = partial(read_numbers, decimal_mark=decimal_mark, allow_empty=True, words=None)
+def read_numeric_feature(cells: pl.Series, style: NumberStyle) -> Parsed:
     if cells.dtype.is_numeric():
-        return rule(cells)
-    reading = read_distinct(cells, lambda text: rule(_booleans_as_digits(text)))
-    faults = reading.faults.items()
-    return Parsed(
-        reading.values,
-        {_NOT_A_NUMBER if fault is INVALID_NUMBER else fault: mask for fault, mask in faults},
-    )
+        return read_numbers(cells, style)
+    return _read_with_words(cells, style, _booleans_as_digits, _NOT_A_NUMBER)
 
 
 def holds_times(cells: pl.Series) -> bool:
@@ -67,28 +60,35 @@ def _booleans_as_digits(text: pl.Series) -> pl.Series:
     return text.str.replace("^(?i:true)$", "1").str.replace("^(?i:false)$", "0")
 
 
-def read_measurements(cells: pl.Series, *, decimal_mark: MarkFinder) -> Parsed:
+def _verdicts_as_digits(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().replace_strict(_VERDICTS, default=text, return_dtype=pl.String)
+
+
+def read_measurements(cells: pl.Series, style: NumberStyle) -> Parsed:
     """Numbers, with a pass as 1 and a fail as 0."""
-    numbers = partial(read_numbers, decimal_mark=decimal_mark, allow_empty=True, words=None)
     if cells.dtype == pl.Boolean:
         return Parsed(cells.cast(pl.Float64))
     if cells.dtype != pl.String:
-        return numbers(cells)
+        return read_numbers(cells, style)
     # Prompts and answers are costly to try as numbers, and their length gives them away.
     if (is_prose := cells.str.len_bytes() > _LONGEST_BYTES).any():
         return Parsed(cells, {_NEITHER: is_prose})
     # So do their first rows, and only the first fault is ever shown.
     if len(cells) > _FIRST_ROWS:
-        first = read_measurements(cells.head(_FIRST_ROWS), decimal_mark=decimal_mark).faults
+        first = read_measurements(cells.head(_FIRST_ROWS), style).faults
         if _NEITHER in first and first[_NEITHER].any():
             rest = len(cells) - _FIRST_ROWS
             faults = {fault: rows.extend_constant(False, rest) for fault, rows in first.items()}
             return Parsed(cells, faults)
-    reading = read_distinct(cells, lambda text: numbers(text.str.to_lowercase().replace(_VERDICTS)))
+    return _read_with_words(cells, style, _verdicts_as_digits, _NEITHER)
+
+
+def _read_with_words(
+    cells: pl.Series, style: NumberStyle, as_digits: Callable[[pl.Series], pl.Series], other: Fault
+) -> Parsed:
+    """`other` is the fault of a cell that is neither a number nor one of the words."""
+    reading = read_distinct(cells, lambda text: read_numbers(as_digits(text), style))
+    faults = reading.faults.items()
     return Parsed(
-        reading.values,
-        {
-            _NEITHER if fault is INVALID_NUMBER else fault: mask
-            for fault, mask in reading.faults.items()
-        },
+        reading.values, {other if each is INVALID_NUMBER else each: mask for each, mask in faults}
     )

@@ -24,35 +24,29 @@ _TEXT_OR_CONSTANT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 class JsonLinesFile:
     """Its columns are the keys of all its objects. A list or object in a cell is text."""
 
-    def __init__(self, data: bytes, columns: Sequence[str], limits: Limits) -> None:
+    def __init__(self, data: bytes, limits: Limits) -> None:
         encoding = detect_encoding(data)
         self._limits = limits
         self._blocks: list[tuple[bytes, int]] = []
-        self._names = self._survey(Utf8Text(data, encoding))
+        self.names = self.plain_names = self._survey(Utf8Text(data, encoding))
         self.layout = Layout(encoding)
-        self.column_names = self.readable_names = [name.strip() for name in self._names]
-        self.map(columns)
 
-    def map(self, columns: Sequence[str]) -> None:
-        self._positions = locate_columns(self._names, columns)
-
-    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
-        names = {key: self._names[self._positions[key]] for key in keys}
-        pieces = self._pieces(list(names.values()) or self._names[:1])
+    def parts(self, columns: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
+        positions = locate_columns(self.names, columns)
+        names = {key: self.names[position] for key, position in positions.items()}
+        pieces = self._pieces(list(names.values()) or self.names[:1])
         for rows in regroup([pieces], rows_per_part, self._limits):
             yield RawRows(rows.height, {key: rows[name] for key, name in names.items()})
 
     def values(self, column: str) -> list[Any]:
         """A column's cells as JSON gives them. The text of a list or object cannot be parsed."""
-        [position] = locate_columns(self._names, [column]).values()
+        [position] = locate_columns(self.names, [column]).values()
         lines = (line for block, _ in self._blocks for line in block.split(b"\n"))
-        return [
-            parse_json(_OBJECT.decode(line).get(self._names[position], b"null")) for line in lines
-        ]
+        name = self.names[position]
+        return [parse_json(_OBJECT.decode(line).get(name, b"null")) for line in lines]
 
     def _survey(self, text: Utf8Text) -> list[str]:
         """Checks every line, keeps them in blocks, and returns the keys as they first appear."""
-        shapes: dict[tuple[str, ...], None] = {}
         names: dict[str, None] = {}
         row_count = 0
         while block := text.peek(BLOCK_BYTES):

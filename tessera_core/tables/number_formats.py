@@ -1,6 +1,7 @@
 """How numbers are written: under either decimal mark, and as 12%, $1,200.50 or (3.00)."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -19,14 +20,23 @@ _AMOUNT = (
 _DRESSING = rf"{_UNIT}|\)$|[0-9]-$"
 _SIGNS = {"": "", "+": "", "-": "-", "−": "-", "(|)": "-", "|-": "-"}
 
-# Finding a column's mark can take a pass over the file, so a rule asks only if it matters.
-MarkFinder = Callable[[], str | None]
-
 # The only plain numbers that a decimal comma reads otherwise.
 POINT_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING_SPACES = " \u00a0\u202f'’"
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """Of one column. Finding it can take a pass over the file, so a rule asks only if it must."""
+
+    mark: Callable[[], str | None]
+    unit: Callable[[], str | None]
+    is_declared: bool = False  # whether the user gave the mark
+
+
+PLAIN_STYLE = NumberStyle(mark=lambda: ".", unit=lambda: None)
 
 
 def undressed(text: pl.Series) -> tuple[pl.Series, pl.Series]:

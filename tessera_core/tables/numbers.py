@@ -1,7 +1,8 @@
 """The number rule: finite values, with a decimal point or a decimal comma."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
+from itertools import compress
 
 import polars as pl
 
@@ -10,15 +11,15 @@ from tessera_core.tables.cells import (
     NULL_MARKERS,
     Fault,
     Parsed,
-    as_text,
     null_where,
     read_distinct,
     spells_null,
+    without_lone_points,
 )
 from tessera_core.tables.number_formats import (
     PERCENT,
     POINT_OR_THOUSANDS,
-    MarkFinder,
+    NumberStyle,
     parse_with_mark,
     undressed,
 )
@@ -45,21 +46,20 @@ _AMBIGUOUS = Fault(
 
 def read_numbers(
     cells: pl.Series,
+    style: NumberStyle,
     *,
-    decimal_mark: MarkFinder,
-    allow_empty: bool,
-    words: Mapping[str, float] | None,
+    allow_empty: bool = True,
+    words: Mapping[str, float] | None = None,
 ) -> Parsed:
     if words:
-        reading = read_distinct(cells, partial(_from_words, words=words, decimal_mark=decimal_mark))
+        reading = read_distinct(cells, partial(_from_words, style=style, words=words))
     elif cells.dtype == pl.Float64 or cells.dtype.is_integer():
         reading = Parsed(cells.cast(pl.Float64).fill_nan(None))
     else:
         # Narrow floats and decimals go by their digits too, so that 0.1 is 0.1 in every format.
         text = cells.cast(pl.String)
-        reading = _from_plain_text(text, decimal_mark) or read_distinct(
-            text, partial(_from_text, decimal_mark=decimal_mark)
-        )
+        rule = partial(_from_text, style=style)
+        reading = _from_plain_text(text, style) or read_distinct(text, rule)
     numbers = reading.values
     faults = reading.faults | {_INFINITE: ~numbers.is_finite()}
     if not allow_empty:
@@ -68,53 +68,12 @@ def read_numbers(
     return Parsed(numbers.set(numbers == 0, 0.0), faults)
 
 
-def respelled(
-    cells: pl.Series,
-    *,
-    decimal_mark: MarkFinder,
-    is_declared: bool,
-    unit: Callable[[], str | None],
-) -> Parsed:
-    """The plain spelling of each amount, and of each number that a declared mark settles."""
-    text = as_text(cells)
-    digits, units = undressed(text)
-    has_unit = units != ""
-    if has_unit.any():
-        is_foreign = has_unit & (units != (unit() or ""))
-        digits = null_where(is_foreign, digits)
-    with_point, with_comma = parse_with_mark(digits, "."), parse_with_mark(digits, ",")
-    numbers = with_point.fill_null(with_comma)
-    ambiguous = (with_point != with_comma).fill_null(False)
-    if ambiguous.any():
-        mark = decimal_mark()
-        is_money = has_unit & (units != PERCENT)
-        # No price has three decimals after a comma, unless others in its column show that comma.
-        is_settled = is_money & (digits.str.contains(",") | bool(mark)) | is_declared
-        if mark:
-            is_settled |= digits.str.contains(mark, literal=True)
-        if mark == ",":
-            numbers = with_comma.fill_null(with_point)
-        ambiguous &= ~is_settled
-    # With its exponent a number has one reading, and a percentage is moved without rounding.
-    parts = numbers.cast(pl.String).str.split_exact("e", 1).struct.unnest()
-    exponent = parts[:, 1].cast(pl.Int32).fill_null(0) - 2 * (units == PERCENT).cast(pl.Int32)
-    plain = null_where(~numbers.is_finite().fill_null(False), parts[:, 0])
-    plain += "e" + exponent.cast(pl.String)
-    return Parsed(null_where(ambiguous, plain).fill_null(text), {_AMBIGUOUS: ambiguous})
-
-
-def _first_spellings(keys: pl.Series, words: Mapping[str, float]) -> list[str]:
-    return [
-        word for word, is_first in zip(words, keys.is_first_distinct(), strict=True) if is_first
-    ]
-
-
-def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Parsed | None:
+def _from_plain_text(text: pl.Series, style: NumberStyle) -> Parsed | None:
     """The quick reading of a column whose every cell is empty or a number as programs write it."""
     numbers = text.cast(pl.Float64, strict=False)
     if not text.filter(numbers.is_null()).is_in(NULL_MARKERS).all():
         return None
-    if text.str.contains(POINT_OR_THOUSANDS).any() and decimal_mark() != ".":
+    if text.str.contains(POINT_OR_THOUSANDS).any() and style.mark() != ".":
         return None
     # Signed NaNs cast too, but are not spellings of a null.
     if not spells_null(text.filter(numbers.is_nan())).all():
@@ -122,41 +81,48 @@ def _from_plain_text(text: pl.Series, decimal_mark: MarkFinder) -> Parsed | None
     return Parsed(numbers.fill_nan(None))
 
 
-def _from_text(text: pl.Series, decimal_mark: MarkFinder) -> Parsed:
-    with_point, with_comma = parse_with_mark(text, "."), parse_with_mark(text, ",")
-    ambiguous = with_point != with_comma
-    mark = decimal_mark() if ambiguous.any() else None
-    preferred, other = (with_comma, with_point) if mark == "," else (with_point, with_comma)
-    numbers = preferred.fill_null(other)
-    # 1,234 and 1.234 are read only as decimals, and only with the column's own mark.
+def _from_text(text: pl.Series, style: NumberStyle) -> Parsed:
+    digits, units = undressed(text)
+    has_unit, is_percent = units != "", units == PERCENT
+    if has_unit.any():
+        digits = null_where(has_unit & (units != (style.unit() or "")), digits)
+    with_point, with_comma = parse_with_mark(digits, "."), parse_with_mark(digits, ",")
+    ambiguous = (with_point != with_comma).fill_null(False)
+    mark = style.mark() if ambiguous.any() else None
+    numbers = with_comma.fill_null(with_point) if mark == "," else with_point.fill_null(with_comma)
+    # No price has three decimals after a comma, unless others in its column show that comma.
+    is_money = has_unit & ~is_percent
+    is_settled = is_money & (digits.str.contains(",") | bool(mark)) | style.is_declared
+    # Otherwise 1,234 and 1.234 are read only as decimals, and only with the column's own mark.
     if mark:
-        ambiguous &= ~text.str.contains(mark, literal=True)
-    return Parsed(
-        numbers, {_AMBIGUOUS: ambiguous, INVALID_NUMBER: numbers.is_null() & ~spells_null(text)}
-    )
+        is_settled |= digits.str.contains(mark, literal=True)
+    if is_percent.any():
+        numbers = _hundredths(numbers).zip_with(is_percent, numbers)
+    invalid = numbers.is_null() & ~spells_null(without_lone_points(text))
+    return Parsed(numbers, {_AMBIGUOUS: ambiguous & ~is_settled, INVALID_NUMBER: invalid})
 
 
-def _from_words(text: pl.Series, *, words: Mapping[str, float], decimal_mark: MarkFinder) -> Parsed:
+def _hundredths(numbers: pl.Series) -> pl.Series:
+    """By the exponent, since dividing would round."""
+    digits, exponent = numbers.cast(pl.String).str.split_exact("e", 1).struct.unnest()
+    lowered = exponent.cast(pl.Int32).fill_null(0) - 2
+    return (digits + "e" + lowered.cast(pl.String)).cast(pl.Float64, strict=False)
+
+
+def _from_words(text: pl.Series, style: NumberStyle, words: Mapping[str, float]) -> Parsed:
     keys = comparable_words(words)
     scores = dict(zip(keys, map(float, words.values()), strict=True))
     if len(scores) < len(set(zip(keys, words.values(), strict=True))):
+        firsts = {"score_map": dict(compress(words.items(), keys.is_first_distinct()))}
         raise UnusableFile(
             "ambiguous_score_map",
             "Two spellings of one word were given different numbers.",
-            remedies=[
-                Remedy(
-                    "score_map",
-                    "Keep the first number for each word",
-                    {"score_map": {word: words[word] for word in _first_spellings(keys, words)}},
-                )
-            ],
+            remedies=[Remedy("score_map", "Keep the first number for each word", firsts)],
         )
-    mapped = comparable(text).replace_strict(scores, default=None, return_dtype=pl.Float64)
+    numbers = comparable(text).replace_strict(scores, default=None, return_dtype=pl.Float64)
+    rest = _from_text(null_where(numbers.is_not_null(), text), style)
     # Where the map recodes numbers, one that it leaves out would be on another scale.
-    if keys.cast(pl.Float64, strict=False).is_finite().any():
-        numbers, faults = mapped, {}
-    else:
-        plain = _from_text(text, decimal_mark)
-        numbers = mapped.fill_null(plain.values)
-        faults = {fault: mask for fault, mask in plain.faults.items() if fault is _AMBIGUOUS}
-    return Parsed(numbers, faults | {_UNMAPPED: numbers.is_null() & ~spells_null(text)})
+    if not keys.cast(pl.Float64, strict=False).is_finite().any():
+        numbers = numbers.fill_null(rest.values)
+    unmapped = numbers.is_null() & ~spells_null(without_lone_points(text))
+    return Parsed(numbers, {_AMBIGUOUS: rest.faults[_AMBIGUOUS], _UNMAPPED: unmapped})

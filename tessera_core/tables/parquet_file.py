@@ -36,7 +36,7 @@ def damaged() -> UnusableFile:
 
 
 class ParquetFile:
-    def __init__(self, data: bytes, columns: Sequence[str], limits: Limits) -> None:
+    def __init__(self, data: bytes, limits: Limits) -> None:
         self._data = data
         self._limits = limits
         with refusing_damage():
@@ -46,25 +46,20 @@ class ParquetFile:
             limits.check_columns(len(fields))
             groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
             self._group_rows = [group.num_rows for group in groups]
-            names = [field.name for field in fields]
+            self.names = [field.name for field in fields]
         self.schema = fields
-        self.map(columns)
         if sum(self._group_rows) != self._metadata.num_rows or min(self._group_rows, default=0) < 0:
             raise damaged()
         self.layout = Layout()
-        self.column_names = [name.strip() for name in names]
-        self.readable_names = [field.name.strip() for field in fields if _is_plain(field)]
+        self.plain_names = [field.name for field in fields if _is_plain(field)]
 
-    def map(self, columns: Sequence[str]) -> None:
-        positions = locate_columns([field.name for field in self.schema], columns)
-        self._fields = {key: self.schema[position] for key, position in positions.items()}
-
-    def parts(self, keys: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
-        streams = [self._pieces(key, rows_per_part) for key in keys]
+    def parts(self, columns: Sequence[str], rows_per_part: int) -> Iterator[RawRows]:
+        positions = locate_columns(self.names, columns)
+        streams = [self._pieces(key, place, rows_per_part) for key, place in positions.items()]
         rows_alone = (pl.DataFrame({"": pl.repeat(None, n, eager=True)}) for n in self._group_rows)
         with refusing_damage():
             for rows in regroup(streams or [rows_alone], rows_per_part, self._limits):
-                yield RawRows(rows.height, {key: rows[key] for key in keys})
+                yield RawRows(rows.height, {key: rows[key] for key in positions})
 
     def open(self, **options: object) -> pq.ParquetFile:
         return pq.ParquetFile(
@@ -75,8 +70,8 @@ class ParquetFile:
             **options,
         )
 
-    def _pieces(self, key: str, rows_per_part: int) -> Iterator[pl.DataFrame]:
-        field = self._fields[key]
+    def _pieces(self, key: str, position: int, rows_per_part: int) -> Iterator[pl.DataFrame]:
+        field = self.schema[position]
         plain_type = _plain_type(field)
         # INT96 times outside 1677 to 2262 wrap around when read as nanoseconds.
         file = self.open(coerce_int96_timestamp_unit="us")

@@ -28,8 +28,9 @@ from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import Limits
 from tessera_core.tables.number_formats import PERCENT, is_number, parse_with_mark, undressed
 from tessera_core.tables.parquet_file import ParquetFile, is_number_type
-from tessera_core.tables.reader import Table, first_part
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.signatures import check_signature
+from tessera_core.tables.table import Table
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 from tessera_core.tables.times import spells_time
 from tessera_core.tables.violations import UnusableFile, storable
@@ -58,24 +59,23 @@ class FileColumn:
         return column_key(self.name)
 
 
-def preview(data: bytes, *, file_format: str, limits: Limits) -> list[FileColumn]:
+def preview(file: DataFile) -> list[FileColumn]:
     """The columns that have a name. Raises UnusableFile, as reading the file would."""
-    check_signature(data, file_format)
-    found = (_parquet_columns if file_format == "parquet" else _csv_columns)(data, limits)
+    check_signature(file.data, file.format)
+    found = (_parquet_columns if file.format == "parquet" else _csv_columns)(file.data, file.limits)
     return [FileColumn(storable(name.strip()), kind) for name, kind in found if name.strip()]
 
 
 def _parquet_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
     found: list[tuple[str, Kind]] = []
-    modest = replace(limits, max_decoded_bytes=_MOST_SAMPLED_BYTES)
-    for column in ParquetFile(data, [], limits).schema:
+    file = ParquetFile(data, replace(limits, max_decoded_bytes=_MOST_SAMPLED_BYTES))
+    for column in file.schema:
         kind = _kind_of_type(column.type)
         # Times and numbers are often stored as text. A column that cannot be read stays text.
         if kind == "text" and len(found) < _MOST_SAMPLED_COLUMNS:
             with suppress(UnusableFile):
-                key = column_key(column.name)
-                for rows in islice(ParquetFile(data, [key], modest).parts([key], _SAMPLED_ROWS), 1):
-                    kind = _kind_of_cells(decoded(rows.cells[key]))
+                for rows in islice(file.parts([column.name], _SAMPLED_ROWS), 1):
+                    kind = _kind_of_cells(decoded(*rows.cells.values()))
         found.append((column.name, kind))
     return found
 
@@ -236,21 +236,18 @@ class Profile(FileColumn):
         return len(numbers) > 2 and bool(numbers.diff().slice(1).eq_missing(1).all())
 
 
-def profile_columns(
-    data: bytes, columns: Sequence[FileColumn], *, file_format: str, limits: Limits, rows: int = 0
-) -> list[Profile]:
+def profile_columns(file: DataFile, columns: Sequence[FileColumn], rows: int = 0) -> list[Profile]:
     """From the first `rows` rows: by default, few enough for a page to wait for.
 
     The columns of a file that cannot be read have no cells. Reading it in earnest will say why.
     """
     rows = rows or min(_FIRST_ROWS, _FIRST_CELLS // max(len(columns), 1))
-    most_bytes = min(limits.max_decoded_bytes, max(rows, _FIRST_ROWS) * _MOST_BYTES_PER_ROW)
-    modest = replace(limits, max_decoded_bytes=most_bytes)
+    most_bytes = min(file.limits.max_decoded_bytes, max(rows, _FIRST_ROWS) * _MOST_BYTES_PER_ROW)
+    modest = replace(file, limits=replace(file.limits, max_decoded_bytes=most_bytes))
 
     def read(some: Sequence[FileColumn]) -> list[Profile]:
         try:
-            names = [each.name for each in some]
-            part = first_part(data, names, file_format=file_format, limits=modest, rows=rows)
+            part = modest.first_part([each.name for each in some], rows)
             return [_profile(each, part, is_whole=part.row_count < rows) for each in some]
         except UnusableFile as error:
             is_readable = error.reason not in _FAULTS_OF_A_COLUMN

@@ -14,7 +14,6 @@ from tessera_core.tables.cells import (
     as_text,
     decoded,
     null_where,
-    read_distinct,
     spells_null,
     without_lone_points,
 )
@@ -27,8 +26,8 @@ from tessera_core.tables.features import (
 )
 from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import Layout
-from tessera_core.tables.number_formats import MarkFinder
-from tessera_core.tables.numbers import EMPTY_NUMBER, INVALID_NUMBER, read_numbers, respelled
+from tessera_core.tables.number_formats import PLAIN_STYLE, NumberStyle
+from tessera_core.tables.numbers import EMPTY_NUMBER, INVALID_NUMBER, read_numbers
 from tessera_core.tables.outcomes import (
     INVALID_OUTCOME,
     comparable_words,
@@ -67,7 +66,7 @@ class Table:
     def __init__(
         self, rows: RawRows, column_names: list[str], whole: WholeColumns, first_row: int = 1
     ) -> None:
-        self.column_names = column_names
+        self.column_names = [name.strip() for name in column_names]
         self.first_row = first_row
         self.row_count = rows.row_count
         self.remedies: list[Remedy] = []
@@ -129,17 +128,19 @@ class Table:
     def numbers(
         self, column: str, *, allow_empty: bool = False, words: Mapping[str, float] | None = None
     ) -> pl.Series:
-        rule = partial(read_numbers, allow_empty=allow_empty, words=words)
-        return self._accept(column, self._numeric(column, self._plain(column), rule))
+        cells = self._plain(column)
+        style = self._style(column, cells)
+        return self._accept(
+            column, read_numbers(cells, style, allow_empty=allow_empty, words=words)
+        )
 
     def scores(
         self, column: str, *, allow_empty: bool = False, words: Mapping[str, float] | None = None
     ) -> pl.Series:
         """Numbers, whose faults come with the remedies that only a score file has."""
         cells = self._plain(column)
-        reading = self._numeric(
-            column, cells, partial(read_numbers, allow_empty=allow_empty, words=words)
-        )
+        style = self._style(column, cells)
+        reading = read_numbers(cells, style, allow_empty=allow_empty, words=words)
         reading = self._offering(reading, EMPTY_NUMBER, cells, lambda _: [LEAVING_UNCOVERED])
         maps = partial(score_maps, given=words or {})
         return self._accept(column, self._offering(reading, INVALID_NUMBER, cells, maps))
@@ -168,7 +169,7 @@ class Table:
 
     def cells_among(self, column: str, words: Collection[str]) -> pl.Series:
         """Where a cell is one of these lower-case words, in any case."""
-        return as_text(self._decoded(column)).str.to_lowercase().is_in(list(words))
+        return self.text(column).str.to_lowercase().is_in(list(words))
 
     def feature(self, column: str) -> pl.Series:
         """Float64 where most of the file's non-empty cells are numbers, else String categories."""
@@ -187,17 +188,17 @@ class Table:
             return self._accept(column, read_classes(cells))
         if cells.dtype.is_temporal():
             cells = pl.repeat(None, self.row_count, dtype=pl.Float64, eager=True)
-        return self._accept(column, self._numeric(column, cells, read_numeric_feature))
+        return self._accept(column, read_numeric_feature(cells, self._style(column, cells)))
 
     def measurements(self, column: str) -> pl.Series | Violation:
         """Numbers, with a pass as 1 and a fail as 0, and null in the ignored rows.
 
         Anything else in the column is no fault of the file: the answer is the first such cell.
         """
-        cells = null_where(self._ignored_rows, decoded(self._cells[column_key(column)]))
+        cells = null_where(self._ignored_rows, self.stored(column))
         if cells.dtype.is_temporal():
             return Violation(None, storable(column), "unsupported_column_type", "It holds times.")
-        reading = self._numeric(column, cells, read_measurements)
+        reading = read_measurements(cells, self._style(column, cells))
         faults = (
             Violation(self.first_row + index, storable(column), fault.reason, fault.message)
             for fault, faulty in reading.faults.items()
@@ -279,33 +280,14 @@ class Table:
     def _heeded(self, cells: pl.Series) -> pl.Series:
         return cells.filter(~self._ignored_rows)
 
-    def _numeric(self, column: str, cells: pl.Series, rule: Callable[..., Parsed]) -> Parsed:
-        """Applies a rule for numbers, and again to the plain spelling of cells that it refuses."""
+    def _style(self, column: str, cells: pl.Series) -> NumberStyle:
         if cells.dtype != pl.String:
-            return rule(cells, decimal_mark=lambda: ".")
-        key, declared = column_key(column), self.decimal_mark
-        self._whole.note_numbers(key, cells, self.first_row - 1)
-        mark: MarkFinder = (
-            (lambda: declared) if declared else partial(self._whole.decimal_mark, key)
+            return PLAIN_STYLE
+        key, declared, whole = column_key(column), self.decimal_mark, self._whole
+        whole.note_numbers(key, cells, self.first_row - 1)
+        return NumberStyle(
+            lambda: declared or whole.decimal_mark(key), partial(whole.unit, key), bool(declared)
         )
-        reading = rule(cells, decimal_mark=mark)
-        refused = [
-            mask for fault, mask in reading.faults.items() if fault != EMPTY_NUMBER and mask.any()
-        ]
-        if not refused:
-            return reading
-        is_refused = pl.select(pl.any_horizontal(refused)).to_series().fill_null(False)
-        unit = partial(self._whole.unit, key)
-        respell = partial(respelled, decimal_mark=mark, is_declared=bool(declared), unit=unit)
-        plain = read_distinct(null_where(~is_refused, cells), respell)
-        reading = rule(
-            without_lone_points(plain.values).zip_with(is_refused, cells), decimal_mark=mark
-        )
-        # An amount that is still in doubt is ambiguous, before it is no number.
-        faults = dict(plain.faults)
-        for fault, mask in reading.faults.items():
-            faults[fault] = mask.fill_null(False) | faults.get(fault, False)
-        return Parsed(reading.values, faults)
 
     def _offering(
         self,
@@ -319,9 +301,8 @@ class Table:
         for fault, mask in reading.faults.items():
             if fault.reason == cured.reason and mask.any():
                 faulty = as_text(cells.filter(mask & ~self._ignored_rows))
-                faults[replace(fault, remedies=tuple(remedies(faulty)))] = mask
-            else:
-                faults[fault] = mask
+                fault = replace(fault, remedies=tuple(remedies(faulty)))
+            faults[fault] = mask
         return Parsed(reading.values, faults)
 
     def _accept(self, column: str, reading: Parsed) -> pl.Series:

@@ -6,7 +6,6 @@ Finer digits round up, so that a time just after a cut-off never becomes equal t
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import polars as pl
 
@@ -220,7 +219,7 @@ def _as_instants(clock: Clock, rule: TimeRule, faults: dict[Fault, pl.Series]) -
                 "The time zone that was given is not known here.",
                 remedies=[_IN_A_ZONE],
             )
-        earlier, later = to_utc(ticks, rule.timezone)
+        earlier, later = _to_utc(ticks, rule.timezone)
         faults = faults | {_SKIPPED: is_local & earlier.is_null()}
         if rule.repeated_hour is None:
             faults[_REPEATED] = is_local & (earlier != later)
@@ -233,28 +232,25 @@ def _is_out_of_range(ticks: pl.Series) -> pl.Series:
     return ((ticks < _YEAR_1) | (ticks >= YEAR_10000)).fill_null(False)
 
 
-class Instants(NamedTuple):
-    """Microseconds since 1970. They differ in a repeated hour, and are null in a skipped one."""
+def _to_utc(ticks: pl.Series, timezone: str) -> tuple[pl.Series, pl.Series]:
+    """The earlier and the later instant. They differ in a repeated hour; a skipped one has none.
 
-    earlier: pl.Series
-    later: pl.Series
-
-
-def to_utc(ticks: pl.Series, timezone: str) -> Instants:
-    """Midnight stands for a date, so it is its day's first instant whatever the clocks did."""
+    Midnight stands for a date, so it is its day's first instant whatever the clocks did.
+    """
     rows = [
         (start * SECOND, before * SECOND, after * SECOND)
         for span in _spans(ticks)
         for start, (before, after) in changes_in_span(timezone, span)
     ]
     if len({row[1:] for row in rows}) == 1 and rows[0][1] == rows[0][2]:
-        return Instants(*[ticks - rows[0][1]] * 2)
+        instants = ticks - rows[0][1]
+        return instants, instants
     starts, befores, afters = pl.DataFrame(rows, orient="row")
     places = starts.search_sorted(ticks.fill_null(starts[0]), side="right") - 1
     earlier, later = ticks - befores.gather(places), ticks - afters.gather(places)
     at_a_change = (earlier != later).fill_null(False)
     if not at_a_change.any():
-        return Instants(earlier, later)
+        return earlier, later
     is_skipped = (earlier > later).fill_null(False)
     dates = (at_a_change & (ticks % DAY == 0)).arg_true()
     midnights = ticks.gather(dates)
@@ -265,7 +261,7 @@ def to_utc(ticks: pl.Series, timezone: str) -> Instants:
             instants.scatter(
                 dates, midnights.replace_strict(firsts, return_dtype=pl.Int64) * SECOND
             )
-    return Instants(earlier, later)
+    return earlier, later
 
 
 def _spans(ticks: pl.Series) -> Iterable[int]:

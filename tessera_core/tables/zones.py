@@ -8,7 +8,6 @@ from bisect import bisect_left
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 DAY_SECONDS = 86_400
@@ -19,12 +18,8 @@ _FIRST, _LAST = (
     for each in (datetime.min, datetime.max)  # noqa: DTZ901
 )
 
-
-class Offsets(NamedTuple):
-    """Seconds ahead of UTC. They differ for a time that a change of the clocks skips or repeats."""
-
-    before: int
-    after: int
+# Seconds ahead of UTC, before and after any change of the clocks that skips or repeats a time.
+UtcOffsets = tuple[int, int]
 
 
 @cache
@@ -32,11 +27,12 @@ def zone_names() -> frozenset[str]:
     return frozenset(files("tzdata").joinpath("zones").read_text().split()) - {"Factory"}
 
 
-def offsets_at(timezone: str, clock: int) -> Offsets:
+def offsets_at(timezone: str, clock: int) -> UtcOffsets:
     """`clock` counts seconds since 1970 on the zone's own clocks."""
     local = EPOCH + timedelta(seconds=min(max(clock, _FIRST), _LAST))
-    before, after = (_zone(timezone).utcoffset(local.replace(fold=fold)) for fold in (0, 1))
-    return Offsets(*(int(each.total_seconds()) if each else 0 for each in (before, after)))
+    offsets = (_zone(timezone).utcoffset(local.replace(fold=fold)) for fold in (0, 1))
+    before, after = (int(each.total_seconds()) if each else 0 for each in offsets)
+    return before, after
 
 
 def start_of_day(timezone: str, midnight: int) -> int | None:
@@ -49,7 +45,7 @@ def start_of_day(timezone: str, midnight: int) -> int | None:
 
 
 @lru_cache(maxsize=1024)
-def changes_in_span(timezone: str, span: int) -> list[tuple[int, Offsets]]:
+def changes_in_span(timezone: str, span: int) -> list[tuple[int, UtcOffsets]]:
     """The offsets at the start of a span of the zone's clocks, and from each change in it."""
     start = span * SPAN_SECONDS
     changes = [(start, offsets_at(timezone, start))]

@@ -60,11 +60,9 @@ class Upload(JobSubject, Archivable):
     @property
     def version(self) -> str:
         """Changes whenever the rows that are read from it do."""
-        return (
-            fingerprint([self.fingerprint, self.kept_digests])
-            if self.kept_digests
-            else self.fingerprint
-        )
+        if not self.kept_digests:
+            return self.fingerprint
+        return fingerprint([self.fingerprint, self.kept_digests])
 
     @property
     def is_open(self) -> bool:

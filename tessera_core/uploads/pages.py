@@ -3,12 +3,11 @@
 from typing import IO, Any, cast
 
 from django import forms
-from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
 
 from tessera_core.projects.access import Actor
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.services import open_upload, receive_bytes
+from tessera_core.uploads.services import byte_limit, open_upload, receive_bytes
 
 _FORMATS_BY_ENDING = {"pq": "parquet", "ndjson": "jsonl", "json": "jsonl"}
 
@@ -30,11 +29,7 @@ class FilesField(forms.FileField):
         **options: Any,
     ) -> None:
         self._most = most
-        self._limit = (
-            settings.TESSERA_MAX_SOURCE_FILE_BYTES
-            if for_source
-            else settings.TESSERA_MAX_SCORE_FILE_BYTES
-        )
+        self._limit = byte_limit(for_source)
         widget = _DropZone({"multiple": most > 1, "data-limit": self._limit})
         options = {"required": False, "max_length": 255} | options
         super().__init__(label=label, help_text=about, widget=widget, **options)

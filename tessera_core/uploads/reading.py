@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django.conf import settings
@@ -11,7 +11,8 @@ from django.conf import settings
 from tessera_core.projects.models import Environment
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.layout import Layout, Limits
-from tessera_core.tables.reader import Table, peek, read_in_parts, read_table, settle_ahead
+from tessera_core.tables.reader import DataFile
+from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import byte_limit
 from tessera_core.uploads.storage import StoredFile, read_verified
@@ -62,14 +63,17 @@ def bytes_of(upload: Upload) -> bytes:
     return once(upload, stored, lambda: read_verified(stored, owner_id=upload.id))
 
 
+def file_of(upload: Upload, *, of_events: bool = True) -> DataFile:
+    return DataFile(bytes_of(upload), upload.format, limits_of(upload, of_events=of_events))
+
+
 def profiles_of(upload: Upload) -> list["Profile"]:
     """Its columns, each with its first rows. Raises UnusableFile."""
     from tessera_core.tables.preview import preview, profile_columns  # Loads the Parquet library.
 
     def profiles() -> list["Profile"]:
-        data, limits = bytes_of(upload), limits_of(upload)
-        columns = preview(data, file_format=upload.format, limits=limits)
-        return profile_columns(data, columns, file_format=upload.format, limits=limits)
+        file = file_of(upload)
+        return profile_columns(file, preview(file))
 
     return once(upload, "profiles", profiles)
 
@@ -78,13 +82,7 @@ def read_upload(
     upload: Upload, columns: Sequence[str], *, layout: dict[str, Any] | None = None
 ) -> Table:
     """Given the layout recorded at its first reading, it reads alike."""
-    return read_table(
-        bytes_of(upload),
-        file_format=upload.format,
-        columns=columns,
-        limits=limits_of(upload, of_events=False),
-        layout=_layout(upload, columns, layout),
-    )
+    return laid_out(upload, columns, layout).read(columns)
 
 
 def read_upload_in_parts(
@@ -95,52 +93,30 @@ def read_upload_in_parts(
     layout: dict[str, Any] | None,
     of_events: bool = False,
 ) -> Layout:
-    limits = limits_of(upload, of_events=of_events)
-    return read_in_parts(
-        bytes_of(upload),
-        file_format=upload.format,
-        columns=columns,
-        limits=replace(
-            limits, max_decoded_bytes=min(limits.max_decoded_bytes, MOST_BYTES_PER_PART)
-        ),
-        consume=consume,
-        layout=_layout(upload, columns, layout),
-    )
+    file = laid_out(upload, columns, layout, of_events=of_events)
+    most_bytes = min(file.limits.max_decoded_bytes, MOST_BYTES_PER_PART)
+    limits = replace(file.limits, max_decoded_bytes=most_bytes)
+    return replace(file, limits=limits).read_in_parts(columns, consume)
 
 
-def peek_at_upload(
-    upload: Upload, columns: Sequence[str], layout: dict[str, Any] | None, *, rows: int
-) -> tuple[Table | None, list[str]]:
-    """The first rows of all its plain columns, under the header that has these, and their names."""
-    return peek(
-        bytes_of(upload),
-        file_format=upload.format,
-        columns=columns,
-        limits=limits_of(upload),
-        layout=_layout(upload, columns, layout),
-        rows=rows,
-    )
-
-
-def settle_upload_ahead(upload: Upload, layout: dict[str, Any]) -> dict[str, Any]:
-    limits = limits_of(upload, of_events=False)
-    data, recorded = bytes_of(upload), Layout(**layout)
-    return asdict(settle_ahead(data, file_format=upload.format, limits=limits, layout=recorded))
-
-
-def _layout(
-    upload: Upload, columns: Sequence[str], recorded: dict[str, Any] | None
-) -> Layout | None:
-    """As recorded, or as its profiles found it. None leaves it for the reader to find."""
-    if recorded:
-        return Layout(**recorded)
+def laid_out(
+    upload: Upload,
+    columns: Sequence[str],
+    layout: dict[str, Any] | None,
+    *,
+    of_events: bool = False,
+) -> DataFile:
+    """With the recorded layout, or the one that its profiles found. Or else the reader finds it."""
+    file = file_of(upload, of_events=of_events)
+    if layout:
+        return replace(file, layout=Layout(**layout))
     profiles = cast(list["Profile"], memo_of(upload).get("profiles", []))
     if profiles and (part := profiles[0].part):
         # Where other lines come first, the mapped columns decide which one is the header.
-        layout, keys = part.layout_so_far, {each.key for each in profiles}
-        if layout.header_row == 1 and keys.issuperset(map(column_key, columns)):
-            return layout
-    return None
+        found, keys = part.layout_so_far, {each.key for each in profiles}
+        if found.header_row == 1 and keys.issuperset(map(column_key, columns)):
+            return replace(file, layout=found)
+    return file
 
 
 def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:
@@ -155,6 +131,6 @@ def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:
         max_rows=max_rows,
         max_columns=settings.TESSERA_MAX_COLUMNS,
         max_decoded_bytes=min(
-            MOST_EXPANSION * byte_limit(upload), settings.TESSERA_MAX_DECODED_BYTES
+            MOST_EXPANSION * byte_limit(upload.is_for_source), settings.TESSERA_MAX_DECODED_BYTES
         ),
     )

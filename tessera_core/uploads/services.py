@@ -51,8 +51,8 @@ def open_upload(
     return upload
 
 
-def byte_limit(upload: Upload) -> int:
-    if upload.is_for_source:
+def byte_limit(is_for_source: bool) -> int:
+    if is_for_source:
         return int(settings.TESSERA_MAX_SOURCE_FILE_BYTES)
     return int(settings.TESSERA_MAX_SCORE_FILE_BYTES)
 
@@ -206,7 +206,7 @@ def _bound_to_ingestion(upload: Upload) -> FailedPrecondition:
 def _check_size(upload: Upload, size: int) -> None:
     if size <= 0:
         raise InvalidArgument("empty_file", "The request had no body. Send the file's bytes.")
-    limit = byte_limit(upload)
+    limit = byte_limit(upload.is_for_source)
     if size > limit:
         raise ResourceExhausted(
             "file_too_large",

@@ -18,7 +18,7 @@ from tessera_core.roles.scores import is_chance_of, outcome_column, score_column
 from tessera_core.tables import column_names as names
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.preview import Profile
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.reading import read_upload_in_parts
 from tessera_flows.bakeoffs import outcomes

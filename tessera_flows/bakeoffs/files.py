@@ -15,10 +15,10 @@ from tessera_core.remedies import Remedy, as_records
 from tessera_core.tables.columns import column_key, factors, near_name_remedies
 from tessera_core.tables.options import TIME_OPTIONS
 from tessera_core.tables.preview import Profile, profile_columns
-from tessera_core.tables.reader import ROWS_PER_PART, first_part
+from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import bytes_of, limits_of, profiles_of
+from tessera_core.uploads.reading import file_of, profiles_of
 
 Part = Literal["labels", "events", "model", "comparator", "test_ids"]
 
@@ -52,8 +52,8 @@ class InputFile:
         """Profiles these columns on more than their first rows."""
         if not all(each.is_whole for each in columns):
             with self.blamed():
-                data, how = self._content()
-            fuller = profile_columns(data, list(dict.fromkeys(columns)), rows=ROWS_PER_PART, **how)
+                file = file_of(self.uploads[0])
+            fuller = profile_columns(file, list(dict.fromkeys(columns)), ROWS_PER_PART)
             by_key = {each.key: each for each in fuller if not each.cells.is_empty()}
             self.columns = [by_key.get(each.key, each) for each in self.columns]
 
@@ -62,8 +62,7 @@ class InputFile:
         options = self.options
         try:
             with self.blamed():
-                data, how = self._content()
-                part = first_part(data, [column], rows=_FIRST_ROWS, **how)
+                part = file_of(self.uploads[0]).first_part([column], _FIRST_ROWS)
                 if role != "score":
                     part.ignore(part.empty_cells(column))
                     part.times(column, **{k: options[k] for k in TIME_OPTIONS if k in options})
@@ -75,10 +74,6 @@ class InputFile:
             message = f"{self.name}, column {quoted(column)}: {first['message']}"
             return JobFailure.of_record(failure.record | {"message": message})
         return None
-
-    def _content(self) -> tuple[bytes, dict[str, Any]]:
-        upload = self.uploads[0]
-        return bytes_of(upload), {"file_format": upload.format, "limits": limits_of(upload)}
 
     def columns_as(self, role: str) -> list[Profile]:
         keys = set(map(column_key, _names_in(self.mapping.get(role, ()))))

@@ -13,7 +13,7 @@ from tessera_core.tables.columns import column_key
 from tessera_core.tables.number_formats import is_number
 from tessera_core.tables.outcomes import read_binary_outcomes
 from tessera_core.tables.preview import Profile
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import read_upload_in_parts

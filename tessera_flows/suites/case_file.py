@@ -13,7 +13,7 @@ from tessera_core.datasets.events.conditions import holds
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.jsonl_file import JsonLinesFile, parse_json, standard_json
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import read_every_column
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.violations import UnusableFile, quoted, storable
 from tessera_flows.suites.naming import words
 
@@ -31,9 +31,7 @@ class CaseFile:
         self, data: bytes, *, file_format: str, limits: Limits, required: Sequence[str] = ()
     ) -> None:
         self._data, self._format, self._limits = data, file_format, limits
-        self.table, read = read_every_column(
-            data, file_format=file_format, required=required, limits=limits
-        )
+        self.table, read = DataFile(data, file_format, limits).read_every_column(required)
         self.names = {column_key(name): name for name in read}
         self._own_keys = set(self.names)
         self.rows = pl.repeat(True, self.table.row_count, eager=True)  # that are selected
@@ -108,7 +106,7 @@ class CaseFile:
 
     @cached_property
     def _lines(self) -> JsonLinesFile:
-        return JsonLinesFile(self._data, [], self._limits)
+        return JsonLinesFile(self._data, self._limits)
 
 
 def field_of(value: Any, *steps: str) -> Any:

@@ -10,7 +10,7 @@ import polars as pl
 from tessera_core.tables.cells import null_where
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile, Violation, column_fault, unsupported_type
 from tessera_flows.suites.case_file import CaseFile, digests
 from tessera_flows.suites.errors import error_words, marked_errors

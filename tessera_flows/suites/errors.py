@@ -6,7 +6,8 @@ import polars as pl
 
 from tessera_core.tables.cells import spells_null
 from tessera_core.tables.features import read_measurements
-from tessera_core.tables.reader import Table
+from tessera_core.tables.number_formats import PLAIN_STYLE
+from tessera_core.tables.table import Table
 from tessera_flows.suites.case_file import CaseFile
 from tessera_flows.suites.metrics import ERROR
 from tessera_flows.suites.naming import (
@@ -123,7 +124,7 @@ def error_words(table: Table, column: str, row: int, counted: pl.Series) -> pl.S
         return None
     text = table.text(column)
     rows = _are_no_results(text) & counted
-    rest = read_measurements(text.filter(counted & ~rows), decimal_mark=lambda: ".")
+    rest = read_measurements(text.filter(counted & ~rows), PLAIN_STYLE)
     are_results = rest.values.count() and not any(each.any() for each in rest.faults.values())
     return rows if are_results else None
 
@@ -139,10 +140,7 @@ def _holds_messages(table: Table, column: str, name: str) -> bool:
     # Numbers or verdicts under `relative_error` are results, even with a word among them.
     text = table.text(column)
     messages = text.filter(_is_filled(table, column))
-    return (
-        bool(len(messages))
-        and not read_measurements(messages, decimal_mark=lambda: ".").values.count()
-    )
+    return bool(len(messages)) and not read_measurements(messages, PLAIN_STYLE).values.count()
 
 
 def _errors(table: Table, column: str, name: str) -> pl.Series:

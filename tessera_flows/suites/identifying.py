@@ -8,7 +8,7 @@ import polars as pl
 
 from tessera_core.remedies import Remedy
 from tessera_core.tables.columns import column_key
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile, Violation, quoted
 from tessera_flows.suites.case_file import DIGEST, CaseFile, digests
 from tessera_flows.suites.metrics import CASE_ID, GROUP_ID

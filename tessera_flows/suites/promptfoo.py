@@ -10,7 +10,8 @@ from tessera_core.tables.columns import column_key
 from tessera_core.tables.csv_file import read_head
 from tessera_core.tables.csv_text import Utf8Text
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import Table, read_table
+from tessera_core.tables.reader import DataFile
+from tessera_core.tables.table import Table
 from tessera_flows.suites.case_file import DIGEST, CaseFile, as_cell, digests, field_of
 from tessera_flows.suites.metrics import ERROR, LATENCY
 
@@ -59,7 +60,7 @@ def open_csv(data: bytes, limits: Limits) -> CaseFile | None:
     text.skip(header.end)
     places = [f"column {place}" for place in range(len(names))]
     renamed = f"{header.delimiter.join(places)}\n".encode() + text.peek(3 * len(data))
-    table = read_table(renamed, file_format="csv", columns=places, limits=limits)
+    table = DataFile(renamed, "csv", limits).read(places)
     table.raise_violations()
     limits.check_rows(table.row_count * len(starts))
 

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 
 from tessera_core.tables.cutting import cut_rows
 from tessera_core.tables.cutting.id_columns import IdColumn
+from tessera_core.tables.reader import DataFile
 from tests.tables.support import LIMITS
 
 ID = "zq81@example.org"
@@ -13,17 +14,12 @@ ID = "zq81@example.org"
 
 def cut(data, *ids, file_format="csv", mapped=("id",), layout=None, columns=None, limits=LIMITS):
     data = data.encode() if isinstance(data, str) else data
-    arguments = {
-        "file_format": file_format,
-        "id_columns": columns or [IdColumn(mapped[0], tuple(mapped), layout)],
-        "ids": ids,
-        "limits": limits,
-    }
-    result = cut_rows(data, **arguments)
+    columns = columns or [IdColumn(mapped[0], tuple(mapped), layout)]
+    result = cut_rows(DataFile(data, file_format, limits), columns, ids)
     assert (result.data is not None) == (result.outcome == "rewritten")
-    assert result.needs_review == (result.reason is not None)
+    assert result.reason or result.outcome != "kept"
     if result.data is not None:
-        again = cut_rows(result.data, **arguments)
+        again = cut_rows(DataFile(result.data, file_format, limits), columns, ids)
         assert (again.outcome, again.reason) == ("untouched", result.reason)
         assert again.other_rows_naming_entity == result.other_rows_naming_entity
     return result

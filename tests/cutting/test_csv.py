@@ -6,6 +6,7 @@ import pytest
 from tessera_core.tables import csv_file
 from tessera_core.tables.cutting.id_columns import IdColumn, distinct_ids
 from tessera_core.tables.layout import Layout
+from tessera_core.tables.reader import DataFile
 from tests.cutting.support import ID, cut, verdict
 from tests.tables.support import LIMITS, read
 
@@ -71,8 +72,8 @@ def test_the_output_is_the_input_less_exactly_those_records(seed, monkeypatch):
     assert result.outcome != "kept"
     assert result.rows_removed == len(lines) - len(remaining)
     assert (result.data or data) == mark + "".join(remaining).encode(codec)
-    columns = [IdColumn("id", ("id", "n"), layout)]
-    found = distinct_ids(data, file_format="csv", id_columns=columns, limits=LIMITS)
+    column = IdColumn("id", ("id", "n"), layout)
+    found = distinct_ids(DataFile(data, "csv", LIMITS), column)
     assert sorted(found) == sorted({entity for _, entity in lines if entity})
 
 
@@ -113,6 +114,6 @@ def test_an_id_outside_the_rows_is_reported(text, reason):
 
 
 def test_no_mapping_means_no_distinct_ids():
-    columns = [IdColumn("id", ("id",), None)]
+    column = IdColumn("id", ("id",), None)
     for data in (b"", b"other\na\n", b'id\na\n"b\n', b"\x1f\x8b"):
-        assert distinct_ids(data, file_format="csv", id_columns=columns, limits=LIMITS).is_empty()
+        assert distinct_ids(DataFile(data, "csv", LIMITS), column).is_empty()

@@ -14,6 +14,7 @@ import pytest
 from tessera_core.tables.cutting.id_columns import IdColumn, distinct_ids
 from tessera_core.tables.cutting.parquet_cut import rewrite_parquet
 from tessera_core.tables.cutting.parquet_source import ParquetSource
+from tessera_core.tables.reader import DataFile
 from tests.cutting.support import ID, cut_parquet, opened, verdict, written_by
 from tests.reference_data import reference_file
 from tests.tables.support import LIMITS, parquet_bytes
@@ -202,11 +203,11 @@ def test_expansion_stays_within_the_limits():
     assert verdict(deep) == ("kept", "unfaithful_rewrite")
 
 
-def test_distinct_ids_join_the_mappings():
+def test_distinct_ids_are_those_that_a_mapping_reads():
     data = parquet_bytes({"a": [1.0, 2.5, None, 1.0], "b": ["1", " x", "", "y"]})
     columns = [IdColumn(name, (name, "gone"), None) for name in ("a", "b", "missing")]
-    found = distinct_ids(data, file_format="parquet", id_columns=columns, limits=LIMITS)
-    assert found.to_list() == ["1", "x", "y"]
+    found = [distinct_ids(DataFile(data, "parquet", LIMITS), each).to_list() for each in columns]
+    assert found == [["1"], ["1", "x", "y"], []]
 
 
 REWRITABLE = """alltypes_plain alltypes_dictionary alltypes_tiny_pages int32_decimal int64_decimal

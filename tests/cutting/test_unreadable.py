@@ -76,7 +76,7 @@ def test_the_search_is_the_same_wherever_its_chunks_end(monkeypatch):
 def test_a_file_that_cannot_be_searched_is_listed_whoever_is_deleted(name, file_format):
     for entity in ("12345", "someone else"):
         result = cut(UNSEARCHABLE[name], entity, file_format=file_format)
-        assert (*verdict(result), result.needs_review) == ("kept", "unsearchable_file", True)
+        assert verdict(result) == ("kept", "unsearchable_file")
 
 
 def test_damage_never_raises():

@@ -160,7 +160,7 @@ def test_nothing_reads_an_erased_row_from_a_kept_file(api, monkeypatch):
     monkeypatch.setattr(
         rewriting,
         "cut_rows",
-        lambda *a, **k: CutResult("kept", None, 0, 1, 0, True, "unfaithful_rewrite"),
+        lambda *a, **k: CutResult("kept", None, 0, 1, 0, "unfaithful_rewrite"),
     )
     assert {(each["outcome"], each["reason"]) for each in delete(api)["files"]} == {
         ("kept", "unfaithful_rewrite")

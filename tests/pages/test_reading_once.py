@@ -19,6 +19,7 @@ from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import memo_of, reading_once
 from tessera_core.uploads.references import forget_files
+from tests.erasure.support import scores
 from tests.erasure.world import delete
 from tests.orders import orders
 from tests.pages.member import file
@@ -67,10 +68,10 @@ def test_a_bakeoff_reads_each_file_once(python, frames, counts, tmp_path):
         path.write_bytes(csv(frames[path.stem]))
     python.bakeoff(labels=labels, model=model, against=old)
     # A preview finds the header by its shape, and the reader finds it again by its names.
-    scores = {"reads": 1, "previews": 1, "detections": 2, "parses": 1}
+    of_scores = {"reads": 1, "previews": 1, "detections": 2, "parses": 1}
     # The outcomes are parsed for their task, for their ids as they are synced, and for the build.
-    outcomes = scores | {"parses": 3}
-    assert counts == {"labels": outcomes, "model": scores, "comparator": scores, "builds": 1}
+    outcomes = of_scores | {"parses": 3}
+    assert counts == {"labels": outcomes, "model": of_scores, "comparator": of_scores, "builds": 1}
 
 
 def test_the_pages_read_each_file_once_at_each_step_and_build_once(ana, frames, counts):
@@ -83,9 +84,9 @@ def test_the_pages_read_each_file_once_at_each_step_and_build_once(ana, frames, 
     ana.wait()
     assert ana.address.startswith("/reports/")
     # To show the columns, to confirm them, to check and to grade.
-    scores = {"reads": 4, "previews": 4, "detections": 8, "parses": 2}
-    outcomes = scores | {"parses": 4}
-    assert counts == {"labels": outcomes, "model": scores, "comparator": scores, "builds": 1}
+    of_scores = {"reads": 4, "previews": 4, "detections": 8, "parses": 2}
+    outcomes = of_scores | {"parses": 4}
+    assert counts == {"labels": outcomes, "model": of_scores, "comparator": of_scores, "builds": 1}
 
 
 def test_nothing_is_kept_past_an_erasure_or_the_end_of_the_work(api):
@@ -98,6 +99,14 @@ def test_nothing_is_kept_past_an_erasure_or_the_end_of_the_work(api):
         assert memo_of(upload) == {}
         memo_of(upload)["ids"] = []
     assert memo_of(upload) == {}
+
+
+def test_nothing_is_kept_of_a_file_that_is_cut_as_it_is_registered(api):
+    delete(api, "c-1001")
+    upload = Upload.objects.get(id=api.upload(scores("c-1001", "b")))
+    with reading_once([upload]):
+        assert api.register("comparator", b"unused", upload_id=upload.id)["row_count"] == 1
+        assert memo_of(upload) == {}
 
 
 def content(dataset):

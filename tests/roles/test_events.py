@@ -6,6 +6,7 @@ import pytest
 from tessera_core.roles.proposals import propose
 from tessera_core.tables.layout import Limits
 from tessera_core.tables.preview import preview, profile_columns
+from tessera_core.tables.reader import DataFile
 from tests.orders import day, orders
 from tests.roles.support import Bakeoff, offered
 
@@ -132,9 +133,8 @@ def test_renewals_under_one_number_stay_separate_events(api):
 
 def test_a_form_proposes_what_a_bakeoff_would_choose():
     def proposed(table, *roles):
-        how = {"file_format": "csv", "limits": Limits(10**6, 100, 10**8)}
-        data = table.write_csv().encode()
-        return propose(profile_columns(data, preview(data, **how), **how), roles)
+        file = DataFile(table.write_csv().encode(), "csv", Limits(10**6, 100, 10**8))
+        return propose(profile_columns(file, preview(file)), roles)
 
     charges = ORDERS.rename({"occurred_at": "Created date (UTC)"}).with_columns(id=ROW + 7)
     assert proposed(charges, "entity_id", "occurred_at", "event_id") == {

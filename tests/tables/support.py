@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tessera_core.tables.layout import Limits
-from tessera_core.tables.reader import read_table
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.violations import UnusableFile
 
 LIMITS = Limits(max_rows=1_000_000, max_columns=2000, max_decoded_bytes=256 << 20)
@@ -21,7 +21,7 @@ def utc(*parts):
 
 def read(data, *columns, file_format="csv", limits=LIMITS, layout=None):
     data = data.encode() if isinstance(data, str) else data
-    return read_table(data, file_format=file_format, columns=columns, limits=limits, layout=layout)
+    return DataFile(data, file_format, limits, layout).read(columns)
 
 
 def csv_text(rows, **dialect):

@@ -9,7 +9,7 @@ import pytest
 
 from tessera_core.tables.options import parse_time
 from tessera_core.tables.preview import preview
-from tessera_core.tables.reader import read_in_parts, settle_ahead
+from tessera_core.tables.reader import DataFile
 from tests.tables.support import LIMITS, column_of, read, utc, verdicts
 
 SPELLINGS = [
@@ -31,7 +31,7 @@ def test_a_column_with_one_reading_needs_no_format(spelling):
     expected = [datetime.strptime(each, spelling).replace(tzinfo=UTC) for each in cells]
     assert times(cells) == expected
     data = "\n".join(["x\tn", *(f"{each}\t1" for each in cells)]).encode()
-    assert preview(data, file_format="csv", limits=LIMITS)[0].kind == "time"
+    assert preview(DataFile(data, "csv", LIMITS))[0].kind == "time"
 
 
 @pytest.mark.parametrize(
@@ -54,11 +54,8 @@ def test_a_column_with_two_readings_is_not_guessed(cells, expected):
 
 def test_the_last_row_settles_the_first_part():
     found = []
-    read_in_parts(
-        b"x\n" + b"01/02/2026\n" * 9 + b"13/02/2026\n",
-        file_format="csv",
+    DataFile(b"x\n" + b"01/02/2026\n" * 9 + b"13/02/2026\n", "csv", LIMITS).read_in_parts(
         columns=["x"],
-        limits=LIMITS,
         consume=lambda part: found.extend(part.times("x", timezone="UTC")),
         rows_per_part=2,
     )
@@ -68,7 +65,7 @@ def test_the_last_row_settles_the_first_part():
 def test_a_column_reads_alike_without_the_row_that_settled_it():
     rest = 'id,at,spend\na,01/02/2026,"1,234"\n'
     data = (rest + 'b,13/02/2026,"0,5"\n').encode()
-    layout = settle_ahead(data, file_format="csv", limits=LIMITS, layout=read(data, "id").layout)
+    layout = DataFile(data, "csv", LIMITS, read(data, "id").layout).settle_ahead()
     table = read(rest, "at", "spend", layout=layout)
     assert table.times("at", timezone="UTC").to_list() == [utc(2026, 2, 1)]
     assert table.numbers("spend").to_list() == [1.234]

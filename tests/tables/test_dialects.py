@@ -6,6 +6,7 @@ import pytest
 
 from tessera_core.tables.layout import Layout
 from tessera_core.tables.preview import preview
+from tessera_core.tables.reader import DataFile
 from tests.cutting.support import cut
 from tests.tables.support import LIMITS, csv_text, read, refusal, violations_of
 
@@ -34,7 +35,7 @@ def rows_of(data, layout=None):
 @pytest.mark.parametrize("name", FILES)
 def test_a_dialect_is_previewed_read_and_cut(name, encoding):
     data = FILES[name].encode(encoding)
-    kinds = {each.name: each.kind for each in preview(data, file_format="csv", limits=LIMITS)}
+    kinds = {each.name: each.kind for each in preview(DataFile(data, "csv", LIMITS))}
     assert (kinds["id"], kinds["score"]) == ("number", "number")
     rows, layout = rows_of(data)
     assert rows == ROWS
@@ -79,7 +80,6 @@ def test_a_file_of_the_first_edition_reads_as_it_did():
 
 
 def test_classes_may_name_columns_but_a_row_of_data_may_not():
-    how = {"file_format": "csv", "limits": LIMITS}
-    columns = preview(b"id,0,1\na,0.8,0.2\nb,0.1,0.9\n", **how)
+    columns = preview(DataFile(b"id,0,1\na,0.8,0.2\nb,0.1,0.9\n", "csv", LIMITS))
     assert [each.name for each in columns] == ["id", "0", "1"]
-    assert refusal(preview, b"a,0,1\nb,1,1\n", **how).reason == "unparseable_file"
+    assert refusal(preview, DataFile(b"a,0,1\nb,1,1\n", "csv", LIMITS)).reason == "unparseable_file"

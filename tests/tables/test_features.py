@@ -67,3 +67,7 @@ def test_a_recorded_kind_outlives_the_rows_that_decided_it():
     table = read("x\nred\nblue\n7\n", "x")
     table.feature("x")
     assert read("x\n7\n", "x", layout=table.layout).feature("x").to_list() == ["7"]
+
+
+def test_results_with_a_unit_are_read_past_their_first_rows():
+    assert column_of(["12%"] * 150).measurements("x").to_list() == [0.12] * 150

@@ -10,6 +10,7 @@ import pytest
 
 from tessera_core.tables.cutting import cut_rows
 from tessera_core.tables.cutting.id_columns import IdColumn
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.writing import write_table
 from tests.cutting.support import cut
 from tests.tables.support import LIMITS, column_of, read, verdicts
@@ -108,7 +109,6 @@ def test_a_guard_never_makes_one_entity_of_two(is_recorded):
     data = b"id,n\n-a,1\n'-a,2\n"
     table = read(data, "id")
     assert table.entity_ids("id").to_list() == ["-a", "'-a"]
-    arguments = {"file_format": "csv", "ids": ["-a"], "limits": LIMITS}
     column = IdColumn("id", ("id",), table.layout if is_recorded else None)
-    assert cut_rows(data, id_columns=[column], **arguments).data == b"id,n\n'-a,2\n"
+    assert cut_rows(DataFile(data, "csv", LIMITS), [column], ["-a"]).data == b"id,n\n'-a,2\n"
     assert cut(exported(["-a", "'-a"]), "-a").data == exported(["'-a"])

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tessera_core.tables import csv_file, csv_text, parquet_file
-from tessera_core.tables.reader import read_in_parts
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.violations import UnusableFile
 from tests.tables import support
 from tests.tables.support import LIMITS, parquet_bytes, read, refusal, utc
@@ -24,11 +24,9 @@ CELLS = {
 }
 
 
-def in_parts(data, *columns, consume, file_format="csv", limits=LIMITS, **options):
+def in_parts(data, *columns, consume, file_format="csv", limits=LIMITS, layout=None, **options):
     data = data.encode() if isinstance(data, str) else data
-    return read_in_parts(
-        data, file_format=file_format, columns=columns, limits=limits, consume=consume, **options
-    )
+    return DataFile(data, file_format, limits, layout).read_in_parts(columns, consume, **options)
 
 
 def values_of(table):

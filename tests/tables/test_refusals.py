@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from tessera_core.tables.reader import read_in_parts
+from tessera_core.tables.reader import DataFile
 from tests.tables.support import LIMITS, column_of, parquet_bytes, read, refusal
 
 CSV = b"id,score\na,1\nb,2\n"
@@ -103,8 +103,8 @@ def test_each_kind_of_fault_is_among_those_listed(rows_per_part):
         part.numbers("score")
 
     data = b"id,score\n" + b"a,\n" * 300 + b",1\na,x\na,1,2\n"
-    how = {"file_format": "csv", "limits": LIMITS, "rows_per_part": rows_per_part}
-    error = refusal(read_in_parts, data, columns=["id", "score"], consume=consume, **how)
+    file = DataFile(data, "csv", LIMITS)
+    error = refusal(file.read_in_parts, ["id", "score"], consume, rows_per_part)
     assert [each.row for each in error.violations] == [*range(1, 98), 301, 302, 303]
     assert error.violation_count == 303
 

@@ -15,7 +15,7 @@ from tessera_core.datasets.models import Source
 from tessera_core.tables.cells import spells_null
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.outcomes import comparable, comparable_words
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile
 
 _ORDERINGS = {

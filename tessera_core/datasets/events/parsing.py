@@ -13,9 +13,9 @@ from tessera_core.datasets.events.survey import TALLY_KEYS, Survey
 from tessera_core.datasets.models import Source
 from tessera_core.entities.tombstones import living_ids
 from tessera_core.tables.columns import column_key, factors
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import peek_at_upload
+from tessera_core.uploads.reading import laid_out
 
 LARGEST_VALUE = 1e15
 _FIRST_ROWS = 200
@@ -28,7 +28,9 @@ class EventReader:
         self._source = source
         self._upload = upload
         reading = source.reading_of(upload)
-        first, names = peek_at_upload(upload, reading.mapped, reading.layout, rows=_FIRST_ROWS)
+        first, names = laid_out(upload, reading.mapped, reading.layout, of_events=True).peek(
+            reading.mapped, _FIRST_ROWS
+        )
         self._values = [factors(each, names) for each in source.column_mapping.get("values", ())]
         self._amounts = {column_key(name): name for value in self._values for name in value}
         self.survey = Survey(source.column_mapping, list(self._amounts), first, names)

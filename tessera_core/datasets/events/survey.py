@@ -13,7 +13,7 @@ from tessera_core.tables.cells import spells_null
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.number_formats import is_number, undressed
 from tessera_core.tables.outcomes import comparable
-from tessera_core.tables.reader import Table
+from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile
 
 TALLY_KEYS = ["column", "kind", "standing", "word"]

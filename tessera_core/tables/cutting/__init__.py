@@ -16,28 +16,21 @@ from tessera_core.tables.cutting.outcome import (
 )
 from tessera_core.tables.cutting.parquet_cut import cut_parquet
 from tessera_core.tables.cutting.search import search_file
-from tessera_core.tables.layout import Limits
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.signatures import check_signature
 
 
-def cut_rows(
-    data: bytes,
-    *,
-    file_format: str,
-    id_columns: Sequence[IdColumn],
-    ids: Sequence[str],
-    limits: Limits,
-) -> CutResult:
+def cut_rows(file: DataFile, id_columns: Sequence[IdColumn], ids: Sequence[str]) -> CutResult:
     """Cuts the rows that any mapping attributes to one of the ids. No file makes it raise."""
     # An id that is not valid text is in no cell.
     mentions = Mentions(text for text in ids if text.encode(errors="replace").decode() == text)
     with suppress(*FAILURES):
-        check_signature(data, file_format)
-        cut_format = cut_parquet if file_format == "parquet" else cut_csv
-        if cut := cut_format(data, id_columns, mentions, limits):
+        check_signature(file.data, file.format)
+        cut_format = cut_parquet if file.format == "parquet" else cut_csv
+        if cut := cut_format(file.data, id_columns, mentions, file.limits):
             return cut
     try:
-        holds_id = search_file(data, mentions, limits)
+        holds_id = search_file(file.data, mentions, file.limits)
     except FAILURES:
         return kept(UNSEARCHABLE_FILE)
     return kept(UNREADABLE_FILE) if holds_id else finished()

@@ -1,7 +1,6 @@
 """Reads each mapping's id column as validation does."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,7 +12,7 @@ from tessera_core.tables.csv_file import layout_of, read_head
 from tessera_core.tables.cutting.outcome import FAILURES
 from tessera_core.tables.ids import read_entity_ids
 from tessera_core.tables.layout import EDITION, Layout, Limits
-from tessera_core.tables.reader import read_in_parts, whole_columns
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.signatures import check_signature
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.tables.whole_columns import WholeColumns
@@ -52,10 +51,7 @@ def csv_id_rule(data: bytes, column: IdColumn, limits: Limits) -> IdRule:
 
     @cache
     def whole() -> WholeColumns:
-        layout = _layout(data, "csv", column, limits)
-        return whole_columns(
-            data, file_format="csv", columns=[column.name], limits=limits, layout=layout
-        )
+        return _laid_out(DataFile(data, "csv", limits), column).whole_columns([column.name])
 
     return lambda cells: _unless_faulty(
         read_entity_ids(
@@ -67,11 +63,12 @@ def csv_id_rule(data: bytes, column: IdColumn, limits: Limits) -> IdRule:
     )
 
 
-def _layout(data: bytes, file_format: str, column: IdColumn, limits: Limits) -> Layout | None:
+def _laid_out(file: DataFile, column: IdColumn) -> DataFile:
     """The header is found by all of the mapping's columns, of which only one will be read."""
-    if column.layout or file_format != "csv":
-        return column.layout
-    return replace(layout_of(*read_head(data, column.columns, limits, None)), edition=EDITION)
+    if column.layout or file.format != "csv":
+        return replace(file, layout=column.layout)
+    found = layout_of(*read_head(file.data, column.columns, file.limits, None))
+    return replace(file, layout=replace(found, edition=EDITION))
 
 
 def _unless_faulty(reading: Parsed) -> pl.Series:
@@ -81,45 +78,20 @@ def _unless_faulty(reading: Parsed) -> pl.Series:
     return ids
 
 
-def distinct_ids(
-    data: bytes, *, file_format: str, id_columns: Sequence[IdColumn], limits: Limits
-) -> pl.Series:
-    """The distinct ids that the mappings read, in the order in which they first appear."""
-    found: list[pl.Series] = []
-    for column in dict.fromkeys(id_columns):
-        with suppress(*FAILURES):
-            found += _distinct_in_runs(data, file_format, column, limits)
-    ids = found[0] if len(found) == 1 else _distinct([pl.Series(dtype=pl.String), *found])
-    return ids.alias("entity_id")
-
-
-def read_ids(
-    data: bytes,
-    file_format: str,
-    column: IdColumn,
-    limits: Limits,
-    consume: Callable[[pl.Series], None],
-) -> None:
+def read_ids(file: DataFile, column: IdColumn, consume: Callable[[pl.Series], None]) -> None:
     """Hands over the rows' ids a part at a time, or raises UnusableFile."""
-    check_signature(data, file_format)
-    layout = _layout(data, file_format, column, limits)
+    check_signature(file.data, file.format)
     try:
-        read_in_parts(
-            data,
-            file_format=file_format,
-            columns=[column.name],
-            limits=limits,
-            consume=lambda table: consume(table.entity_ids(column.name, allow_empty=True)),
-            layout=layout,
+        _laid_out(file, column).read_in_parts(
+            [column.name], lambda table: consume(table.entity_ids(column.name, allow_empty=True))
         )
     except UnusableFile as refusal:
         if refusal.reason not in _REFUSALS_AFTER_READING:
             raise
 
 
-def _distinct_in_runs(
-    data: bytes, file_format: str, column: IdColumn, limits: Limits
-) -> list[pl.Series]:
+def distinct_ids(file: DataFile, column: IdColumn) -> pl.Series:
+    """In the order in which they first appear. Empty if the mapping cannot read the file."""
     runs: list[pl.Series] = []
 
     def collect(ids: pl.Series) -> None:
@@ -128,8 +100,11 @@ def _distinct_in_runs(
         if sum(map(len, runs[1:])) > len(runs[0]):
             runs[:] = [_distinct(runs)]
 
-    read_ids(data, file_format, column, limits, collect)
-    return runs
+    try:
+        read_ids(file, column, collect)
+    except FAILURES:
+        runs.clear()
+    return runs[0] if len(runs) == 1 else _distinct([pl.Series(dtype=pl.String), *runs])
 
 
 def _distinct(runs: list[pl.Series]) -> pl.Series:

@@ -26,8 +26,7 @@ class CutResult:
     rows_removed: int = 0
     rows_kept: int = 0
     other_rows_naming_entity: int = 0
-    needs_review: bool = False
-    reason: str | None = None
+    reason: str | None = None  # Why it needs review, if it does.
 
 
 def finished(
@@ -36,8 +35,8 @@ def finished(
     """No row of the entities is left: in the new `data`, or without it in the file as it is."""
     reason = reason or (NAMED_BY_OTHER_ROWS if other_rows else None)
     outcome: Literal["rewritten", "untouched"] = "untouched" if data is None else "rewritten"
-    return CutResult(outcome, data, rows, 0, other_rows, reason is not None, reason)
+    return CutResult(outcome, data, rows, 0, other_rows, reason)
 
 
 def kept(reason: str, rows: int = 0, other_rows: int = 0) -> CutResult:
-    return CutResult("kept", None, 0, rows, other_rows, True, reason)
+    return CutResult("kept", None, 0, rows, other_rows, reason)

@@ -26,7 +26,7 @@ class ParquetSource:
     def __init__(self, data: bytes, limits: Limits) -> None:
         self.data = data
         self.limits = limits
-        self._reader = ParquetFile(data, [], limits)
+        self._reader = ParquetFile(data, limits)
         self._file = self._reader.open(coerce_int96_timestamp_unit="us")
         self.metadata: pq.FileMetaData = self._file.metadata
         self.schema: pa.Schema = self._file.schema_arrow

@@ -16,6 +16,7 @@ from tessera_core.tables.cutting.parquet_metadata import enum_values, metadata_n
 from tessera_core.tables.cutting.parquet_source import ParquetSource
 from tessera_core.tables.cutting.spans import Offsets, joined, pieces
 from tessera_core.tables.parquet_file import is_number_type, uuid_text
+from tessera_core.tables.reader import DataFile
 from tessera_core.tables.violations import UnusableFile
 
 
@@ -95,7 +96,7 @@ def _read_column(source: ParquetSource, column: IdColumn, mentions: Mentions) ->
         is_own.append(mentions.among(ids).to_numpy())
         has_id.append(ids.is_not_null().to_numpy())
 
-    read_ids(source.data, "parquet", column, source.limits, note)
+    read_ids(DataFile(source.data, "parquet", source.limits), column, note)
     return np.concatenate(is_own), np.concatenate(has_id)
 
 
