@@ -1,7 +1,7 @@
 """This app's parts in a deletion, and what a deletion means for an evaluation."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.db import transaction
@@ -90,9 +90,9 @@ def require_no_rewrite(inputs: Inputs) -> None:
         services.require_no_rewrite(noun, record_id, subject_id=subject_id)
 
 
-def require_as_requested(run: Run, inputs: Inputs, *, current_id: str) -> None:
+def inputs_as_requested(run: Run, id_of: Callable[[Inputs], str]) -> Inputs:
     """Fails a run whose inputs are no longer those that its id was derived from."""
-    kind = run._meta.verbose_name
+    inputs, kind = Inputs.of(run), run._meta.verbose_name
     if erased := erased_input(run, inputs):
         noun, record_id = erased
         raise JobFailure(
@@ -101,11 +101,11 @@ def require_as_requested(run: Run, inputs: Inputs, *, current_id: str) -> None:
             "Request it again, to grade what remains under a new report id.",
             details={f"{noun}_id": record_id},
         )
-    if current_id != run.id:
-        raise JobFailure(
-            "inputs_changed",
-            f"An input or the engine changed after this {kind} was requested. Request it again.",
-        )
+    if requested := inputs.as_requested(run, id_of):
+        return requested
+    raise JobFailure(
+        "inputs_changed", f"An input changed after this {kind} was requested. Request it again."
+    )
 
 
 def erased_input(run: Run, inputs: Inputs) -> tuple[str, str] | None:

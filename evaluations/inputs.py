@@ -1,6 +1,6 @@
 """Everything that a report is a function of."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -18,6 +18,8 @@ from tessera_core.learners import CHECKS, Check
 from tessera_core.projects.ids import derived_id
 
 RESAMPLES = 2000
+# Those whose reports' ids are derived as this one's are, the latest first.
+KNOWN_ENGINES = [str(number) for number in range(int(ENGINE_VERSION), 1, -1)]
 
 # By label and check, its artifact or why it was skipped.
 Fits = Mapping[tuple[str, str], bytes | str]
@@ -33,9 +35,8 @@ class Inputs:
     comparators: list[Comparator]  # in the protocol's order, and then its slots'
     seed: int
     slots: dict[str, str] = field(default_factory=dict)  # from a name to a comparator's id
-    # These two differ only while a report is verified.
-    engine: str = ENGINE_VERSION  # that the id names
-    fits: Fits = field(default_factory=dict)  # to score with, instead of fitting again
+    engine: str = ENGINE_VERSION  # that the id names: the one under which it was requested
+    fits: Fits = field(default_factory=dict)  # for a verification to score with
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -48,6 +49,11 @@ class Inputs:
             seed=run.seed,
             slots=run.slots,
         )
+
+    def as_requested(self, run: Run, id_of: Callable[[Self], str]) -> Self | None:
+        """Under the engine that gave the run its id. None if an input has changed since."""
+        under_each = (replace(self, engine=engine) for engine in KNOWN_ENGINES)
+        return next((each for each in under_each if id_of(each) == run.id), None)
 
     @property
     def basis(self) -> Evaluation.Basis:

@@ -8,8 +8,7 @@ from io import BytesIO
 import msgspec
 from django.db import transaction
 
-from evaluations.erasure import require_as_requested
-from evaluations.inputs import Inputs
+from evaluations.erasure import inputs_as_requested
 from evaluations.models import Artifact, Evaluation, Model, Run
 from evaluations.report.assembly import build_report
 from evaluations.report.deletions import flag_if_it_names_the_deleted
@@ -26,8 +25,7 @@ from tessera_core.uploads import storage
 @after_erasures
 def evaluate(evaluation: Evaluation, attempt: Attempt) -> None:
     started = time.monotonic()
-    inputs = Inputs.of(evaluation)
-    require_as_requested(evaluation, inputs, current_id=inputs.report_id)
+    inputs = inputs_as_requested(evaluation, lambda each: each.report_id)
     report, fitted = build_report(inputs, report_progress=attempt.report_progress)
     overall = report.verdict.overall if report.verdict else ""
     gate = report.gates[0].status if isinstance(report, ModelReport) else ""

@@ -10,7 +10,7 @@ import msgspec
 
 from evaluations.checks import Artifacts
 from evaluations.erasure import erased_input
-from evaluations.inputs import Fits, Inputs
+from evaluations.inputs import KNOWN_ENGINES, Fits, Inputs
 from evaluations.models import Evaluation, Verification
 from evaluations.report.assembly import build_report
 from evaluations.report.verdict import headline
@@ -29,8 +29,6 @@ Json = dict[str, Any]
 Outcome = Verification.Outcome
 
 _MOST_DIFFERENCES = 6
-# Those whose reports' ids are derived as this one's are.
-_KNOWN_ENGINES = {str(number) for number in range(2, int(ENGINE_VERSION) + 1)}
 _FIRST_ENGINES = ("1", "2")
 _FILE_FAULTS = {"file_missing", "file_fingerprint_mismatch"}
 _NO_OPENMP = "openmp_missing"
@@ -68,21 +66,17 @@ def _judge(evaluation: Evaluation, attempt: Attempt) -> Json:
     if erased := erased_input(evaluation, inputs):
         cause = f"a deletion has since rewritten the {' '.join(erased)}"
         return _result(Outcome.CHANGED_BY_ERASURE, _NOT_REPEATABLE.format(cause))
-    # The id hashes the engine, so a report cannot claim another one to be judged more loosely.
     engine = stored["evaluation_basis"]["engine_version"]
-    hashed = {
-        each
-        for each in {engine, *_KNOWN_ENGINES}
-        if replace(inputs, engine=each).report_id == evaluation.id
-    }
-    if engine not in hashed:
-        if hashed:
-            return _result(Outcome.MISMATCH, "The report names an engine that did not compute it.")
-        if engine not in _KNOWN_ENGINES:
+    if not (requested := inputs.as_requested(evaluation, lambda each: each.report_id)):
+        if engine not in KNOWN_ENGINES:
             return _failed(engine, "This one cannot compute it again.")
         changed = "The record of an input has changed since the report was computed."
         return _result(Outcome.MISMATCH, changed)
-    return _compare(evaluation, stored, replace(inputs, engine=engine), attempt)
+    # A report cannot claim an earlier engine than its id does, to be judged more loosely.
+    # It may name a later one, if it waited in the queue through an upgrade.
+    if engine not in KNOWN_ENGINES[: KNOWN_ENGINES.index(requested.engine) + 1]:
+        return _result(Outcome.MISMATCH, "The report names an engine that did not compute it.")
+    return _compare(evaluation, stored, requested, attempt)
 
 
 def _compare(evaluation: Evaluation, stored: Json, inputs: Inputs, attempt: Attempt) -> Json:
@@ -90,7 +84,7 @@ def _compare(evaluation: Evaluation, stored: Json, inputs: Inputs, attempt: Atte
 
     The stored fits must then give the report's numbers, and the new ones its decisions.
     """
-    engine = inputs.engine
+    engine = stored["evaluation_basis"]["engine_version"]
     same_engine = engine == ENGINE_VERSION
 
     def computed(fits: Fits) -> tuple[Json, Artifacts]:

@@ -11,10 +11,10 @@ from evaluations.backtests.periods import PeriodResult, grade_period
 from evaluations.backtests.report import backtest_report
 from evaluations.backtests.services import backtest_id
 from evaluations.backtests.timeline import Timeline
-from evaluations.erasure import require_as_requested
-from evaluations.inputs import Inputs
+from evaluations.erasure import inputs_as_requested
 from evaluations.running import succeeding
 from evaluations.runtime import meter
+from metrics_core import ENGINE_VERSION
 from tessera_core.entities import holders
 from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.holders import inputs_of
@@ -25,6 +25,8 @@ from tessera_core.jobs.runner import Attempt
 
 # Jobs that overlap in one process share the reading of the files. An id stands for their content.
 _timelines: WeakValueDictionary[str, Timeline] = WeakValueDictionary()
+# A result starts with it, so that periods graded before an upgrade are not pooled with later ones.
+_STAMP = f"engine {ENGINE_VERSION}:".encode()
 
 
 @inputs_of.register
@@ -50,7 +52,7 @@ def run_period(period: Period, attempt: Attempt) -> None:
     [span] = (each for each in timeline.spans if each.origin == period.origin)
     attempt.succeed(
         status=Backtest.Status.SUCCEEDED,
-        result=msgspec.msgpack.encode(grade_period(timeline, span)),
+        result=_STAMP + msgspec.msgpack.encode(grade_period(timeline, span)),
         wall_seconds=time.monotonic() - started,
     )
 
@@ -63,7 +65,8 @@ def _run(backtest: Backtest, attempt: Attempt) -> None:
     _see_through(periods, attempt)
     waited = time.monotonic() - waiting_from
 
-    results = [msgspec.msgpack.decode(each.result, type=PeriodResult) for each in periods]
+    stored = (each.result[len(_STAMP) :] for each in periods)
+    results = [msgspec.msgpack.decode(each, type=PeriodResult) for each in stored]
     report = backtest_report(backtest.id, timeline, results)
     with succeeding(backtest, attempt, report, overall=report.verdict.overall):
         backtest.period_jobs.update(result=b"")
@@ -72,8 +75,7 @@ def _run(backtest: Backtest, attempt: Attempt) -> None:
 
 
 def _timeline_of(backtest: Backtest) -> Timeline:
-    inputs = Inputs.of(backtest)
-    require_as_requested(backtest, inputs, current_id=backtest_id(inputs, backtest.origins))
+    inputs = inputs_as_requested(backtest, lambda each: backtest_id(each, backtest.origins))
     timeline = _timelines.get(backtest.id) or Timeline(inputs, backtest.origins)
     _timelines[backtest.id] = timeline
     return timeline
@@ -88,7 +90,8 @@ def _queue_periods(backtest: Backtest, timeline: Timeline, attempt: Attempt) -> 
         period, created = Period.objects.get_or_create(
             backtest=backtest, origin=span.origin, environment=backtest.environment
         )
-        if created or not (period.result or period.status == Backtest.Status.RUNNING):
+        is_graded = period.result[: len(_STAMP)] == _STAMP
+        if created or not (is_graded or period.status == Backtest.Status.RUNNING):
             period.status, period.failure = Backtest.Status.RUNNING, None
             period.save()
             enqueue(period, "evaluations.backtests.running.run_period")

@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -273,6 +274,14 @@ def test_a_failed_period_fails_it_and_a_relaunch_in_another_process_agrees(api, 
             pass
 
     monkeypatch.setattr(running, "_timelines", Forgetful())
+    assert succeeded(api, body)["fingerprint"] == expected["fingerprint"]
+
+
+def test_a_period_that_another_engine_graded_is_graded_again(api, body):
+    expected = succeeded(api, body)
+    Backtest.objects.update(status=Backtest.Status.FAILED, failure={"reason": "internal_error"})
+    Period.objects.update(result=msgspec.msgpack.encode(running.PeriodResult()))
+    UsageRecord.objects.all().delete()
     assert succeeded(api, body)["fingerprint"] == expected["fingerprint"]
 
 

@@ -9,9 +9,6 @@ from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding
 from tests.packaging.old_folder import await_jobs, files_of, sql, unpack
 from tests.shop import MARCH
 
-# Their ids derive from the engine's version, which has risen, so they must be requested again.
-OF_THE_OLD_ENGINE = {"evaluations": "report_id", "backtests": "backtest_id"}
-
 
 def changes(before, now, path):
     """Where an answer no longer says what it did. It may have gained fields."""
@@ -62,12 +59,15 @@ def check_answers(api, facts):
 def check_queued_jobs(installation, api, facts):
     """The release left a job of every kind that it had."""
     jobs = sql(installation, "SELECT id, subject_type FROM jobs_job WHERE state <> 'succeeded'")
-    failed = sorted(kind.split(".")[1] for job, kind in jobs if str(job) in facts["queued_jobs"])
-    assert failed == ["Backtest", "Evaluation", "Period"]
-    for path, field in OF_THE_OLD_ENGINE.items():
+    assert [kind for job, kind in jobs if str(job) in facts["queued_jobs"]] == []
+    for path, field in {"evaluations": "report_id", "backtests": "backtest_id"}.items():
         body, queued = facts["queued"][path]
-        assert api.get(f"{path}/{queued[field]}")["reason"] == "inputs_changed"
-        assert api.wait(f"{path}/{api.create(path, body)[field]}")["status"] == "succeeded"
+        waited = api.get(f"{path}/{queued[field]}")["report"]
+        fresh = api.wait(f"{path}/{api.create(path, body)[field]}")["report"]
+        assert waited["verdict"] == fresh["verdict"]
+    report_id = facts["queued"]["evaluations"][1]["report_id"]
+    verification = api.create(f"evaluations/{report_id}:verify")["verification_id"]
+    assert api.wait(f"verifications/{verification}")["outcome"] == "verified"
 
     comparator = api.get(f"comparators/{facts['queued']['comparators'][1]['comparator_id']}")
     assert comparator["row_count"] == 299  # Less the entity that the release deleted.
