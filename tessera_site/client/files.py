@@ -1,31 +1,23 @@
-"""What can be uploaded: a path, or a pandas or polars frame."""
+"""What can be uploaded: a path, or a frame."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from tessera_core.errors import InvalidArgument
+from tessera_site.client.frames import Frame, as_parquet
+from tessera_site.client.frames import is_frame as is_frame
 
 _MOST_PIPED_BYTES = 1 << 30
 # After any byte-order mark. A list of objects counts, so that it is refused for what it is.
 _STARTS_AS_JSON = rb'[\x80-\xff\s]*(\[\s*)?\{\s*"'
 
-
-class PolarsFrame(Protocol):
-    def write_parquet(self, file: Any, /) -> Any: ...
-
-
-class PandasFrame(Protocol):
-    def to_parquet(self, path: Any, /) -> Any: ...
-
-
-Table = str | os.PathLike[str] | PolarsFrame | PandasFrame
+Table = str | os.PathLike[str] | Frame
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,7 @@ def opened(table: Table) -> Iterator[Content]:
     if isinstance(table, str | os.PathLike):
         name, stream = Path(table).name, _open_path(Path(table))
     else:
-        name, stream = "frame.parquet", _as_parquet(table)
+        name, stream = "frame.parquet", as_parquet(table)
     with stream:
         file_format = _format_of(stream.read(256))
         size = stream.seek(0, os.SEEK_END)
@@ -83,19 +75,3 @@ def _open_path(path: Path) -> IO[bytes]:
         return spool
     except OSError as error:
         raise InvalidArgument("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _as_parquet(frame: Any) -> IO[bytes]:
-    parquet = BytesIO()
-    if hasattr(frame, "write_parquet"):
-        frame.write_parquet(parquet)
-    elif hasattr(frame, "to_parquet"):
-        # An index with a name is a column, most often the ids. One without is only row numbers.
-        levels = [
-            name for name in frame.index.names if name is not None and name not in frame.columns
-        ]
-        (frame.reset_index(levels) if levels else frame).to_parquet(parquet, index=False)
-    else:
-        raise TypeError(f"Give a path, or a pandas or polars frame, not {type(frame).__name__}.")
-    parquet.seek(0)
-    return parquet
