@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 from django import forms
@@ -24,6 +23,7 @@ from tessera_core.pages.base import RecordPage
 from tessera_core.pages.forms import Section, flattened
 from tessera_core.pages.lists import Filter, ListPage
 from tessera_core.pages.routes import below, of_record, scoped
+from tessera_core.uploads.unpacking import stem_of
 
 BY_STATUS = Filter.by("status", ScoreFile.Status.values)
 
@@ -145,7 +145,7 @@ class RegisterScores(MappingPage):
     def initial(self) -> dict[str, Any]:
         if not self.earlier:
             proposed = self.sample.proposals("entity_id", "as_of", "score")
-            name = PurePath(self.record.file_name).stem
+            name = stem_of(self.record.file_name)
             return flattened({"name": name, "column_mapping": proposed})
         kept = {n: getattr(self.earlier, n) for n in ("name", "entity_type", "column_mapping")}
         mended = {_path_of(n): v for each in self.remedies for n, v in each["settings"].items()}

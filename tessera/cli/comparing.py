@@ -13,7 +13,7 @@ import click
 from tessera.cli.bakeoff_request import flag_name
 from tessera.cli.conditions import parse_conditions, spell_conditions
 from tessera.cli.connecting import has_server
-from tessera.cli.local import BadInput, exit_code_of_failure, exit_codes, start_locally
+from tessera.cli.local import BadInput, exit_code_of_failure, exit_codes, spell_part, start_locally
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.remedies import Remedy
 
@@ -161,6 +161,8 @@ def _print_remedies(
 def _spell(remedy: Remedy) -> str:
     from tessera_flows.suites.policy import spell_change
 
+    if "part" in remedy.settings:
+        return spell_part(remedy)
     if "policy" in remedy.settings:
         return spell_change(remedy.settings["policy"])
     if "id_column" in remedy.settings:
@@ -191,11 +193,11 @@ def _runs_in(given: RunFile, columns: list[str]) -> list[_Conditions]:
     from tessera_core.tables.violations import UnusableFile
     from tessera_flows.suites.identifying import runs_in
     from tessera_flows.suites.tools import open_run
-    from tessera_site.client.files import opened
+    from tessera_site.client.files import locate, unpacked
 
-    if not Path(given.path).is_file():  # A pipe cannot be read again.
+    if not locate(given.path)[0].is_file():  # A pipe cannot be read again.
         return []
-    with suppress(Refusal, UnusableFile), opened(given.path) as content:
+    with suppress(Refusal, UnusableFile), unpacked(given.path) as content:
         no_limits = Limits(*[1 << 40] * 3)
         file = open_run(content.stream.read(), file_format=content.format, limits=no_limits)
         file.select(given.where)

@@ -1,9 +1,12 @@
 """`tessera delete`."""
 
+import csv
+import io
 import json
+import re
 import sys
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import click
 
@@ -19,8 +22,8 @@ EXIT_NEEDS_REVIEW = 3
 @click.argument("ids", metavar="ID...", nargs=-1)
 @click.option(
     "--ids-from",
-    type=click.File("r", encoding="utf-8-sig"),
-    help="A file with an id on each line, or - for standard input.",
+    metavar="FILE",
+    help="A file with an id on each line or row, or - for standard input.",
 )
 @click.option("--validate-only", is_flag=True, help="Change nothing, and say what would be cut.")
 @click.option("--include-untyped", is_flag=True, help="Also cut data that has no entity type.")
@@ -33,7 +36,7 @@ EXIT_NEEDS_REVIEW = 3
 def delete(
     entity_type: str,
     ids: tuple[str, ...],
-    ids_from: IO[str] | None,
+    ids_from: str | None,
     project: str | None,
     environment: str | None,
     as_json: bool,
@@ -49,7 +52,7 @@ def delete(
         raise click.UsageError("Give the ids after their type, or else --ids-from FILE.")
     if has_server() and (project or environment):
         raise click.UsageError("On a server, the API key says which project and environment.")
-    given = _lines(ids_from) if ids_from else list(ids)
+    given = _ids_in(ids_from) if ids_from else list(ids)
     with connected("Deleting", place=(project, environment)) as client:
         try:
             record = client.delete(entity_type, given, **options)
@@ -63,11 +66,30 @@ def delete(
     sys.exit(EXIT_NEEDS_REVIEW if record["needs_review"] else 0)
 
 
-def _lines(file: IO[str]) -> list[str]:
+def _ids_in(path: str) -> list[str]:
+    from tessera_site.client.files import unpacked
+
+    if path == "-":
+        return _lines(sys.stdin.buffer.read())
+    with unpacked(path) as content:
+        data = content.stream.read()
+        if not content.is_sheet:
+            return _lines(data)
+    rows = list(csv.reader(io.StringIO(data.decode())))
+    if any(len(row) > 1 for row in rows):
+        raise click.UsageError("The sheet has several columns. Give one that has only the ids.")
+    ids = [cell.strip() for row in rows for cell in row if cell.strip()]
+    if any(re.fullmatch(r"[0-9.]+E\+[0-9]+", each) for each in ids):
+        raise click.UsageError("The sheet has rounded long ids. Enter them again, as text.")
+    return ids
+
+
+def _lines(data: bytes) -> list[str]:
     try:
-        return [line.strip() for line in file if line.strip()]
+        lines = io.StringIO(data.decode("utf-8-sig"), newline=None)
     except UnicodeDecodeError:
         raise click.UsageError("Save the file of ids as UTF-8.") from None
+    return [line.strip() for line in lines if line.strip()]
 
 
 def _in_words(record: dict[str, Any]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tessera_core.errors import Internal, Refusal, Unavailable
+from tessera_core.remedies import Remedy
 
 if TYPE_CHECKING:
     from tessera_core.projects.access import Actor
@@ -69,9 +71,20 @@ def _report(error: Exception) -> int:
         traceback.print_exception(error)
         return EXIT_INTERNAL_ERROR
     click.echo(f"Error: {known.message if isinstance(known, Refusal) else known}", err=True)
+    if isinstance(known, Refusal) and (parts := [e for e in known.remedies if e.need == "part"]):
+        from tessera.cli.printing import print_remedies  # Loads rich.
+
+        print_remedies(parts, spell_part)
     if is_outage(known):
         return EXIT_OUTAGE
     return EXIT_INTERNAL_ERROR if isinstance(known, Internal) else BadInput.exit_code
+
+
+def spell_part(remedy: Remedy) -> str:
+    """The path to give for one sheet or member, whichever flag or argument had the file."""
+    from tessera_core.uploads.unpacking import with_part
+
+    return shlex.quote(with_part(str(remedy.file), remedy.settings["part"]))
 
 
 def _print_any_text() -> None:

@@ -36,7 +36,9 @@ class LocalSuites(SuiteClient):
                 is_for_source=for_source,
             )
             self._upload_ids.append(upload.id)
-            return receive_bytes(upload, stream=content.stream, size=content.size).id
+            return receive_bytes(
+                upload, stream=content.stream, size=content.size, part=content.part
+            ).id
 
     def _register_run(self, **body: Any) -> str:
         run = register_case_run(self._actor, **body)

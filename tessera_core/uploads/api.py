@@ -45,7 +45,12 @@ class UploadContent(APIView):
     @extend_schema(
         operation_id="uploads_send",
         tags=["uploads"],
-        parameters=[OpenApiParameter("signature", required=True)],
+        parameters=[
+            OpenApiParameter("signature", required=True),
+            OpenApiParameter(
+                "part", description="Of a workbook or a zip file: the sheet or member."
+            ),
+        ],
         request={"application/octet-stream": OpenApiTypes.BINARY},
         responses={200: UploadReceipt, **REFUSED},
     )
@@ -62,5 +67,6 @@ class UploadContent(APIView):
         length = str(request.META.get("CONTENT_LENGTH", ""))
         if not length.isdecimal():
             raise LengthRequired("length_required", "Send the file with a Content-Length header.")
-        upload = receive_bytes(upload, stream=cast(IO[bytes], request.stream), size=int(length))
+        stream, part = cast(IO[bytes], request.stream), request.query_params.get("part")
+        upload = receive_bytes(upload, stream=stream, size=int(length), part=part)
         return Response(UploadReceipt(upload).data)

@@ -14,14 +14,12 @@ from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.reader import DataFile
 from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.services import byte_limit
+from tessera_core.uploads.services import decoded_byte_limit
 from tessera_core.uploads.storage import StoredFile, read_verified
 
 if TYPE_CHECKING:
     from tessera_core.tables.preview import Profile
 
-# How many times larger than the largest upload its columns may be, once Parquet is decoded.
-MOST_EXPANSION = 16
 MOST_BYTES_PER_PART = 1 << 30
 
 Found = TypeVar("Found")
@@ -130,7 +128,5 @@ def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:
     return Limits(
         max_rows=max_rows,
         max_columns=settings.TESSERA_MAX_COLUMNS,
-        max_decoded_bytes=min(
-            MOST_EXPANSION * byte_limit(upload.is_for_source), settings.TESSERA_MAX_DECODED_BYTES
-        ),
+        max_decoded_bytes=decoded_byte_limit(upload.is_for_source),
     )

@@ -11,11 +11,15 @@ from tessera_core.errors import FailedPrecondition, InvalidArgument, ResourceExh
 from tessera_core.projects.access import Actor
 from tessera_core.projects.archiving import require_unpurged
 from tessera_core.projects.models import Role
+from tessera_core.tables.unpacking import Request
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.references import unreferenced
+from tessera_core.uploads.unpacking import Unpacked, is_packed, name_of_part, unpack
 
 LIFETIME = timedelta(hours=24)
+# How many times larger than the largest upload its columns may be, once they are decoded.
+MOST_EXPANSION = 16
 _USES = {
     Upload.Claimant.COMPARATOR: "scores",
     Upload.Claimant.DATASET: "a list of test ids",
@@ -57,17 +61,40 @@ def byte_limit(is_for_source: bool) -> int:
     return int(settings.TESSERA_MAX_SCORE_FILE_BYTES)
 
 
-def receive_bytes(upload: Upload, *, stream: IO[bytes], size: int) -> Upload:
-    """Stores the file, in place of any sent before."""
+def decoded_byte_limit(is_for_source: bool) -> int:
+    return min(MOST_EXPANSION * byte_limit(is_for_source), int(settings.TESSERA_MAX_DECODED_BYTES))
+
+
+def unpack_within_limits(
+    packed: IO[bytes], plain: IO[bytes], *, name: str, part: str | None, is_for_source: bool
+) -> Unpacked:
+    request = Request(part, byte_limit(is_for_source), decoded_byte_limit(is_for_source))
+    return unpack(packed, plain, request, name=name, spool=storage.spool)
+
+
+def receive_bytes(
+    upload: Upload, *, stream: IO[bytes], size: int, part: str | None = None
+) -> Upload:
+    """Stores the file, in place of any sent before. Of an archive or a workbook, only its table.
+
+    `part` is the sheet or member to read, where there are several.
+    """
     require_open(upload)
     _check_size(upload, size)
-    with storage.spool() as spool, storage.drafts(upload) as files:
+    with storage.spool() as spool, storage.spool() as plain, storage.drafts(upload) as files:
         shutil.copyfileobj(stream, spool)
         if spool.tell() != size:
             raise InvalidArgument(
                 "upload_incomplete", f"Only {spool.tell():,} of {size:,} bytes came. Send it again."
             )
-        return _attach(upload.id, files.store(spool), size)
+        name = upload.file_name
+        if not is_packed(spool, name=name, part=part):
+            return _attach(upload.id, files.store(spool), size)
+        table = unpack_within_limits(
+            spool, plain, name=name, part=part, is_for_source=upload.is_for_source
+        )
+        found = {"format": table.format, "file_name": name_of_part(name, part)}
+        return _attach(upload.id, files.store(plain), table.size, **found)
 
 
 def copy_upload(actor: Actor, upload: Upload, *, source_id: str) -> Upload:
@@ -218,7 +245,7 @@ def _check_size(upload: Upload, size: int) -> None:
 
 
 @transaction.atomic
-def _attach(upload_id: str, stored: storage.StoredFile, size: int) -> Upload:
+def _attach(upload_id: str, stored: storage.StoredFile, size: int, **found: str) -> Upload:
     upload = Upload.objects.select_for_update().get(id=upload_id)
     require_open(upload)  # It may have been claimed while the bytes arrived.
     if upload.storage_key:
@@ -227,6 +254,8 @@ def _attach(upload_id: str, stored: storage.StoredFile, size: int) -> Upload:
     upload.storage_key = stored.key
     upload.fingerprint = stored.fingerprint
     upload.size_bytes = size
+    for name, value in found.items():
+        setattr(upload, name, value)
     upload.updated_at = timezone.now()
     upload.save()
     return upload

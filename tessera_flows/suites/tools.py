@@ -23,7 +23,6 @@ from tessera_flows.suites.naming import words
 
 _LINES = re.compile(rb"[^\n{\[]*+\{[^\n]*\}[ \t\r]*+\n\s*+\{")
 _LINES_UNDER_TEXT = re.compile(rb'(?:[^\n"]*+\n){1,20}+\{"')
-_INSPECT_ARCHIVE = re.compile(rb"PK.{28}(_journal/start|header)\.json", re.DOTALL)
 # Inspect's correct, partly correct, incorrect and no answer.
 _GRADES = {"C": "1", "P": "0.5", "I": "0", "N": "0"}
 _MAY_BE_GRADED = re.compile(r"\b(scores?|grades?|value|correct|verdict|result|match|acc(uracy)?)\b")
@@ -34,12 +33,6 @@ _Object = dict[str, msgspec.Raw]
 
 
 def open_run(data: bytes, *, file_format: str, limits: Limits, id_column: str = "") -> CaseFile:
-    if _INSPECT_ARCHIVE.match(data):
-        raise UnusableFile(
-            "compressed_file",
-            "This is an Inspect log in its compressed form. Turn it into JSON with "
-            "`inspect log convert LOG --to json --output-dir FOLDER`, and use that.",
-        )
     check_signature(data, file_format)
     if file_format == "csv" and _LINES_UNDER_TEXT.match(data):
         file_format = "jsonl"  # so that it is refused for that text, and not for its columns

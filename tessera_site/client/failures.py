@@ -5,6 +5,7 @@ from typing import Any
 
 from tessera_core.errors import Refusal, Unavailable
 from tessera_core.remedies import Remedy, remedy_lines
+from tessera_core.uploads.unpacking import with_part
 from tessera_flows.bakeoffs.declarations import COLUMN_ROLES
 
 Json = dict[str, Any]
@@ -68,6 +69,8 @@ def _as_python(remedy: Remedy, side: str | None) -> Iterator[str]:
             from tessera_flows.suites.policy import spell_change
 
             yield f"# in the policy, {spell_change(value)}"
+        elif key == "part":
+            yield f"{with_part(str(remedy.file), value)!r}  # in place of its path"
         elif key == "test_ids":
             yield f"test_ids=File(..., columns={value['column_mapping']!r})  # the model's table"
         elif key == "where" and side:

@@ -4,30 +4,43 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from tessera_core.errors import InvalidArgument
+from tessera_core.errors import InvalidArgument, Refusal
+from tessera_core.tables.signatures import format_of
+from tessera_core.tables.unpacking import Request
+from tessera_core.uploads.unpacking import is_packed, start_of, unpack, with_part
+from tessera_site.client.failures import with_remedies
 from tessera_site.client.frames import Frame, as_parquet
 from tessera_site.client.frames import is_frame as is_frame
 
 _MOST_PIPED_BYTES = 1 << 30
-# After any byte-order mark. A list of objects counts, so that it is refused for what it is.
-_STARTS_AS_JSON = rb'[\x80-\xff\s]*(\[\s*)?\{\s*"'
+_MOST_DECODED_BYTES = 1 << 32
 
 Table = str | os.PathLike[str] | Frame
 
 
 @dataclass(frozen=True)
 class File:
-    """A table, with whichever of its columns and options should not be left to be chosen."""
+    """A table, with whichever of its columns and options should not be left to be chosen.
+
+    `part` is a workbook's sheet or a zip file's member. It joins the path: `book.xlsx#old`.
+    """
 
     table: Table
     columns: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
+    part: InitVar[str | None] = None
+
+    def __post_init__(self, part: str | None) -> None:
+        if part is not None:
+            if not isinstance(self.table, str | os.PathLike):
+                raise InvalidArgument("invalid_value", "A frame has no `part`. Leave it out.")
+            object.__setattr__(self, "table", with_part(os.fspath(self.table), part))
 
 
 @dataclass(frozen=True)
@@ -36,27 +49,50 @@ class Content:
     format: str
     stream: IO[bytes]
     size: int
+    part: str | None = None
+    is_sheet: bool = False
+
+
+def locate(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """The file, and the sheet or member after its `#`. A file's own name may have one too."""
+    text = os.fspath(given)
+    for end in [len(text), *(each.start() for each in re.finditer("#", text))]:
+        if os.path.exists(text[:end]) and not os.path.isdir(text[:end]):  # noqa: PTH110, PTH112
+            return Path(text[:end]), text[end + 1 :] if end < len(text) else None
+    return Path(text), None
 
 
 @contextmanager
 def opened(table: Table) -> Iterator[Content]:
+    """A question about its sheets or members that is raised inside comes out with its path."""
     if isinstance(table, str | os.PathLike):
-        name, stream = Path(table).name, _open_path(Path(table))
+        path, part = locate(table)
+        stream = _open_path(path)
     else:
-        name, stream = "frame.parquet", as_parquet(table)
+        path, part, stream = Path("frame.parquet"), None, as_parquet(table)
     with stream:
-        file_format = _format_of(stream.read(256))
-        size = stream.seek(0, os.SEEK_END)
-        if not size:
+        name = path.name.encode(errors="replace").decode()
+        if not (size := stream.seek(0, os.SEEK_END)):
             raise InvalidArgument("empty_file", f"{name} is empty.")
-        stream.seek(0)
-        yield Content(name.encode(errors="replace").decode(), file_format, stream, size)
+        try:
+            yield Content(name, format_of(start_of(stream)), stream, size, part)
+        except Refusal as refusal:
+            if any("part" in each.settings for each in refusal.remedies):
+                refusal.remedies = [replace(each, file=str(path)) for each in refusal.remedies]
+                refusal.args = (with_remedies(refusal.message, refusal.remedies),)
+            raise
 
 
-def _format_of(start: bytes) -> str:
-    if start.startswith(b"PAR1"):
-        return "parquet"
-    return "jsonl" if re.match(_STARTS_AS_JSON, start.replace(b"\0", b"")) else "csv"
+@contextmanager
+def unpacked(path: str) -> Iterator[Content]:
+    """For a file that is read here, and not where it is uploaded."""
+    with opened(path) as content, TemporaryFile() as plain:
+        name, part = content.file_name, content.part
+        if is_packed(content.stream, name=name, part=part):
+            request = Request(part, _MOST_PIPED_BYTES, _MOST_DECODED_BYTES)
+            table = unpack(content.stream, plain, request, name=name, spool=TemporaryFile)
+            content = Content(name, table.format, plain, table.size, part, table.is_sheet)
+        yield content
 
 
 def _open_path(path: Path) -> IO[bytes]:

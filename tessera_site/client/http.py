@@ -4,6 +4,7 @@ import random
 import time
 import uuid
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
 
 import msgspec
 
@@ -97,6 +98,8 @@ class Client(BaseClient):
             upload = self.post("uploads", fields)
             # By path, since a server behind a proxy may not know its own address.
             path = upload["upload_url"].partition("/v1/")[2]
+            if content.part is not None:
+                path += f"&part={quote(content.part, safe='', errors='replace')}"
             self._request(
                 "PUT", path, content=content.stream, headers={"Content-Length": str(content.size)}
             )

@@ -181,7 +181,9 @@ def test_a_type_that_nothing_has_gets_a_warning(api):
     ],
     ids="plain cp1252 utf16 float sentence gzip parquet ragged 7z innocent".split(),  # noqa: SIM905
 )
-def test_a_later_file_that_no_mapping_reads_is_searched(api, entity_id, data, reason):
+def test_a_later_file_that_no_mapping_reads_is_searched(api, monkeypatch, entity_id, data, reason):
+    # Earlier versions stored archives as they came.
+    monkeypatch.setattr("tessera_core.uploads.services.is_packed", lambda *_, **__: False)
     api.source()
     deletion = settled(
         api, api.create("entities/customer:batchDelete", {"entity_ids": [entity_id]})

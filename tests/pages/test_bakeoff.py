@@ -77,10 +77,8 @@ def test_a_margin_is_never_dropped_in_silence(ana, shop):
     assert not Bakeoff.objects.filter(is_check=False).exists()
 
 
-def test_a_workbook_is_named_and_can_be_replaced(ana, shop):
-    page = drop(
-        ana, labels=shop.outcomes(), model=b"PK\x03\x04 xl/workbook.xml", comparator=shop.scores(1)
-    )
+def test_an_unreadable_file_is_named_and_can_be_replaced(ana, shop):
+    page = drop(ana, labels=shop.outcomes(), model=b"id\0\1\2", comparator=shop.scores(1))
     assert "CSV" in words(page).partition("model.csv")[2]
     ana.send(ana.address.replace("columns", "new"), model=file(shop.scores(2)))
     ana.send()

@@ -38,7 +38,7 @@ def test_a_comparator_in_words_is_read_again_with_options(ana, api, shop):
     ("data", "complaint"),
     [
         (b"", "empty"),
-        (b"\x1f\x8b\x08 packed", "gzip"),
+        (b"\x1f\x8b\x08 packed", "damaged"),
         (b"a,b\n" + b"1,2\n" * 300, "over the limit"),
     ],
     ids=["empty", "gzip", "large"],

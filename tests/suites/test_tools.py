@@ -104,7 +104,6 @@ def test_the_harnesss_perplexity_is_a_log_likelihood():
     ("data", "file_format", "way"),
     [
         (b'{"results": {"sums": {"acc,none": 0.4}}, "configs": {}}', "jsonl", "--log_samples"),
-        (b"PK\3\4" + bytes(26) + b"_journal/start.json", "csv", "inspect log convert"),
         (b'{"version": 2, "eval": {}}', "jsonl", "with them logged"),
     ],
 )

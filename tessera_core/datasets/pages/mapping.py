@@ -109,7 +109,7 @@ class DropPage(FirstStep):
     for_source: ClassVar[bool] = False
 
     def sections(self) -> Sequence[Section]:
-        drop = FilesField("CSV or Parquet file", for_source=self.for_source, required=True)
+        drop = FilesField("CSV, Parquet or Excel file", for_source=self.for_source, required=True)
         return [Section("File", {"file": drop}, self.file_about)]
 
     def chosen(self, **values: Any) -> str:

@@ -3,7 +3,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 from django import forms
@@ -31,6 +30,7 @@ from tessera_core.pages.lists import PAGE_SIZE, Filter, ListPage, sheet_of
 from tessera_core.pages.routes import below, of_record, record_url, scoped
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.pages import FilesField, store_file
+from tessera_core.uploads.unpacking import stem_of
 
 KINDS = {"events": "Events, such as orders", "table": "A table of outcomes"}
 SPARE_CONDITIONS = 3
@@ -233,7 +233,7 @@ class DescribeSource(MappingPage):
             return spell_conditions(flattened(self.earlier))
         proposed = self.sample.proposals("entity_id", "occurred_at", "event_id")
         kind = Source.Kind.EVENTS if "occurred_at" in proposed else ""
-        name = PurePath(self.record.file_name).stem
+        name = stem_of(self.record.file_name)
         return flattened({"name": name, "kind": kind, "column_mapping": proposed})
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -255,7 +255,9 @@ class AddFiles(FormPage):
     queryset = Source.objects.all()
 
     def sections(self) -> Sequence[Section]:
-        drop = FilesField("CSV or Parquet files", for_source=True, most=MOST_FILES, required=True)
+        drop = FilesField(
+            "CSV, Parquet or Excel files", for_source=True, most=MOST_FILES, required=True
+        )
         about = "They need the same mapped columns. Their rows are added to those it has."
         asked: dict[str, forms.Field] = {"files": drop}
         if "event_id" in self.record.column_mapping:

@@ -57,7 +57,7 @@ class AddCaseRun(FormPage):
     button = "Add"
 
     def sections(self) -> Sequence[Section]:
-        drop = FilesField("CSV, JSON or Parquet file", for_source=True, required=True)
+        drop = FilesField("CSV, JSON, Parquet or Excel file", for_source=True, required=True)
         names = {
             "name": fields.text("Name", "Left empty, it is the file's."),
             "id_column": fields.text(
