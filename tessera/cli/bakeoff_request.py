@@ -17,8 +17,9 @@ from tessera_core.declarations import Declared, fields_of, titled_fields
 from tessera_core.documents import BadDocument, load_document
 from tessera_core.remedies import Remedy
 from tessera_core.tables.options import check_timezone, parse_time
+from tessera_core.uploads.unpacking import stem_of
 from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS, BakeoffTerms
-from tessera_site.client.files import File
+from tessera_site.client.files import File, locate
 
 _COUNT = click.IntRange(min=1)
 _SET_KEYS = COLUMN_ROLES | FILE_OPTIONS
@@ -223,8 +224,8 @@ def _event_options(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
 
 
 def _path_and_name(text: str) -> tuple[str, str]:
-    name, _, path = ("", "", text) if Path(text).exists() else text.rpartition("=")
-    return path, name or Path(path).stem
+    name, _, path = ("", "", text) if locate(text)[0].exists() else text.rpartition("=")
+    return path, name or stem_of(Path(path).name)
 
 
 def _apply_settings(settings: Sequence[str], files: dict[str, Any], zone: str | None) -> None:

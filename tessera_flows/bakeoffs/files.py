@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from pathlib import PurePath
 from typing import Any, Literal
 
 from tessera_core.errors import Refusal
@@ -19,6 +18,7 @@ from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import file_of, profiles_of
+from tessera_core.uploads.unpacking import stem_of
 
 Part = Literal["labels", "events", "model", "comparator", "test_ids"]
 
@@ -156,7 +156,7 @@ def files_of(actor: Actor, request: Mapping[str, Any]) -> InputFiles:
         uploads = [actor.get(Upload.objects.all(), upload_id) for upload_id in ids]
         name: str = part
         if part in ("model", "comparator"):
-            name = stem = given.get("name") or PurePath(uploads[0].file_name).stem[:190] or part
+            name = stem = given.get("name") or stem_of(uploads[0].file_name)[:190] or part
             numbered = (f"{stem}-{number}" for number in count(2))
             while name in names:
                 name = next(numbered)

@@ -96,7 +96,7 @@ class Step(FormPage):
 
 class DropFiles(Step):
     title = "Start a bake-off"
-    about = "Drop CSV or Parquet files as you exported them. They are matched by entity id."
+    about = "Drop CSV, Parquet or Excel files as exported. They are matched by entity id."
     step = "Files"
     button = "Upload and preview"
 
