@@ -127,3 +127,9 @@ def test_a_page_asks_about_every_file_at_once_and_stores_none_meanwhile():
     drop(**answers, **{"comparator-part": ["b.zip/old.csv", "b.zip/a & b/new.csv"]})
     assert "/columns" in ana.address
     assert stored() == [OLD, OLD, NEW, NEW]
+
+
+def test_scores_are_named_without_their_packing(python, shop):
+    Path("old.csv.gz").write_bytes(gzip.compress(csv(shop.scores(1))))
+    python.bakeoff(labels=shop.outcomes(), against="old.csv.gz")
+    assert Comparator.objects.get().name == "old"
