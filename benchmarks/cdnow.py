@@ -4,6 +4,7 @@ The forecasts are made from the demo's repurchase scores. `skill` is as in `worl
 """
 
 import lzma
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -41,6 +42,12 @@ def real_forecasts(_rng: Generator, skill: float) -> Population:
     """`new` is too flat for the best customers, but has some foresight of ordinary spend."""
     new = (1 - skill) * _forecast("gbdt", 0.5) + skill * np.minimum(_spend(), _ORDINARY_SPEND)
     return one_target_each(_spend(), new, _forecast("bgnbd", 5))
+
+
+def blurred_forecasts(rng: Generator, skill: float) -> Population:
+    """As `real_forecasts`, but `new` starts out so noisy that it loses on every metric."""
+    pair = real_forecasts(rng, skill)
+    return replace(pair, new=pair.new * rng.lognormal(0, 2 * (1 - skill), len(pair.new)))
 
 
 def real_rankings(rng: Generator, skill: float) -> Population:

@@ -1,14 +1,15 @@
 """Counts how often `grade()` passes a model that is not better, and one that is.
 
-python -m benchmarks.false_pass [--seed N] [--trials N] [--only TEXT]
+python -m benchmarks.false_pass [--seed N] [--trials N] [--only REGEX]
 """
 
 import argparse
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import get_context
 
@@ -30,15 +31,17 @@ MONEY = ValueModel(value_per_positive=40, cost_per_contact=2)
 def compare(
     scenario: Scenario, data: Population, list_size: int | None, resamples: int, seed: int
 ) -> Difference:
+    money = MONEY if data.values is None else replace(MONEY, value_per_positive=data.values)
     result = grade(
         data.y,
         {"new": data.new, "old": data.old},
         entities=data.entities,
         times=data.times,
+        weights=data.weights,
         task=scenario.task,
         metrics=[] if scenario.metric == THEIR_LIST else [scenario.metric],
         policy=BandingPolicy(list_size=list_size),
-        value_model=MONEY if scenario.metric == NET_VALUE else None,
+        value_model=money if scenario.metric == NET_VALUE else None,
         doubts={"old": "doubted"} if scenario.doubts and scenario.doubts(data) else None,
         resamples=resamples,
         seed=seed,
@@ -76,7 +79,8 @@ def population_with_gain(scenario: Scenario, gain: float, seed: int) -> Populati
 
 
 def trials(scenario: Scenario, past_boundary: float, n: int, seed: int) -> Iterator[Difference]:
-    population = population_with_gain(scenario, scenario.gain(past_boundary), seed)
+    tuned = scenario.power_on if past_boundary and scenario.power_on else scenario
+    population = population_with_gain(tuned, tuned.gain(past_boundary), seed)
     draw_test_set = population.sampler(scenario.n_entities)
     rng = np.random.default_rng([seed, zlib.crc32(scenario.name.encode()), scenario.n_entities])
     for _ in range(n):
@@ -117,9 +121,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=2000)
-    parser.add_argument("--only", default="", help="run the scenarios whose name holds this text")
+    parser.add_argument("--only", default="", help="run those whose name or metric matches this")
     options = parser.parse_args()
-    chosen = [scenario for scenario in SCENARIOS if options.only in scenario.name]
+    chosen = [
+        scenario
+        for scenario in SCENARIOS
+        if re.search(options.only, f"{scenario.name} {scenario.metric}")
+    ]
 
     print("| Scenario | Entities | Rule | False PASS | (plain) | Gain | Power | (plain) |")
     print("|---|--:|---|--:|--:|--:|--:|--:|")
@@ -132,10 +140,11 @@ def main() -> int:
             within = f" within {scenario.tolerance}" if scenario.tolerance else ""
             if scenario.equivalence_at:
                 within = f" equivalent, at {scenario.equivalence_at * scenario.tolerance:+}"
+            of = f" in `{scenario.power_on.metric}`" if scenario.power_on else ""
             print(
                 f"| {scenario.name} | {scenario.n_entities:,} | `{scenario.metric}`{within} "
                 f"| **{null.guarded:.2%}**{' MISSED' * missed} | {null.plain:.1%} "
-                f"| {scenario.real_gain} | **{real.guarded:.0%}** | {real.plain:.0%} |",
+                f"| {scenario.real_gain}{of} | **{real.guarded:.0%}** | {real.plain:.0%} |",
                 flush=True,
             )
     return int(misses > 0)

@@ -11,7 +11,7 @@ from benchmarks import cdnow, worlds
 from benchmarks.worlds import Population, World
 from metrics_core.decisions import Kind
 from metrics_core.handicaps import DAY, late_targets, stops_at_a_half
-from metrics_core.registry import THEIR_LIST, Task, find_metric
+from metrics_core.registry import FOR_HEAVY_TAILS, THEIR_LIST, Task, find_metric
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Scenario:
     mishap: Callable[[Population], Population] | None = None  # befalls each test set
     doubts: Callable[[Population], bool] | None = None  # the check on the comparator's file
     equivalence_at: Literal[-1, 1] | None = None  # makes the rule an equivalence, at this margin
+    power_on: "Scenario | None" = None  # whose pair of scorers measures power, if not its own
 
     @property
     def kind(self) -> Kind:
@@ -59,6 +60,10 @@ def _as_grades(sample: Population) -> Population:
     """`old` gives only its fifth of the ranking, from 1 to 5."""
     fifths = np.quantile(sample.old, [0.2, 0.4, 0.6, 0.8])
     return replace(sample, old=1 + np.digitize(sample.old, fifths))
+
+
+def _four_fifths(sample: Population) -> Population:
+    return replace(sample, new=0.8 * sample.old)
 
 
 def _picked(sample: Population) -> Population:
@@ -175,6 +180,39 @@ def _hidden(whales: float) -> World:
     return partial(worlds.hidden_whales, whales=whales)
 
 
+def _weighted(world: World, spread: float = 1.5) -> World:
+    return partial(worlds.weighted, world=world, spread=spread)
+
+
+def _heavy(world: World, spread: float = 1.5, heaviest: float = 0.002) -> World:
+    return partial(worlds.wrong_on_the_heavy, world=world, spread=spread, heaviest=heaviest)
+
+
+def _expected(spread: float, cap: float = np.inf) -> World:
+    return partial(worlds.expected_spend, spread=spread, cap=cap)
+
+
+def _valued(name: str, spread: float, whales: float, n_entities: int, gain: float) -> Scenario:
+    world = partial(worlds.valued, spread=spread, whales=whales)
+    return Scenario(f"Value by entity: {name}", world, n_entities, "net_value@list", gain)
+
+
+def _each(name: str, world: World, n_entities: int, gains: dict[str, float]) -> list[Scenario]:
+    return [Scenario(name, world, n_entities, metric, gain) for metric, gain in gains.items()]
+
+
+_RECALL, _BAD_RATE = "recall@5fpr", "bad_rate@80approval"
+_AT_A_CUT = {"ks": 0.1, _RECALL: 0.12, _BAD_RATE: 0.025}
+_UNDER_WEIGHTS = {
+    "auc": 0.1,
+    "average_precision": 0.25,
+    "gini": 0.2,
+    "ks": 0.25,
+    _RECALL: 0.3,
+    _BAD_RATE: 0.06,
+    "capture@10pct": 0.15,
+}
+_CDNOW = Scenario("CDNOW spend, real forecasts", cdnow.real_forecasts, 10_000, "r2", 0.15)
 _PURE_TOP = partial(worlds.pure_top, rate=0.2)
 _CLASS_OF_ONE = _rare_class(0.005, ignored=True)
 
@@ -228,7 +266,7 @@ SCENARIOS = (
     Scenario("Extreme tail", _shrunken(1.3, 50), 1000, "rmse", 20),
     Scenario("Extreme errors", partial(worlds.wild_errors, freedom=3), 300, "rmse", 0.2),
     Scenario("CDNOW spend, real forecasts", cdnow.real_forecasts, 100, "r2", 0.3),
-    Scenario("CDNOW spend, real forecasts", cdnow.real_forecasts, 10_000, "r2", 0.15),
+    _CDNOW,
     Scenario("CDNOW spend, capped forecasts", cdnow.capped, 100, "r2", 0.3),
     Scenario("CDNOW spend, capped forecasts", cdnow.capped, 10_000, "r2", 0.3),
     _gate("CDNOW spend, similar forecasts", cdnow.similar_forecasts),
@@ -302,4 +340,111 @@ SCENARIOS = (
     Scenario("Ten targets per entity", _repeated(0), 100, "auc", 0.1),
     Scenario("Ten targets per entity", _repeated(0), 100, "auc_within_time", 0.1),
     Scenario("A few entities hold most targets", _repeated(1.5), 150, "auc", 0.14),
+    # The metrics of credit and fraud
+    *_each("Ordinary scorers, 400 positives", _alike(), 2000, {"gini": 0.07, **_AT_A_CUT}),
+    *_each(
+        "Ordinary scorers, 40 positives", _alike(), 200, {"ks": 0.3, _RECALL: 0.4, _BAD_RATE: 0.08}
+    ),
+    *_each("Near-identical scorers, 100 positives", _alike(shared=0.95), 500, _AT_A_CUT),
+    *_each(
+        "Erratic, 100 positives, AUC 0.97",
+        _erratic(0.1, 2.66),
+        1000,
+        {"gini": 0.056, "ks": 0.12, _RECALL: 0.12, _BAD_RATE: 0.005},
+    ),
+    *_each("Tied scores", worlds.five_levels, 2000, _AT_A_CUT),
+    *_each("The candidate has five levels", worlds.coarse_candidate, 2000, _AT_A_CUT),
+    *(
+        Scenario("Many cuts against one", worlds.flat_top, n, "ks", gain)
+        for n, gain in ((300, 0.35), (3000, 0.1))
+    ),
+    Scenario("4 false positives allowed", worlds.five_levels, 500, "recall@1fpr", 0.4),
+    Scenario("The comparator runs backwards", _alike(), 500, "ks", 0.15, mishap=_backwards),
+    # Amounts without squares
+    *(
+        replace(_CDNOW, world=cdnow.blurred_forecasts, metric=metric, power_on=_CDNOW)
+        for metric in FOR_HEAVY_TAILS
+    ),
+    Scenario("CDNOW spend, real rankings", cdnow.real_rankings, 1000, "normalized_gini", 0.2),
+    Scenario("Ordinary rankings of spend", _ranked(1.0), 1000, "normalized_gini", 0.25),
+    Scenario("The largest 1% missed", _whales(1.0, 0.01), 300, "normalized_gini", 0.06),
+    Scenario("The largest 0.2% missed", _whales(1.5, 0.002), 1000, "normalized_gini", 0.1),
+    Scenario("The largest 0.03% missed", _whales(2.0, 0.0003), 3000, "normalized_gini", 0.2),
+    Scenario("A tenth held by 1 in 200", _hidden(0.005), 1000, "normalized_gini", 0.15),
+    Scenario("Light tails", worlds.bell_curve, 300, "normalized_gini", 0.1),
+    Scenario("Noisy against the true mean", _expected(1.0), 1000, "poisson_deviance", 5),
+    Scenario("Capped against the true mean", _expected(1.0, 60), 300, "poisson_deviance", 5),
+    Scenario("Capped against the true mean", _expected(1.5, 1000), 3000, "poisson_deviance", 15),
+    *(
+        Scenario(
+            "0.8 × the true mean", _expected(1.0), n, "poisson_deviance", 5, mishap=_four_fifths
+        )
+        for n in (100, 3000)
+    ),
+    # Sampling weights, and a value for each entity
+    *_each("Weights: log-normal", _weighted(_alike()), 3000, _UNDER_WEIGHTS),
+    *_each(
+        "Weights: wrong on the heaviest 0.2%",
+        _heavy(_alike()),
+        2000,
+        {"auc": 0.05, "average_precision": 0.04, "gini": 0.1, "ks": 0.25, _BAD_RATE: 0.03},
+    ),
+    # A rival weak enough to be matched with those at the top of the list
+    *_each(
+        "Weights: wrong on the heaviest 0.1%",
+        _heavy(_alike(separation=0.6), heaviest=0.001),
+        2000,
+        {"recall@20fpr": 0.3, "capture@10pct": 0.05},
+    ),
+    *_each(
+        "Weights: milder, wrong on the heaviest 0.5%",
+        _heavy(_alike(), 1.0, 0.005),
+        600,
+        {"auc": 0.09, "ks": 0.3, "capture@20pct": 0.1},
+    ),
+    *_each(
+        "Weights: each negative stands for 20",
+        partial(worlds.few_negatives_kept, world=_alike(0.5)),
+        1000,
+        {"auc": 0.04, "average_precision": 0.15, "lift@1pct": 6, _RECALL: 0.15},
+    ),
+    _list(
+        "Weights: each negative stands for 20",
+        partial(worlds.few_negatives_kept, world=partial(worlds.pure_top, rate=0.5)),
+        1000,
+        100,
+        0.2,
+    ),
+    Scenario("Weights: ten targets per entity", _weighted(_repeated(0), 1.0), 200, "auc", 0.12),
+    Scenario(
+        "Weights: a class of 200",
+        _weighted(_rare_class(0.1, ignored=False), 1.0),
+        2000,
+        "macro_f1",
+        0.08,
+    ),
+    *_each(
+        "Weights: overconfident",
+        _weighted(worlds.overconfident),
+        1000,
+        {"brier": 0.07, "log_loss": 0.3},
+    ),
+    Scenario(
+        "Weights: overconfident on the heaviest", _heavy(worlds.overconfident), 1000, "brier", 0.05
+    ),
+    *_each(
+        "Weights: light tails, wrong on the heaviest",
+        _heavy(worlds.bell_curve, 1.2),
+        500,
+        {"mae": 0.2, "r2": 0.1, "normalized_gini": 0.1},
+    ),
+    Scenario(
+        "Weights: ranked spend", _weighted(_ranked(1.0), 1.0), 3000, "value_capture@10pct", 0.3
+    ),
+    Scenario(
+        "Weights: capped forecasts", _weighted(_expected(1.0, 60), 1.0), 1000, "poisson_deviance", 5
+    ),
+    _valued("ordinary scorers", 1.0, 0.0, 2000, 2500),
+    _valued("the largest 1% missed", 1.0, 0.01, 500, 250),
+    _valued("the largest 0.2% missed", 1.5, 0.002, 2000, 2000),
 )

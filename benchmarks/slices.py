@@ -65,9 +65,8 @@ def flag_rates(case: Case, loss: float, n: int, seed: int, *, swapped: bool = Fa
     rng, counts = np.random.default_rng([seed, case.n_slices]), np.zeros(3)
     for trial in range(n):
         parts = [behind(rng), *(level(rng) for _ in range(case.n_slices - 1))]
-        y, new, old, n_targets = map(
-            np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)
-        )
+        columns = ((part.y, part.new, part.old, part.n_targets) for part in parts)
+        y, new, old, n_targets = map(np.concatenate, zip(*columns, strict=True))
         data = replace(parts[0], y=y, new=new, old=old, n_targets=n_targets)
         result = grade(
             y,

@@ -24,6 +24,8 @@ class Population:
     new: NDArray[Any]
     old: NDArray[Any]
     n_targets: Integers  # of each entity in turn
+    weights: Floats | None = None
+    values: Floats | None = None  # of each positive
 
     @property
     def entities(self) -> Integers:
@@ -44,7 +46,12 @@ class Population:
             n_targets = self.n_targets[drawn]
             shift = first_rows[drawn] - (np.cumsum(n_targets) - n_targets)
             rows = np.arange(n_targets.sum()) + np.repeat(shift, n_targets)
-            return Population(self.y[rows], self.new[rows], self.old[rows], n_targets)
+            weights, values = (
+                None if each is None else each[rows] for each in (self.weights, self.values)
+            )
+            return Population(
+                self.y[rows], self.new[rows], self.old[rows], n_targets, weights, values
+            )
 
         return sample
 
@@ -206,6 +213,66 @@ def wild_errors(rng: Generator, skill: float, *, freedom: int = 4) -> Population
     y = _noise(rng)
     new = y + (1 - skill) * rng.standard_t(freedom, ENTITIES)
     return one_target_each(y, new, y + 0.7 * _noise(rng))
+
+
+def flat_top(rng: Generator, skill: float) -> Population:
+    """`old` says yes or no. `new` is no use across a wide middle, so it has many cuts as good."""
+    y = _outcomes(rng, 0.3)
+    is_sure, says_yes = rng.random(ENTITIES) < skill, rng.random(ENTITIES) < 0.35 + 0.3 * y
+    return one_target_each(
+        y, np.where(is_sure, 4.0 * y - 2, 0) + rng.random(ENTITIES), 1.0 * says_yes
+    )
+
+
+def coarse_candidate(rng: Generator, skill: float) -> Population:
+    """`new` is a rule with five values, and `old` has no ties."""
+    smooth = alike(rng, skill, rate=0.2)
+    edges = np.quantile(smooth.new, [0.3, 0.6, 0.75, 0.95])
+    blurred = smooth.new + 0.2 * _noise(rng)
+    return replace(smooth, new=np.digitize(blurred, edges).astype(float))
+
+
+def expected_spend(
+    rng: Generator, skill: float, *, spread: float, cap: float = np.inf
+) -> Population:
+    """`old` is the true mean. `new` has some foresight, but is noisy, or never exceeds a cap."""
+    mean = rng.lognormal(2, spread, ENTITIES)
+    y = mean * rng.gamma(0.3, 1 / 0.3, ENTITIES)
+    blurred = mean * rng.lognormal(-0.1, 0.45, ENTITIES) if cap == np.inf else mean
+    return one_target_each(y, np.minimum((1 - skill) * blurred + skill * y, cap), mean)
+
+
+def weighted(rng: Generator, skill: float, *, world: World, spread: float) -> Population:
+    """Log-normal weights that have nothing to do with outcomes or scores."""
+    population = world(rng, skill)
+    weights = rng.lognormal(0, spread, len(population.n_targets))
+    return replace(population, weights=np.repeat(weights, population.n_targets))
+
+
+def few_negatives_kept(rng: Generator, skill: float, *, world: World) -> Population:
+    """A case-control sample: each negative stands for twenty."""
+    population = world(rng, skill)
+    return replace(population, weights=np.where(population.y, 1.0, 20.0))
+
+
+def wrong_on_the_heavy(
+    rng: Generator, skill: float, *, world: World, spread: float, heaviest: float
+) -> Population:
+    """On the few heaviest targets, `new` says what it would of an outcome at the other extreme."""
+    population = weighted(rng, skill, world=world, spread=spread)
+    y, new, weights = population.y, population.new, population.weights
+    assert weights is not None
+    wrong = np.where(y > y.mean(), *np.quantile(new, [0.02, 0.98]))
+    is_heavy = weights > np.quantile(weights, 1 - heaviest)
+    return replace(population, new=np.where(is_heavy, wrong, new))
+
+
+def valued(rng: Generator, skill: float, *, spread: float, whales: float = 0.0) -> Population:
+    """Positives have log-normal values. Only `old` finds the most valuable `whales` of them."""
+    population, values = alike(rng, skill, rate=0.2), rng.lognormal(3, spread, ENTITIES)
+    is_whale = population.y & (values > np.quantile(values, 1 - whales))
+    new, old = population.new - 20 * is_whale, population.old + 20 * is_whale
+    return replace(population, new=new, old=old, values=values)
 
 
 def bell_curve(rng: Generator, skill: float) -> Population:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
-from numpy.typing import NDArray
 
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from metrics_core import Grading, grade
+from metrics_core.binning import Coded
 from metrics_core.money import ValueModel
 from metrics_core.registry import (
     MAX_PREDICTION_TIMES,
@@ -108,9 +108,10 @@ def grade_label(
     return GradedLabel(hold_out, arms, metrics, grading, values)
 
 
-def _codes(values: pl.Series) -> NDArray[Any]:
+def _codes(values: pl.Series) -> Coded:
     """Each value's place among the distinct ones, with null last."""
-    return (values.rank("dense") - 1).fill_null(values.drop_nulls().n_unique()).to_numpy()
+    codes = (values.rank("dense") - 1).fill_null(values.drop_nulls().n_unique())
+    return Coded(range(values.n_unique()), codes.to_numpy())
 
 
 def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 __all__ = ["ENGINE_VERSION", "Grading", "grade"]
 
 # Part of every report id. Raise it whenever the same inputs and seed would give another number.
-ENGINE_VERSION: str = "3"
+ENGINE_VERSION: str = "4"
 
 if not TYPE_CHECKING:
 

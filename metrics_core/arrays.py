@@ -14,6 +14,10 @@ Codes = NDArray[np.uint32]  # unsigned, so that a kernel indexes with no test fo
 Counts = NDArray[np.int32]
 Finds = Counts | Floats  # what a list gains from each row: 1 for a positive, or its amount
 Weights = NDArray[np.uint8]  # [entity, lane]
+Copies = Counts | Floats  # each row's sampling weight, or ONE_EACH
+
+# In place of sampling weights. Its type compiles a kernel that counts in integers.
+ONE_EACH: Counts = np.empty(0, dtype=np.int32)
 
 MISSING = -1
 

@@ -74,34 +74,38 @@ class BandingPolicy:
         shares = (band.top_fraction for band in self.bands)
         return [Fraction(str(share)) for share in shares if share is not None]
 
-    def n_top(self, size: ListSize, *, n_covered: int, n_entities: int) -> int:
+    def n_top(
+        self, size: ListSize, *, n_covered: float, n_entities: float, whole: bool = True
+    ) -> float:
         """The length of a list, when `n_covered` of the `n_entities` are ranked."""
         if size == "list":
-            length = self.list_size or top_count(DEFAULT_LIST_SHARE, n_entities)
+            fixed, share, of = self.list_size, DEFAULT_LIST_SHARE, n_entities
         elif size == "budget":
-            length = self.alert_budget or top_count(DEFAULT_ALERT_SHARE, n_entities)
+            fixed, share, of = self.alert_budget, DEFAULT_ALERT_SHARE, n_entities
         else:
             assert isinstance(size, Fraction)
-            length = top_count(size, n_covered)
-        return min(int(length), n_covered)
+            fixed, share, of = None, size, n_covered
+        return min(int(fixed) if fixed else top_count(share, of, whole=whole), n_covered)
 
     def fixes(self, size: ListSize) -> bool:
         """Whether this list is as long however many entities there are."""
         return bool({"list": self.list_size, "budget": self.alert_budget}.get(str(size)))
 
-    def for_part(self, n_entities: int, *, of: int) -> "BandingPolicy":
+    def for_part(self, n_entities: float, *, of: float) -> "BandingPolicy":
         """With lists that take the same share of a part as they do of the whole."""
 
         def scaled(size: int | None) -> int | None:
-            return size and max(top_count(Fraction(int(size), of), n_entities), 1)
+            return size and max(int(top_count(int(size) / Fraction(of), n_entities)), 1)
 
         return replace(
             self, list_size=scaled(self.list_size), alert_budget=scaled(self.alert_budget)
         )
 
 
-def top_count(share: Fraction, n_entities: int) -> int:
-    return math.ceil(share * n_entities)
+def top_count(share: Fraction, n_entities: float, *, whole: bool = True) -> float:
+    """Rounded up to an `int`, unless the entities themselves are not `whole`."""
+    exact = share * Fraction(n_entities)
+    return math.ceil(exact) if whole else float(exact)
 
 
 def is_whole_number(value: object) -> bool:

@@ -13,6 +13,8 @@ from metrics_core.results import Estimate
 
 Bounds = Annotated[list[float], Meta(min_length=2, max_length=2)]
 Count = Annotated[int, Meta(ge=0)]
+# What entities or targets stand for: whole, unless their sampling weights have fractions.
+Total = Count | Annotated[float, Meta(ge=0)]
 Withheld = Annotated[str | None, Meta(description="The guard that forbids judging it.")]
 
 
@@ -43,8 +45,8 @@ class Measurement(Block):
 
 class BandCount(Block):
     band: str
-    count: Count
-    positives: Count
+    count: Total
+    positives: Total
 
 
 class BandMatrix(Block):
@@ -53,14 +55,14 @@ class BandMatrix(Block):
     rows: str
     columns: str
     bands: list[str]
-    counts: list[list[Count]]
-    positives: list[list[Count]]
+    counts: list[list[Total]]
+    positives: list[list[Total]]
 
 
 class Point(Block, kw_only=True):
     """A list of the top `n_top` entities, which are this `share` of those ranked."""
 
-    n_top: Count
+    n_top: Total
     share: float
     is_list: Annotated[bool, Meta(description="It is the protocol's own list.")] = False
     value: float
@@ -82,7 +84,7 @@ class Curves(Block):
 class Group(Block, kw_only=True):
     """`found` counts positives or, for a regression, adds amounts. `rate` is that per entity."""
 
-    n_entities: Count
+    n_entities: Total
     found: float
     rate: Measurement | None = None
 
@@ -98,7 +100,7 @@ class Decile(Group, kw_only=True):
 
 
 class CalibrationBin(Block):
-    n_targets: Count
+    n_targets: Total
     predicted: float
     observed: Measurement
 
@@ -110,17 +112,50 @@ class Calibration(Block):
     predicted: float
     observed: float
     mean_gap: float
+    slope: Annotated[
+        Measurement | None, Meta(description="Of the outcome on the score's log-odds. 1 is right.")
+    ] = None
+    observed_to_expected: Measurement | None = None
 
 
 class SwapSet(Block, kw_only=True):
     """The list when the model replaces a reference. `gained` is `found`, entering less leaving."""
 
-    n_top: Count
+    n_top: Total
     staying: Group
     entering: Group
     leaving: Group
     gained: Measurement | None = None
     withheld: Withheld = None
+
+
+class GroupRate(Measurement):
+    ratio: Annotated[Measurement | None, Meta(description="To the reference group's.")] = None
+
+
+class GroupRates(Block, kw_only=True):
+    """One group on one arm's list. The counts are of the test set's own entities."""
+
+    value: str | int | None
+    n_entities: Count
+    n_positive_entities: Count
+    share_on_list: GroupRate | None = None
+    recall: GroupRate | None = None
+    false_positive_rate: GroupRate | None = None
+
+
+class GroupsOnList(Block):
+    n_top: Total
+    groups: list[GroupRates]
+    n_withheld_groups: Count
+
+
+class GroupComparison(Block):
+    """The groups of one slice column on each arm's list. Thin ones are only counted."""
+
+    column: str
+    reference: str | int | None
+    arms: dict[str, GroupsOnList]
 
 
 class Power(Block, kw_only=True):

@@ -4,45 +4,76 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metrics_core.arrays import Floats, count, run_ends
+from metrics_core.arrays import Flags, Floats, count, divide, run_ends
 from metrics_core.registry import Metric
 from metrics_core.scopes import TargetScope
+from metrics_core.tails import HEAVY_KURTOSIS, effective_count, unit_deviance, unseen_one
 
-_HEAVY_KURTOSIS = 30  # a bell curve has 3
 _TIMES_THAT_ADD_UP = 7
 
 
 @dataclass(frozen=True)
 class Evidence:
     coverage: float  # of the targets, or of the entities for a decision metric
-    smallest_class: int  # in entities; for a regression, all of them
+    smallest_class: int  # in entities, effective ones under weights; for a regression, all of them
     effective_entities: float  # fewer than that when a handful of them carry the metric
     heaviness: float = 0.0  # of a regression outcome's tail, from 0 to 1
+    heavy_share: float = 0.0  # of the metric, that a heavier entity than any here would hold
+
+
+def evidence_kind(scope: TargetScope, metric: Metric) -> str:
+    """Metrics of one kind have the same evidence."""
+    if metric.top is None:
+        return metric.name
+    by_value = metric.top.rate == "net_value" and scope.targets.values is not None
+    return "values" if by_value else "lists"
 
 
 def weigh_evidence(scope: TargetScope, metric: Metric) -> Evidence:
+    targets = scope.targets
+    if metric.is_decision and not scope.is_binary:
+        return _of_latest_amounts(scope, targets.outcome)
     if metric.is_decision:
-        return _of_latest_targets(scope) if scope.is_binary else _of_latest_amounts(scope)
-    if scope.targets.task == "regression":
-        return _of_amounts(scope, power=1 if metric.name == "mae" else 2)
-    evidence = _of_classes(scope)
+        evidence = _of_latest_targets(scope)
+        if evidence_kind(scope, metric) == "values":
+            assert targets.values is not None
+            values = _of_latest_amounts(scope, targets.values)
+            smallest = min(evidence.smallest_class, values.smallest_class)
+            return _at_most(replace(evidence, smallest_class=smallest), values.effective_entities)
+        return evidence
+    if metric.name == "normalized_gini":
+        return _of_ranked_amounts(scope)
+    if targets.task == "regression":
+        return _of_amounts(scope, metric)
+    evidence = _of_classes(scope) if targets.copies is None else _of_weighted_classes(scope)
     if metric.name == "auc_within_time":
-        effective = min(evidence.effective_entities, _effective_within_time(scope))
-        return replace(evidence, effective_entities=effective)
+        return _at_most(evidence, _effective_within_time(scope))
     return evidence
 
 
+def _at_most(evidence: Evidence, effective: float) -> Evidence:
+    return replace(evidence, effective_entities=min(evidence.effective_entities, effective))
+
+
+def _entities(scope: TargetScope, rows: Flags) -> int:
+    """How many have any of these rows. Unequal weights make them count for fewer."""
+    if scope.targets.copies is None:
+        return count(scope.targets.sum_by_entity(rows) > 0)
+    return int(round(effective_count(scope.mean_copies(rows)), 6))
+
+
 def _of_latest_targets(scope: TargetScope) -> Evidence:
-    entities, positives = scope.support.n_entities, scope.support.n_positive_entities or 0
-    smallest = min(positives, entities - positives)
-    return Evidence(entities / scope.targets.n_latest, smallest, max(smallest, 1))
+    classes = scope.latest & scope.positive, scope.latest & ~scope.positive
+    smallest = min(_entities(scope, rows) for rows in classes)
+    return Evidence(scope.n_ranked / scope.targets.latest_copies, smallest, max(smallest, 1))
 
 
-def _of_latest_amounts(scope: TargetScope) -> Evidence:
+def _of_latest_amounts(scope: TargetScope, amounts: Floats) -> Evidence:
     """An entity counts by its share of the total, so one with nothing does not count."""
-    amounts = scope.targets.outcome[scope.latest]
-    effective = _effective_count(amounts / amounts.max()) if amounts.any() else 1.0
-    return Evidence(len(amounts) / scope.targets.n_latest, count(amounts > 0), effective)
+    shares = scope.targets.weighted(amounts)[scope.latest]
+    effective = effective_count(shares / shares.max()) if shares.any() else 1.0
+    entities = _entities(scope, scope.latest & (amounts > 0))
+    return Evidence(scope.n_ranked / scope.targets.latest_copies, entities, effective)
 
 
 def _of_classes(scope: TargetScope) -> Evidence:
@@ -61,18 +92,52 @@ def _of_classes(scope: TargetScope) -> Evidence:
     return Evidence(_target_coverage(scope), int(entities.min()), max(float(effective.min()), 1))
 
 
-def _of_amounts(scope: TargetScope, *, power: int) -> Evidence:
+def _of_weighted_classes(scope: TargetScope) -> Evidence:
+    targets, entities, effective, heavy = scope.targets, [], [], []
+    for code in range(len(targets.classes) or 2):
+        rows = scope.covered & (targets.outcome == code)
+        entities.append(_entities(scope, rows))
+        effective.append(effective_count(scope.by_entity(rows)))
+        heavy.append(_heavy_share(scope.mean_copies(rows)))
+    coverage = _target_coverage(scope)
+    return Evidence(coverage, min(entities), max(min(effective), 1), heavy_share=max(heavy))
+
+
+def _of_amounts(scope: TargetScope, metric: Metric) -> Evidence:
     """An entity counts by its share of the loss that a constant forecast would make."""
-    entities = count(scope.targets_by_entity > 0)
+    is_deviance = metric.name == "poisson_deviance"
+    amounts = scope.targets.outcome if is_deviance else scope.deviations
     with np.errstate(over="ignore", invalid="ignore"):
-        scaled = scope.deviations / np.abs(scope.deviations[scope.covered]).max()
-        mean = scope.by_entity(scaled).sum() / scope.support.n_targets
-        shares = scope.by_entity(np.abs(scaled - mean) ** power)
+        scaled = amounts / np.abs(amounts[scope.covered]).max()
+        mean = scope.by_entity(scaled).sum() / scope.n_copies
+        power = 1 if metric.name == "mae" else 2
+        losses = unit_deviance(scaled, mean) if is_deviance else np.abs(scaled - mean) ** power
+        shares = scope.by_entity(losses)
     if not shares.sum() > 0:  # a constant outcome
-        shares = scope.targets_by_entity
-    effective = _effective_count(shares)
-    heaviness = min(entities / effective / _HEAVY_KURTOSIS, 1.0)
-    return Evidence(_target_coverage(scope), entities, effective, heaviness)
+        shares = scope.by_entity(scope.covered)
+    effective = effective_count(shares)
+    return Evidence(
+        _target_coverage(scope),
+        _entities(scope, scope.covered),
+        effective,
+        heaviness=min(count(scope.targets_by_entity > 0) / effective / HEAVY_KURTOSIS, 1.0),
+        heavy_share=(
+            0.0 if scope.targets.copies is None else _heavy_share(scope.mean_copies(scope.covered))
+        ),
+    )
+
+
+def _of_ranked_amounts(scope: TargetScope) -> Evidence:
+    """An entity counts by how far it lies from the median, so spend counts its buyers."""
+    shares = scope.by_entity(np.abs(scope.deviations))
+    shares /= shares.max()
+    entities = _entities(scope, scope.covered & (scope.deviations != 0))
+    coverage = _target_coverage(scope)
+    return Evidence(coverage, entities, effective_count(shares), heavy_share=_heavy_share(shares))
+
+
+def _heavy_share(shares: Floats) -> float:
+    return unseen_one(shares) / float(shares.sum()) if shares.any() else 0.0
 
 
 def _effective_within_time(scope: TargetScope) -> float:
@@ -84,17 +149,18 @@ def _effective_within_time(scope: TargetScope) -> float:
     assert targets.time is not None
     assert targets.prediction_times is not None
     period = np.searchsorted(targets.prediction_times, targets.time[scope.covered])
-    positives = np.bincount(period, scope.positive[scope.covered])
-    smallest = np.minimum(positives, np.bincount(period) - positives)
+    cell = 2 * period + scope.positive[scope.covered]
+    copies = None if targets.copies is None else targets.copies[scope.covered]
+    n_cells = 2 * len(targets.prediction_times)
+    sizes = np.bincount(cell, copies, n_cells).astype(np.float64)
+    if copies is not None:
+        squares = np.bincount(cell, copies**2, n_cells).astype(np.float64)
+        sizes = divide(sizes**2, squares, otherwise=0.0)
+    smallest = sizes.reshape(-1, 2).min(axis=1)
     smallest = smallest[smallest > 0]
     harmonic_mean = 1 / float(np.mean(1 / smallest))
     return harmonic_mean * min(len(smallest), _TIMES_THAT_ADD_UP)
 
 
-def _effective_count(shares: Floats) -> float:
-    """Kish's effective sample size."""
-    return float(shares.sum() ** 2 / (shares**2).sum())
-
-
 def _target_coverage(scope: TargetScope) -> float:
-    return scope.support.n_targets / scope.targets.size
+    return scope.n_copies / scope.targets.total(scope.targets.counted())

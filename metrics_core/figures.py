@@ -1,7 +1,7 @@
 """Gains, deciles, profit, calibration and swap sets, all from one more drawing of the weights."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -9,10 +9,9 @@ from typing import cast
 
 import numpy as np
 
-from metrics_core.arrays import Finds, Floats, divide
+from metrics_core.arrays import ONE_EACH, Copies, Finds, Floats, divide
 from metrics_core.blocks import (
     Calibration,
-    CalibrationBin,
     Curves,
     Decile,
     Group,
@@ -20,6 +19,7 @@ from metrics_core.blocks import (
     Point,
     SwapSet,
 )
+from metrics_core.calibration import Bins, gives_probabilities
 from metrics_core.decisions import BY_ID_ORDER
 from metrics_core.intervals import Spread
 from metrics_core.kernels import run_totals
@@ -29,7 +29,7 @@ from metrics_core.measuring import Measurer
 from metrics_core.registry import ListRate, ListSize, Metric, TopList
 from metrics_core.resampling import Resampler, Tally, WeightBlock
 from metrics_core.results import ClassName, Difference, Estimate
-from metrics_core.scopes import View
+from metrics_core.scopes import Ranking, View
 
 # Closer together at the top, where lists are cut. The policy's own list is always among them,
 # and comes last so that it takes the place of a share of the same length.
@@ -37,7 +37,6 @@ _SIZES: tuple[ListSize, ...] = (
     *(Fraction(percent, 100) for percent in (1, 2, 5, 10, 15, 20, 25, *range(30, 101, 10))),
     "list",
 )
-BINS = 10
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,12 @@ class ListFigures:
 
     def tallies(self) -> Iterator[Tally]:
         for ladder in self.ladders.values():
-            yield from ladder.tallies
+            yield from (*ladder.tallies, ladder.lists.in_money.by_id)
         # Only a difference needs ties shared, to show that it does not rest on the order of ids.
         paired = (self.ladders[view].lists for pair in self.pairs.values() for view in pair)
-        yield from (each.ties_shared for each in paired if each.has_ties)
+        for each in paired:
+            if each.has_ties:
+                yield from (each.ties_shared, each.in_money.ties_shared)
         yield from (each.tally for each in self.swaps.values())
 
     def curves(self, rate: ListRate) -> Curves:
@@ -151,7 +152,7 @@ class Ladder:
 
     def __init__(self, view: View, terms: ListTerms) -> None:
         self._scope, self._terms = view.scope, terms
-        self.n_entities = view.scope.support.n_entities
+        self.n_entities = view.scope.n_ranked
         self.lists = Lists(view, _SIZES, terms)
         self.sizes = dict(sorted({terms.length(view.scope, size): size for size in _SIZES}.items()))
 
@@ -185,7 +186,7 @@ class Ladder:
         cuts = [(nothing, nothing), *(self.lists.read(each, found, totals) for each in lengths)]
         total, deciles = float(totals[1, 0]), []
         for number, ((above, start), (down_to, end)) in enumerate(pairwise(cuts), start=1):
-            if n_entities := int(end[0] - start[0]):
+            if n_entities := self._scope.targets.as_count(end[0] - start[0]):
                 gained = float(down_to[0] - above[0])
                 deciles.append(
                     Decile(
@@ -203,61 +204,36 @@ class Ladder:
 class Swaps:
     """Who stays on, enters and leaves the list: the sample's groups, in every resample."""
 
-    def __init__(self, candidate: View, reference: View, n_top: int) -> None:
-        self.n_top = n_top
-        new, old = candidate.ranked_entities, reference.ranked_entities
-        new_list, old_list = new.entity[:n_top], old.entity[:n_top]
-        stays = np.isin(new_list, old_list, kind="table")
-        leaves = ~np.isin(old_list, new_list, kind="table")
-        entities = [new_list[stays], new_list[~stays], old_list[leaves]]
-        finds = [new.finds[:n_top][stays], new.finds[:n_top][~stays], old.finds[:n_top][leaves]]
-        self._entity = np.concatenate(entities)
-        self._finds = cast(Finds, np.concatenate(finds))
-        self._ends = np.cumsum([len(group) for group in entities])
+    def __init__(self, candidate: View, reference: View, n_top: float) -> None:
+        self.n_top, self._targets = n_top, candidate.scope.targets
+        new, old = candidate.ranked_entities.top(n_top), reference.ranked_entities.top(n_top)
+        staying, entering = self._split(new, by=old)
+        groups = [staying, entering, self._split(old, by=new)[1]]
+        self._entity = np.concatenate([each.entity for each in groups])
+        self._copies = cast(Copies, np.concatenate([each.copies for each in groups]))
+        self._finds = cast(Finds, np.concatenate([each.finds for each in groups]))
+        self._ends = np.cumsum([len(each) for each in groups])
+
+    def _split(self, own: Ranking, *, by: Ranking) -> list[Ranking]:
+        """The copies that are on the other list too, and the rest."""
+        there = np.zeros(self._targets.n_entities)
+        there[by.entity] = by.sizes
+        shared = np.minimum(own.sizes, there[own.entity])
+        return [
+            (own if own.copies is ONE_EACH else replace(own, copies=copies)).part(copies > 0)
+            for copies in (shared, own.sizes - shared)
+        ]
 
     def tally(self, block: WeightBlock) -> Floats:
-        return run_totals(block.weights, self._entity, self._finds, self._ends)
+        return run_totals(block.weights, self._entity, self._copies, self._finds, self._ends)
 
     def groups(self, resampler: Resampler) -> list[Group]:
         """Those that stay, enter and leave."""
         return [
-            Group(n_entities=int(entities[0]), found=float(found[0]), rate=_rate(found, entities))
+            Group(
+                n_entities=self._targets.as_count(entities[0]),
+                found=float(found[0]),
+                rate=_rate(found, entities),
+            )
             for entities, found in zip(*resampler.totals(self.tally), strict=True)
         ]
-
-
-def gives_probabilities(view: View) -> bool:
-    scope = view.scope
-    is_scored = scope.is_binary and view.has_scores and scope.support.n_targets > 0
-    return is_scored and view.scores.are_probabilities
-
-
-class Bins:
-    """Tenths of the targets by score. A tie is never split: it stays in the bin where it starts."""
-
-    def __init__(self, view: View) -> None:
-        self._ranking = ranking = view.ranked_targets
-        tenths = -(-np.arange(1, BINS + 1) * len(ranking) // BINS)
-        tie_ends = np.flatnonzero(ranking.ends_tie) + 1
-        self._ends = np.unique(tie_ends[np.searchsorted(tie_ends, tenths)])
-        # Counted in the targets' own order, which reads the weights faster than rank order does.
-        lowest, scope = ranking.scores[self._ends - 1], view.scope
-        number = np.searchsorted(-lowest, -view.scores.values)
-        self.tally = scope.counts_of(scope.covered, 2 * number + scope.positive, 2 * len(lowest))
-
-    def calibration(self, resampler: Resampler) -> Calibration:
-        counts = resampler.totals(self.tally)
-        targets, positives = counts[::2] + counts[1::2], counts[1::2]
-        sizes, rates = targets[:, 0], divide(positives, targets, otherwise=np.nan)
-        predicted = np.add.reduceat(self._ranking.scores, [0, *self._ends[:-1]]) / sizes
-        bins = [
-            CalibrationBin(int(size), float(mean), observed)
-            for size, mean, draws in zip(sizes, predicted, rates, strict=True)
-            if (observed := Measurement.of(Spread.of(draws).estimate))
-        ]
-        return Calibration(
-            bins=bins[::-1],
-            predicted=float(np.average(predicted, weights=sizes)),
-            observed=float(positives[:, 0].sum() / sizes.sum()),
-            mean_gap=float(np.average(np.abs(predicted - rates[:, 0]), weights=sizes)),
-        )

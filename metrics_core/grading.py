@@ -4,21 +4,22 @@ from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from metrics_core.arms import ArmInput, read_arm
-from metrics_core.arrays import Flags, Integers
 from metrics_core.banding import BandingPolicy, is_whole_number
-from metrics_core.blocks import BandCount, BandMatrix, Power
+from metrics_core.bands import by_band
+from metrics_core.binning import Coded
+from metrics_core.blocks import BandCount, BandMatrix, GroupComparison, Power
 from metrics_core.decisions import Kind
 from metrics_core.figures import Figures, draw_figures
+from metrics_core.frames import Frame, Table
+from metrics_core.groups import LARGEST, Largest, compare_groups
 from metrics_core.measures import curves, lists
 from metrics_core.measures.measure import Measure
 from metrics_core.measuring import Measurer
 from metrics_core.money import ValueModel
 from metrics_core.power import power_of
-from metrics_core.ranking import band_at_each_place
 from metrics_core.registry import (
     NET_VALUE,
     TASKS,
@@ -32,7 +33,6 @@ from metrics_core.registry import (
 )
 from metrics_core.resampling import Resampler
 from metrics_core.results import ClassName, Difference, Estimate, ListEnd, Support
-from metrics_core.scopes import View
 from metrics_core.slices import SliceIndex, Slices, SliceValue, compare_slices
 from metrics_core.targets import Targets
 
@@ -40,18 +40,20 @@ MAX_SEED = 2**53 - 1  # the largest integer that JSON carries exactly
 
 
 def grade(
-    y: ArrayLike,
-    arms: Mapping[str, ArmInput],
+    y: ArrayLike | Frame,
+    arms: Mapping[str, ArmInput] | Frame | Iterable[str],
     *,
+    label: str | None = None,
     entities: ArrayLike | None = None,
     times: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     task: Task = "binary",
     metrics: Iterable[str] | None = None,
     resamples: int = 2000,
     seed: int = 0,
     policy: BandingPolicy | None = None,
     value_model: ValueModel | None = None,
-    slices: Mapping[str, ArrayLike] | None = None,
+    slices: Mapping[str, ArrayLike | Coded] | Frame | Iterable[str] | None = None,
     min_coverage: float = 0.5,
     declared_direction: Collection[str] = (),
     doubts: Mapping[str, str] | None = None,
@@ -66,11 +68,20 @@ def grade(
     `doubts` gives a reason for each arm that is to be measured, but judged in no difference.
     `class_weights` multiply an arm's scores when its class is chosen, and nowhere else.
     `slices` holds columns by name, each with a value for every target.
+    `weights` say how many copies of itself each target stands for.
+
+    `arms` and `slices` may be frames. Or `y` is a frame and `label` names its column of outcomes;
+    then any other column may be given by its name.
+
+    >>> grade(frame, ["new", "old"], label="churned", entities="id")  # doctest: +SKIP
     """
+    table = Table(y, label)
+    y, arms, slices = table.outcomes, table.arms(arms), table.by_name(slices, "slices")
+    entities, times = table.column(entities, "entities"), table.column(times, "times")
     if task not in TASKS:
         raise ValueError(f"Unknown task {task!r}. Use one of {', '.join(TASKS)}.")
     if not isinstance(arms, Mapping):
-        raise ValueError("arms must map each arm's name to its scores.")
+        raise ValueError("arms must map each arm's name to its scores, or be a frame of them.")
     if not (is_whole_number(resamples) and resamples >= 1):
         raise ValueError("resamples must be a whole number of at least 1.")
     if not (is_whole_number(seed) and 0 <= seed <= MAX_SEED):
@@ -92,17 +103,26 @@ def grade(
     if not isinstance(doubts, Mapping | None) or not set(doubts or ()) <= set(arms):
         raise ValueError("doubts must map names from arms to reasons.")
 
-    weights = class_weights or {}
-    if not isinstance(weights, Mapping) or not set(weights) <= set(arms):
+    by_class = class_weights or {}
+    if not isinstance(by_class, Mapping) or not set(by_class) <= set(arms):
         raise ValueError("class_weights must map names from arms to weights by class.")
 
-    targets = Targets(y, entities, times, task)
+    policy = policy or BandingPolicy()
+    targets = Targets(
+        y,
+        entities,
+        times,
+        task,
+        weights=table.column(weights, "weights"),
+        weights_must_count=bool(policy.list_size or policy.alert_budget or value_model),
+        values=table.column(value_model.values, "value_per_positive") if value_model else None,
+    )
     measurer = Measurer(
         targets,
-        {name: read_arm(name, given, targets, weights.get(name)) for name, given in arms.items()},
+        {name: read_arm(name, given, targets, by_class.get(name)) for name, given in arms.items()},
         _choose_metrics(metrics, targets, value_model),
         Resampler(targets.n_entities, resamples=int(resamples), seed=int(seed), threads=threads),
-        terms=lists.ListTerms(policy or BandingPolicy(), value_model),
+        terms=lists.ListTerms(policy, value_model),
         min_coverage=min_coverage,
         declared_direction=frozenset(declared_direction),
         doubts=dict(doubts or {}),
@@ -189,9 +209,7 @@ class Grading:
         self, column: str, value: SliceValue, *, metrics: Iterable[str] | None = None
     ) -> "Grading | None":
         """The grading of one slice. None when it has too few entities to be shown."""
-        if column not in self._columns:
-            raise ValueError(f"Unknown slice column {column!r}. Name it in slices.")
-        chosen, rows = self._some_metrics(metrics), self._columns[column].rows_of(value)
+        rows, chosen = self._column(column).rows_of(value), self._some_metrics(metrics)
         return None if rows is None else Grading(self.measurer.part(rows, chosen), {})
 
     def slices(
@@ -217,12 +235,27 @@ class Grading:
         chosen = self._some_metrics(metrics)
         return compare_slices(measurer, self._columns, candidate, others, chosen, families=families)
 
+    def groups(
+        self,
+        column: str,
+        *,
+        reference: SliceValue | Largest = LARGEST,
+        of_class: ClassName | None = None,
+    ) -> GroupComparison | None:
+        """How each arm's one list treats the groups of a slice column, beside a reference group.
+
+        None when every group is too thin to be shown.
+        """
+        if not self.measurer.scope([], of_class).is_binary:
+            raise ValueError("Groups are compared on a binary task, or for one class: of_class.")
+        return compare_groups(self.measurer, column, self._column(column), reference, of_class)
+
     def band_matrix(self, a: str, b: str, *, of_class: ClassName | None = None) -> BandMatrix:
         """The entities that both arms cover, by the band each arm gives them."""
         rows, columns = self.measurer.pair(a, b, of_class)
         if not (rows.scope.is_binary and rows.has_scores and columns.has_scores):
             raise ValueError("Bands need a binary task, or of_class and scores for that class.")
-        return BandMatrix(a, b, *_by_band(rows, columns, self.measurer.terms.policy))
+        return BandMatrix(a, b, *by_band(rows, columns, self.measurer.terms.policy))
 
     def band_counts(self, arm: str, *, of_class: ClassName | None = None) -> list[BandCount]:
         matrix = self.band_matrix(arm, arm, of_class=of_class)
@@ -259,6 +292,11 @@ class Grading:
             for time, auc in curves.auc_at_each_time(measurer.view(arm, None)).items()
         }
 
+    def _column(self, name: str) -> SliceIndex:
+        if name not in self._columns:
+            raise ValueError(f"Unknown slice column {name!r}. Name it in slices.")
+        return self._columns[name]
+
     def _some_metrics(self, names: Iterable[str] | None) -> list[Metric]:
         measurer = self.measurer
         if names is None:
@@ -277,21 +315,3 @@ class Grading:
         if of_class is not None and not metric.is_decision:
             raise ValueError(f"{name} is not measured by class. Leave out of_class.")
         return metric
-
-
-def _by_band(
-    rows: View, columns: View, policy: BandingPolicy
-) -> tuple[list[str], list[list[int]], list[list[int]]]:
-    """Two views of one scope, entity by entity: the bands, the counts and the positives."""
-    first, second = rows.ranked_entities, columns.ranked_entities
-    names = policy.band_names
-    column_of_entity = np.empty(rows.scope.targets.n_entities, dtype=np.int64)
-    column_of_entity[second.entity] = band_at_each_place(second.scores, policy)
-    cell = band_at_each_place(first.scores, policy) * len(names) + column_of_entity[first.entity]
-
-    def table(entities: Flags | slice) -> Integers:
-        return np.bincount(cell[entities], minlength=len(names) ** 2).reshape(len(names), -1)
-
-    counts, positives = table(slice(None)), table(first.positive)
-    shown = slice(None if counts[-1].any() or counts[:, -1].any() else -1)
-    return names[shown], counts[shown, shown].tolist(), positives[shown, shown].tolist()

@@ -12,7 +12,7 @@ import numpy as np
 from metrics_core.arrays import Floats
 from metrics_core.evidence import Evidence
 from metrics_core.intervals import Spread, finite_estimate
-from metrics_core.measures.measure import ListMeasure, LossMeasure, Measure
+from metrics_core.measures.measure import CutMeasure, ListMeasure, LossMeasure, Measure
 from metrics_core.noise import TAIL, Z_95, BoundReach, Noise
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
@@ -25,9 +25,12 @@ _SKEW = 1.5  # times the third moment over the second; a BCa interval comes to a
 _UNSEEN_MISSES = 3.4  # a sample shows none of this many expected misses 3.3% of the time
 _UNSEEN_AMOUNTS = 10  # as many misses, each about three times a large amount that the sample has
 _AMOUNTS_GROW = 0.35  # the power of the entities by which a large amount rises in log-normal spend
+_UNSEEN_HEAVY = 1.2  # heavier entities than the sample has, and the arm is wrong about them all
+_OPTIMISM = 3.5  # the sample flatters a cut that it picks, and a resample does so once more
 _STRETCH, _HEAVY_STRETCH = 7, 23  # divided by the effective entities
 _BELL_KURTOSIS, _WILD_KURTOSIS = 3, 5  # a lucky sample of very wild errors can show as little as 5
 _WORST_ENTITIES = 10
+_SHARE_OF_WORST = 0.7  # a loss has further to go than a rank, and seldom goes all the way
 _SHARED_ERROR = 0.4  # how much of the allowance is left when the other arm errs just as far
 
 
@@ -66,7 +69,9 @@ class GuardedPair:
     def _reaches(self) -> tuple[BoundReach, BoundReach]:
         spread, evidence = self.spread, self.evidence
         stretch = (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
-        adds_amounts = isinstance(self.first, ListMeasure) and self.first.adds_amounts
+        open_tail = self.first.open_tail if isinstance(self.first, CutMeasure) else 0.0
+        is_open = evidence.heavy_share > 0
+        growth = max(_AMOUNTS_GROW * max(open_tail, is_open), evidence.heaviness / 2)
         # The arm whose bad luck would move the difference down, and the one that would move it up.
         down, up = (self.first, self.second) if self.higher_is_better else (self.second, self.first)
 
@@ -75,9 +80,9 @@ class GuardedPair:
                 seen,
                 _SKEW * min(max(skew, 0.0), seen),
                 *self._unseen_misses(at_risk, seen),
-                losses=self._unseen_losses(at_risk, other),
+                losses=self._unseen_losses(at_risk, other) + self._optimism(at_risk, other),
                 stretch=stretch,
-                tail_growth=_AMOUNTS_GROW if adds_amounts else evidence.heaviness / 2,
+                tail_growth=growth,
             )
 
         return (
@@ -102,25 +107,37 @@ class GuardedPair:
 
         So this matters only when two lists barely differ, or an arm looks nearly flawless.
         """
-        if isinstance(arm, ListMeasure):
-            return (_UNSEEN_AMOUNTS if arm.adds_amounts else _UNSEEN_MISSES) * arm.one_hit, seen / 2
         if isinstance(arm, LossMeasure) or self.same_scores:
             return 0.0, 0.0
+        if isinstance(arm, CutMeasure):
+            misses = arm.open_tail * _UNSEEN_AMOUNTS + (1 - arm.open_tail) * _UNSEEN_MISSES
+            return misses * arm.one_hit, seen / 2
         own = arm.spread(self.resampler)
-        one_miss = own.value / (arm.averaged_classes * max(self.evidence.smallest_class, 1))
-        return _UNSEEN_MISSES * one_miss, 2 * (own.median - own.lower)
+        in_class = arm.averaged_classes * max(self.evidence.smallest_class, 1)
+        return _UNSEEN_MISSES * ((own.value - arm.worst) / in_class), 2 * (own.median - own.lower)
+
+    def _optimism(self, arm: Measure, other: Measure) -> float:
+        """What the arm gains over the other from having more cuts to pick the best of."""
+        if not (isinstance(arm, CutMeasure) and arm.picks_its_cut):
+            return 0.0
+        lead = arm.draws(self.resampler) - other.draws(self.resampler)
+        return _OPTIMISM * max(float(lead[1:].mean() - lead[0]), 0.0)
 
     def _unseen_losses(self, arm: Measure, other: Measure) -> float:
         """What it would cost the arm to meet the large losses that the sample may lack."""
-        if isinstance(arm, ListMeasure):
-            return arm.one_hit if arm.adds_amounts else 0.0
-        if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
+        if self.same_scores:
             return 0.0
+        if isinstance(arm, CutMeasure):
+            return arm.open_tail * arm.one_hit
+        heavy = _UNSEEN_HEAVY * self.evidence.heavy_share
+        if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
+            return heavy * (arm.spread(self.resampler).value - arm.worst) / arm.averaged_classes
         excess = arm.loss_by_entity - other.loss_by_entity
         loss, *others = map(self.resampler.observed, arm.tallies)
         loss = np.maximum(loss, self.resampler.observed(other.tallies[0]))
         with np.errstate(over="ignore", invalid="ignore"):
             unseen = np.abs(excess).max() + _loss_in_wild_tail(arm, excess)
+            unseen += heavy * _SHARE_OF_WORST * arm.worst + arm.unseen_loss
             cost = arm.formula(loss + unseen, *others) - arm.formula(loss, *others)
         return abs(float(cost[0]))
 

@@ -50,7 +50,8 @@ def _auc_for_high_outcomes(view: View, *, latest: bool = False) -> Measure | Und
     """For outcomes above their median. Unlike a correlation, no one huge amount can sway it."""
     scope = view.scope
     rows, outcome = scope.latest if latest else scope.covered, scope.targets.outcome
-    median = np.quantile(outcome[rows], 0.5, method="lower")
+    copies = None if scope.targets.copies is None else scope.targets.copies[rows]
+    median = np.quantile(outcome[rows], 0.5, method="inverted_cdf", weights=copies)
     high = outcome > median
     if not high[rows].any():  # the median is also the maximum
         high = outcome == median

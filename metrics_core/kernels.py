@@ -1,6 +1,9 @@
 """The passes over the data. Each updates a whole block of resamples, one in each vector lane.
 
 Lanes never mix and every sum runs in row order, so no number depends on the width of a block.
+
+A row takes up its `copies` times its entity's weight, and `finds` are already for all its copies.
+Sums of copies have their type. `_is_float` is known when compiling, so it costs nothing.
 """
 
 from typing import Any
@@ -8,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metrics_core.arrays import Codes, Counts, Finds, Flags, Floats, Integers, Weights
+from metrics_core.arrays import Codes, Copies, Finds, Flags, Floats, Integers, Weights
 from metrics_core.jit import kernel, prefetch_row
 from metrics_core.weights import LANES, MAX_WEIGHT
 
 # Rank order jumps about in memory, so weights are asked for this many rows early.
 _LOOK_AHEAD = 24
 _NEVER = np.iinfo(np.int32).max
+_TINY = 1e-300  # in place of a divisor of 0
+_SHORT_OF_FULL = 1 / MAX_WEIGHT
 _ROWS_IN_16_BITS = np.iinfo(np.uint16).max // MAX_WEIGHT
 _STRIDE = 32  # rows between looks at how far the nearest list is from full
 
@@ -31,13 +36,22 @@ def weighted_sum(weights: Weights, amounts: Floats) -> Floats:
 
 
 @kernel
-def weighted_counts(weights: Weights, entity: Codes, group: Codes, n_groups: int) -> Counts:
+def _is_float(values: NDArray[Any]) -> bool:
+    return isinstance(values.dtype.type(0), np.float64)
+
+
+@kernel
+def weighted_counts(
+    weights: Weights, entity: Codes, copies: Copies, group: Codes, n_groups: int
+) -> NDArray[Any]:
     """[group, lane]: the total weight of each group's rows."""
-    counts = np.zeros((n_groups, LANES), dtype=np.int32)
+    counts = np.zeros((n_groups, LANES), dtype=copies.dtype)
+    is_weighted = _is_float(copies)
     for row in range(len(entity)):
         row_entity, row_group = entity[row], group[row]
+        size = copies[row] if is_weighted else 1
         for lane in range(LANES):
-            counts[row_group, lane] += weights[row_entity, lane]
+            counts[row_group, lane] += weights[row_entity, lane] * size
     return counts
 
 
@@ -45,25 +59,31 @@ def weighted_counts(weights: Weights, entity: Codes, group: Codes, n_groups: int
 def _add_rows(
     weights: Weights,
     entity: Codes,
+    copies: Copies,
     finds: Finds,
     start: int,
     stop: int,
-    seen: Counts,
+    seen: NDArray[Any],
     hits: NDArray[Any],
 ) -> None:
     """Adds the rows' weights to `seen`, and their weighted finds to `hits`.
 
-    Rows that find 0 or 1 are only counted, in 16 bits, which is several times as fast.
+    Single rows that find 0 or 1 are only counted, in 16 bits, which is several times as fast.
     """
     counts = np.zeros((2, LANES), dtype=np.uint16)
-    last, adds_amounts = len(entity) - 1, isinstance(finds.dtype.type(0), np.float64)
+    last, is_weighted, adds_amounts = len(entity) - 1, _is_float(copies), _is_float(finds)
     for first in range(start, stop, _ROWS_IN_16_BITS):
         for row in range(first, min(first + _ROWS_IN_16_BITS, stop)):
             prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
             row_entity, find = entity[row], finds[row]
-            kind = np.uint32(find != 0 and not adds_amounts)
-            for lane in range(LANES):
-                counts[kind, lane] += weights[row_entity, lane]
+            if is_weighted:
+                size = copies[row]
+                for lane in range(LANES):
+                    seen[lane] += weights[row_entity, lane] * size
+            else:
+                kind = np.uint32(find != 0 and not adds_amounts)
+                for lane in range(LANES):
+                    counts[kind, lane] += weights[row_entity, lane]
             if adds_amounts and find:
                 for lane in range(LANES):
                     hits[lane] += weights[row_entity, lane] * find
@@ -74,13 +94,15 @@ def _add_rows(
 
 
 @kernel
-def run_totals(weights: Weights, entity: Codes, finds: Finds, ends: Integers) -> Floats:
+def run_totals(
+    weights: Weights, entity: Codes, copies: Copies, finds: Finds, ends: Integers
+) -> Floats:
     """[2, run, lane]: the weight of each run of rows, and the sum of its `finds`."""
     totals = np.zeros((2, len(ends), LANES))
     start = 0
     for run in range(len(ends)):
-        seen, hits = np.zeros(LANES, dtype=np.int32), np.zeros(LANES, dtype=finds.dtype)
-        _add_rows(weights, entity, finds, start, ends[run], seen, hits)
+        seen, hits = np.zeros(LANES, dtype=copies.dtype), np.zeros(LANES, dtype=finds.dtype)
+        _add_rows(weights, entity, copies, finds, start, ends[run], seen, hits)
         for lane in range(LANES):
             totals[0, run, lane], totals[1, run, lane] = seen[lane], hits[lane]
         start = ends[run]
@@ -89,52 +111,99 @@ def run_totals(weights: Weights, entity: Codes, finds: Finds, ends: Integers) ->
 
 @kernel
 def curve_sums(
-    weights: Weights, entity: Codes, positive: Flags, ends_step: Flags, with_precision: bool
-) -> tuple[Counts, Counts, Integers, Floats]:
+    weights: Weights,
+    entity: Codes,
+    copies: Copies,
+    finds: Finds,
+    ends_step: Flags,
+    with_precision: bool,
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], Floats]:
     """Walk down a ranking, one step of its ROC curve at a time.
 
     Gives the weight of the positives and of all rows, twice the area under the unscaled curve,
     and, if asked, the sum of the precision at each positive.
     """
-    running = np.zeros((4, LANES), dtype=np.int32)  # one array needs no checks for overlap
+    is_weighted = _is_float(copies)
+    narrow: Any = copies.dtype.type
+    least = narrow(_TINY if is_weighted else 1)
+    running = np.zeros((4, LANES), dtype=copies.dtype)  # one array needs no checks for overlap
     hits, seen, earlier_hits, earlier_misses = running[0], running[1], running[2], running[3]
-    double_area = np.zeros(LANES, dtype=np.int64)
+    double_area = np.zeros(LANES, dtype=type(least + 0))  # in 64 bits
     precision = np.zeros(LANES)
     last = len(entity) - 1
     for row in range(len(entity)):
         prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
-        row_entity, is_hit = entity[row], positive[row]
+        row_entity, size = entity[row], copies[row] if is_weighted else 1
+        find = finds[row] if is_weighted else finds[row] != 0
         for lane in range(LANES):
             weight = weights[row_entity, lane]
-            seen[lane] += weight
-            hits[lane] += weight * is_hit
+            seen[lane] += weight * size
+            hits[lane] += weight * find
         if not ends_step[row]:
             continue
         if with_precision:
             for lane in range(LANES):
-                new_hits = np.int32(hits[lane] - earlier_hits[lane])
-                precision[lane] += new_hits * (hits[lane] / max(seen[lane], np.int32(1)))
+                new_hits = narrow(hits[lane] - earlier_hits[lane])
+                precision[lane] += new_hits * (hits[lane] / max(seen[lane], least))
         for lane in range(LANES):
-            misses = np.int32(seen[lane] - hits[lane])
-            width = np.uint32(misses - earlier_misses[lane])
-            double_area[lane] += np.int64(width) * np.uint32(hits[lane] + earlier_hits[lane])
+            misses = narrow(seen[lane] - hits[lane])
+            width, heights = misses - earlier_misses[lane], hits[lane] + earlier_hits[lane]
+            if is_weighted:
+                double_area[lane] += width * heights
+            else:
+                double_area[lane] += np.int64(np.uint32(width)) * np.uint32(heights)
             earlier_hits[lane] = hits[lane]
             earlier_misses[lane] = misses
     return hits, seen, double_area, precision
 
 
 @kernel
+def widest_gap(
+    weights: Weights, entity: Codes, copies: Copies, positive: Flags, ends: Flags, steps: Floats
+) -> Floats:
+    """The highest that a walk down a ranking gets, at the rows that `ends` flags.
+
+    Each copy moves it by `steps[0, lane]`, or by `steps[1, lane]` if it is positive.
+    """
+    running = np.zeros((2, LANES))
+    gap, widest = running[0], running[1]
+    last, is_weighted = len(entity) - 1, _is_float(copies)
+    for row in range(len(entity)):
+        prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
+        row_entity, kind = entity[row], np.uint32(positive[row])
+        size = copies[row] if is_weighted else 1
+        for lane in range(LANES):
+            gap[lane] += weights[row_entity, lane] * size * steps[kind, lane]
+        if ends[row]:
+            for lane in range(LANES):
+                widest[lane] = max(widest[lane], gap[lane])
+    return np.asarray(widest)
+
+
+@kernel
 def top_sums(
-    weights: Weights, entity: Codes, finds: Finds, ends_group: Flags, places: Integers
+    weights: Weights,
+    entity: Codes,
+    copies: Copies,
+    finds: Finds,
+    ends_group: Flags,
+    places: Integers | Floats,
 ) -> Floats:
     """[list, lane]: the sum of `finds` over the first `places[list, lane]` places of a ranking.
 
     Lists come shortest first. A group of rows that a list ends in shares its places evenly.
     """
     found = np.zeros(places.shape)
-    sums, running = np.zeros((2, LANES), dtype=finds.dtype), np.zeros((4, LANES), dtype=np.int32)
+    is_weighted = _is_float(copies)
+    never, least = (np.inf, _TINY) if is_weighted else (float(_NEVER), 1.0)
+    longest_step = least  # the most that one row can take up
+    for size in copies:
+        longest_step = max(longest_step, size)
+    longest_step *= MAX_WEIGHT
+    sums, running = np.zeros((2, LANES), finds.dtype), np.zeros((3, LANES), copies.dtype)
     hits, earlier_hits, seen, earlier_seen = sums[0], sums[1], running[0], running[1]
-    filling, full_at = running[2], running[3]  # the list that a lane has reached, and its places
+    # The list that a lane has reached, and its places.
+    filling, full_at = np.zeros(LANES, dtype=np.int32), running[2]
     for lane in range(LANES):
         full_at[lane] = places[0, lane]
     unfinished = LANES
@@ -143,24 +212,24 @@ def top_sums(
         row += 1
         if row >= next_look:
             # Far from the end of any list, rows need no checks, up to the last of a group.
-            room = _NEVER
+            room = full_at[0] - seen[0]
             for lane in range(LANES):
                 room = min(room, full_at[lane] - seen[lane])
-            stop = min(row + (room - 1) // MAX_WEIGHT, last)
+            stop = int(min(row + room / longest_step - _SHORT_OF_FULL, last))
             next_look = max(stop, row + _STRIDE)
             while stop > row and not ends_group[stop - 1]:
                 stop -= 1
             if stop > row:
-                _add_rows(weights, entity, finds, row, stop, seen, hits)
+                _add_rows(weights, entity, copies, finds, row, stop, seen, hits)
                 for lane in range(LANES):
                     earlier_hits[lane], earlier_seen[lane] = hits[lane], seen[lane]
                 row = stop
         prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
         row_entity, find = entity[row], finds[row]
-        any_full = False
+        size, any_full = copies[row] if is_weighted else 1, False
         for lane in range(LANES):
             weight = weights[row_entity, lane]
-            seen[lane] += weight
+            seen[lane] += weight * size
             hits[lane] += weight * find
             any_full |= seen[lane] >= full_at[lane]
         if not ends_group[row]:
@@ -170,18 +239,21 @@ def top_sums(
                 while seen[lane] >= full_at[lane]:
                     taken = full_at[lane] - earlier_seen[lane]
                     group_hits = hits[lane] - earlier_hits[lane]
-                    group_size = max(seen[lane] - earlier_seen[lane], 1)
+                    group_size = max(seen[lane] - earlier_seen[lane], least)
                     share = group_hits * taken / group_size
                     found[filling[lane], lane] = earlier_hits[lane] + share
                     filling[lane] += 1
                     if filling[lane] < len(places):
                         full_at[lane] = places[filling[lane], lane]
                     else:
-                        full_at[lane] = _NEVER
+                        full_at[lane] = never
                         unfinished -= 1
             if unfinished == 0:
                 break
         for lane in range(LANES):
             earlier_hits[lane] = hits[lane]
             earlier_seen[lane] = seen[lane]
+    for lane in range(LANES):  # Rounding can leave a list of everyone a hair short of full.
+        for unfilled in range(filling[lane], len(places)):
+            found[unfilled, lane] = hits[lane]
     return found

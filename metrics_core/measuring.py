@@ -8,7 +8,7 @@ import numpy as np
 
 from metrics_core.arms import ScoredArm
 from metrics_core.arrays import Integers
-from metrics_core.evidence import Evidence, weigh_evidence
+from metrics_core.evidence import Evidence, evidence_kind, weigh_evidence
 from metrics_core.guards import GuardedPair
 from metrics_core.inversion import aucs_that_show_direction, is_below_chance
 from metrics_core.measures import plan
@@ -41,15 +41,15 @@ class Measurer:
         self._measures: dict[View, dict[str, Measure | Undefined]] = {}
         self._their_lists: dict[tuple[View, ...], list[Measure | Undefined]] = {}
         self._differences: dict[tuple[str, str, str, ClassName | None], Difference] = {}
-        self._evidence: dict[tuple[TargetScope, str | None], Evidence] = {}
+        self._evidence: dict[tuple[TargetScope, str], Evidence] = {}
         self._inverted: dict[tuple[View, str], bool] = {}
         self._misscaled: dict[View, bool] = {}
 
     def part(self, rows: Integers, metrics: Sequence[Metric]) -> "Measurer":
         """For these rows alone. Lists are cut at the same share of them as of the whole."""
         targets, policy = self.targets.part(rows), self.terms.policy
-        if targets.knows_latest:
-            policy = policy.for_part(targets.n_latest, of=self.targets.n_latest)
+        if targets.knows_latest and self.targets.latest_copies:
+            policy = policy.for_part(targets.latest_copies, of=self.targets.latest_copies)
         return replace(
             self,
             targets=targets,
@@ -66,7 +66,7 @@ class Measurer:
         if key not in self._scopes_by_arms:
             if of_class is not None and of_class not in self.targets.classes:
                 raise ValueError(f"{of_class!r} is not a class of y.")
-            covered = np.ones(self.targets.size, dtype=np.bool_)
+            covered = self.targets.counted()
             for arm in arms:
                 if arm not in self.arms:
                     raise ValueError(f"Unknown arm {arm!r}. The arms are {list(self.arms)}.")
@@ -163,7 +163,7 @@ class Measurer:
         )
 
     def _weigh(self, scope: TargetScope, metric: Metric) -> Evidence:
-        key = scope, None if metric.is_decision else metric.name
+        key = scope, evidence_kind(scope, metric)
         if key not in self._evidence:
             self._evidence[key] = weigh_evidence(scope, metric)
         return self._evidence[key]
@@ -194,8 +194,7 @@ class Measurer:
                 self._inverted[view, name] = is_below_chance(measure, self.resampler)
             if self._inverted[view, name]:
                 return "comparator_looks_inverted"
-        # A ranking has no units.
-        if self.targets.task == "regression" and not metric.is_decision:
+        if metric.has_units:
             if view not in self._misscaled:
                 self._misscaled[view] = looks_misscaled(view, self.resampler)
             if self._misscaled[view]:

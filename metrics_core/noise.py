@@ -36,4 +36,4 @@ class Noise:
     standard_error: float
     n_entities: int
     support: float  # the smallest class, as a multiple of the least that is judged
-    fixed_list: int | None  # a list's length, if it would not grow with the test set by itself
+    fixed_list: float | None  # a list's length, if it would not grow with the test set by itself

@@ -56,11 +56,14 @@ def power_of(difference: Difference, margin: float, kind: Kind) -> Power:
         return Power(smallest_detectable=known, never="difference_at_bar")
     more = _rounded_up(noise.n_entities * (growth - 1))
     needed = noise.n_entities + more
+    longer_list = (
+        int(-(-noise.fixed_list * needed // noise.n_entities)) if noise.fixed_list else None
+    )
     return Power(
         smallest_detectable=known,
         entities_needed=needed,
         more_entities=more,
-        list_size_needed=noise.fixed_list and -(-noise.fixed_list * needed // noise.n_entities),
+        list_size_needed=longer_list,
         likely_decision=likely,
     )
 

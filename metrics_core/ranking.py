@@ -24,12 +24,13 @@ def rank(scores: ArrayLike, policy: BandingPolicy) -> Ranked:
     if np.isnan(values).any():
         raise ValueError("scores holds a missing value.")
     order, n = descending_order(values), len(values)
+    reach = np.arange(n + 1)
     return Ranked(
         order=order,
-        band=band_at_each_place(values, policy),
+        band=band_at_each_place(band_ends(values, policy, reach), reach),
         band_names=policy.band_names,
-        list_size=policy.n_top("list", n_covered=n, n_entities=n),
-        alert_budget=policy.n_top("budget", n_covered=n, n_entities=n),
+        list_size=int(policy.n_top("list", n_covered=n, n_entities=n)),
+        alert_budget=int(policy.n_top("budget", n_covered=n, n_entities=n)),
     )
 
 
@@ -45,9 +46,20 @@ def descending_order(scores: Floats) -> Integers:
     return np.sort(tie_number << 32 | order) & 0xFFFFFFFF
 
 
-def band_at_each_place(scores: Floats, policy: BandingPolicy) -> Integers:
-    """An index into the policy's `band_names` for each place in the ranking of these scores."""
-    ends = [count(scores >= float(min_score)) for min_score in policy.min_scores]
-    ends += [top_count(share, len(scores)) for share in policy.top_fractions]
-    sizes = np.diff([0, *ends, len(scores)])
+def band_ends(
+    scores: Floats, policy: BandingPolicy, reach: Integers | Floats, *, whole: bool = True
+) -> Floats:
+    """The places taken up to the end of each of the policy's `band_names`.
+
+    `reach[k]` is the number of places that the top k of these scores take up.
+    """
+    total = reach[-1].item()
+    ends = [reach[count(scores >= float(min_score))] for min_score in policy.min_scores]
+    ends += [top_count(share, total, whole=whole) for share in policy.top_fractions]
+    return np.array([*ends, total], dtype=np.float64)
+
+
+def band_at_each_place(ends: Floats, reach: Integers | Floats) -> Integers:
+    """The band in which each entity starts, from the top down."""
+    sizes = np.diff(np.searchsorted(reach[:-1], ends[:-1]), prepend=0, append=len(reach) - 1)
     return np.repeat(np.arange(len(sizes)), sizes)

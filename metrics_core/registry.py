@@ -38,7 +38,14 @@ class Metric:
     definition: str
     higher_is_better: bool = True
     top: TopList | None = None
-    is_share: bool = False  # It runs from 0 to 1.
+    is_share: bool = False  # It runs from 0, or from chance at 0, to 1.
+    is_standard: bool = True  # It is graded without being named.
+    has_units: bool = False  # It reads scores as amounts, in the outcome's units.
+    at: Fraction | None = None  # the share at which a metric over all targets is read
+
+    @property
+    def family(self) -> str:
+        return self.name.partition("@")[0]
 
     @property
     def is_decision(self) -> bool:
@@ -61,7 +68,35 @@ def _at_percent(family: str, percent: str) -> Metric:
     name, definition = f"{family}@{percent}pct", _AT_ANY_PERCENT[family].format(percent)
     top = TopList("lift" if family == "lift" else "capture", Fraction(percent) / 100)
     metric = _decision_metric(name, top, definition)
-    return replace(metric, tasks=("regression",)) if family == "value_capture" else metric
+    if family == "value_capture":
+        return replace(metric, tasks=("regression",), is_standard=False)
+    return metric
+
+
+# By family and unit: the definition, and whether higher is better.
+_AT_ANY_CUT = {
+    ("recall", "fpr"): (
+        "The share of positive targets above the score that lets in {}% of the negative ones.",
+        True,
+    ),
+    ("bad_rate", "approval"): (
+        "The share of positives among the {}% of targets with the lowest scores.",
+        False,
+    ),
+}
+
+
+def _at_cut(family: str, percent: str, unit: str) -> Metric:
+    definition, higher_is_better = _AT_ANY_CUT[family, unit]
+    return Metric(
+        f"{family}@{percent}{unit}",
+        ("binary",),
+        definition.format(percent),
+        higher_is_better=higher_is_better,
+        is_share=True,
+        is_standard=False,
+        at=Fraction(percent) / 100,
+    )
 
 
 _REGISTERED = (
@@ -76,6 +111,7 @@ _REGISTERED = (
         ("binary",),
         "The mean of the AUCs at each prediction time that has both positives and negatives.",
         is_share=True,
+        is_standard=False,
     ),
     Metric(
         "average_precision",
@@ -97,23 +133,61 @@ _REGISTERED = (
         higher_is_better=False,
     ),
     Metric(
+        "gini",
+        ("binary",),
+        "Twice the AUC, less one: 0 for a random ranking and 1 for a perfect one.",
+        is_share=True,
+        is_standard=False,
+    ),
+    Metric(
+        "ks",
+        ("binary",),
+        "The most by which the share of positives above a score exceeds that of negatives.",
+        is_share=True,
+        is_standard=False,
+    ),
+    _at_cut("recall", "5", "fpr"),
+    _at_cut("bad_rate", "80", "approval"),
+    Metric(
         "macro_f1",
         ("multiclass",),
         "The unweighted mean of the F1 scores of the classes present in the test targets.",
         is_share=True,
     ),
-    Metric("r2", ("regression",), "The share of the outcome's variance that is explained."),
+    Metric(
+        "r2",
+        ("regression",),
+        "The share of the outcome's variance that is explained.",
+        has_units=True,
+    ),
     Metric(
         "mae",
         ("regression",),
         "The mean absolute gap between the prediction and the outcome.",
         higher_is_better=False,
+        has_units=True,
     ),
     Metric(
         "rmse",
         ("regression",),
         "The square root of the mean squared gap between the prediction and the outcome.",
         higher_is_better=False,
+        has_units=True,
+    ),
+    Metric(
+        "normalized_gini",
+        ("regression",),
+        "How well the scores rank the amounts: 0 for a random ranking and 1 for a perfect one.",
+        is_share=True,
+        is_standard=False,
+    ),
+    Metric(
+        "poisson_deviance",
+        ("regression",),
+        "The mean Poisson deviance: a loss that the true mean minimises and few amounts can sway.",
+        higher_is_better=False,
+        is_standard=False,
+        has_units=True,
     ),
     *(_at_percent(family, percent) for family in _AT_ANY_PERCENT for percent in ("1", "5", "10")),
     _decision_metric(
@@ -136,6 +210,7 @@ _REGISTERED = (
         ("binary",),
         "The value of the positives on the list, less the cost of contacting everyone on it.",
         top=TopList("net_value", "list"),
+        is_standard=False,
     ),
 )
 METRICS = {metric.name: metric for metric in _REGISTERED}
@@ -149,11 +224,12 @@ _AT_THEIR_LIST = Metric(
 )
 
 VALUE_CAPTURES = tuple(name for name in METRICS if name.startswith("value_capture@"))
+FOR_HEAVY_TAILS = ("normalized_gini", "poisson_deviance")
 
 _PRIMARY: dict[Task, str] = {"binary": "auc", "multiclass": "macro_f1", "regression": "r2"}
 
 # No padding zeros, so that each K has one spelling and a margin cannot miss its metric.
-_AT_PERCENT = re.compile(r"([a-z_]+)@((?:0|[1-9][0-9]{0,2})(?:\.[0-9]{0,19}[1-9])?)pct")
+_AT_PERCENT = re.compile(r"([a-z_]+)@((?:0|[1-9][0-9]{0,2})(?:\.[0-9]{0,19}[1-9])?)([a-z]+)")
 
 
 def find_metric(name: str) -> Metric:
@@ -165,22 +241,21 @@ def declared_metric(name: str) -> Metric:
     if name in METRICS:
         return METRICS[name]
     match = _AT_PERCENT.fullmatch(name)
-    if match and match[1] in _AT_ANY_PERCENT and 0 < Fraction(match[2]) <= 100:
-        return _at_percent(match[1], match[2])
+    family, percent, unit = match.groups() if match else ("", "0", "")
+    if family in _AT_ANY_PERCENT and unit == "pct" and 0 < Fraction(percent) <= 100:
+        return _at_percent(family, percent)
+    if (family, unit) in _AT_ANY_CUT and 0 < Fraction(percent) < 100:
+        return _at_cut(family, percent, unit)
     raise UnknownMetric(
         f"Unknown metric {name!r}. Use one of {', '.join(METRICS)}, or lift@Kpct, capture@Kpct "
-        "or value_capture@Kpct with K above 0 and at most 100, written without padding zeros "
-        "(0.5, 20)."
+        "or value_capture@Kpct with K above 0 and at most 100, or recall@Kfpr or "
+        "bad_rate@Kapproval with K below 100. Write K without padding zeros (0.5, 20)."
     )
 
 
 def standard_metrics(task: Task) -> tuple[str, ...]:
     """The metrics that every label of this task is graded on."""
-    return tuple(
-        name
-        for name, metric in METRICS.items()
-        if task in metric.tasks and name not in ("auc_within_time", NET_VALUE, *VALUE_CAPTURES)
-    )
+    return tuple(name for name, each in METRICS.items() if task in each.tasks and each.is_standard)
 
 
 def worth_metrics(task: Task, *, has_value_model: bool, has_negative: bool) -> tuple[str, ...]:

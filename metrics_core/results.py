@@ -77,23 +77,30 @@ class Difference(Estimate):
 
 @dataclass(frozen=True)
 class Support:
-    """How much evidence there is. An entity counts by its latest target."""
+    """How much evidence there is. An entity counts by its latest target.
+
+    The first four count rows, less those that weigh 0. The others are set only under weights.
+    """
 
     n_targets: int
     n_positive_targets: int | None
     n_entities: int
     n_positive_entities: int | None
+    weighted_entities: float | None = None  # how many the entities stand for
+    weighted_positive_entities: float | None = None
+    effective_entities: float | None = None  # how many equal ones would tell as much
+    effective_positive_entities: float | None = None
 
 
 @dataclass(frozen=True)
 class ListEnd:
     """Where a decision metric's list ends, and what a tie there did to the metric."""
 
-    n_top: int
-    positives: int
+    n_top: float  # Counts are `int`, unless weights have fractions.
+    positives: float
     cut_score: float
-    above_cut_score: int
-    at_cut_score: int
+    above_cut_score: float
+    at_cut_score: float
     shared_value: float | None
     id_order_matters: bool
 

@@ -3,6 +3,8 @@
 Noise alone shows none of these signs, and nor does a forecast that keeps close to the mean.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from metrics_core.arrays import Floats
@@ -23,23 +25,28 @@ def looks_misscaled(view: View, resampler: Resampler) -> bool:
     largest = max(np.abs(forecast).max(), np.abs(outcome).max())  # so that no square overflows
     forecast, outcome = forecast / largest, outcome / largest
 
+    copies = None if scope.targets.copies is None else scope.targets.copies[scope.covered]
+
+    def mean(amounts: Floats) -> float:
+        return float(np.average(amounts, weights=copies))
+
     def clearly_positive(amounts: Floats) -> bool:
-        if amounts.sum() <= 0:  # spares most arms a bootstrap
+        if mean(amounts) <= 0:  # spares most arms a bootstrap
             return False
         by_target = np.zeros(scope.targets.size)
         by_target[scope.covered] = amounts
         return Spread.of(resampler.totals(scope.total_of(by_target))).lower > 0
 
-    errors, centred = forecast - outcome, outcome - outcome.mean()
+    errors, centred = forecast - outcome, outcome - mean(outcome)
     return (
         clearly_positive(_too_large(forecast, outcome))
         or clearly_positive(_too_small(forecast, outcome))
         or (
-            abs(forecast.mean()) < _LOW_LEVEL * abs(outcome.mean())
-            and clearly_positive(_too_small(forecast - forecast.mean(), centred))
+            abs(mean(forecast)) < _LOW_LEVEL * abs(mean(outcome))
+            and clearly_positive(_too_small(forecast - mean(forecast), centred))
         )
         or (
-            _is_mostly_systematic(errors, centred)
+            _is_mostly_systematic(errors, centred, mean)
             and clearly_positive(errors**2 - _GROSS_LOSS * centred**2)
         )
     )
@@ -56,8 +63,10 @@ def _too_small(forecast: Floats, outcome: Floats) -> Floats:
     return forecast * (outcome - _FACTOR * forecast)
 
 
-def _is_mostly_systematic(errors: Floats, centred_outcome: Floats) -> bool:
+def _is_mostly_systematic(
+    errors: Floats, centred_outcome: Floats, mean: Callable[[Floats], float]
+) -> bool:
     """Whether an offset and a factor on the outcome make up most of the squared error."""
-    variance = np.mean(centred_outcome**2)
-    by_factor = np.mean(errors * centred_outcome) ** 2 / variance if variance else 0.0
-    return bool(errors.mean() ** 2 + by_factor > np.mean(errors**2) / 2)
+    variance = mean(centred_outcome**2)
+    by_factor = mean(errors * centred_outcome) ** 2 / variance if variance else 0.0
+    return mean(errors) ** 2 + by_factor > mean(errors**2) / 2

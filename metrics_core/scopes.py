@@ -1,18 +1,39 @@
 """What a metric is measured on: a scope of targets, and one arm's view of that scope."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from metrics_core.arms import ArmScores, ScoredArm
-from metrics_core.arrays import Codes, Finds, Flags, Floats, Integers, count, run_ends
+from metrics_core.arrays import (
+    ONE_EACH,
+    Codes,
+    Copies,
+    Finds,
+    Flags,
+    Floats,
+    Integers,
+    count,
+    run_ends,
+)
 from metrics_core.kernels import run_totals, weighted_counts, weighted_sum
 from metrics_core.resampling import Tally
 from metrics_core.results import ClassName, Support
+from metrics_core.tails import effective_count, large_one, openness
 from metrics_core.targets import Targets
 
-_LARGE_AMOUNT = 5  # the fifth largest tells the size of a tail more steadily than the largest
+_ROUNDING = 1e-14  # so that no list ends in a sliver of an entity
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """How much one more entity could matter at the top of a ranking."""
+
+    hit: float = 1.0  # what a large one finds
+    miss: float = 0.0  # the places that a typical one takes up in vain
+    open_tail: float = 0.0  # from 0 to 1: whether the sample may lack far larger ones
 
 
 @dataclass(eq=False)
@@ -47,7 +68,7 @@ class TargetScope:
     @cached_property
     def support(self) -> Support:
         knows_latest = self.targets.knows_latest
-        return Support(
+        support = Support(
             n_targets=count(self.covered),
             n_positive_targets=count(self.covered & self.positive) if self.is_binary else None,
             n_entities=count(self.latest if knows_latest else self.targets_by_entity > 0),
@@ -55,46 +76,107 @@ class TargetScope:
                 count(self.latest & self.positive) if self.is_binary and knows_latest else None
             ),
         )
+        if self.targets.copies is None:
+            return support
+        copies = self.mean_copies(self.latest if knows_latest else self.covered)
+        support = replace(
+            support,
+            weighted_entities=self.n_ranked if knows_latest else float(copies.sum()),
+            effective_entities=effective_count(copies),
+        )
+        if support.n_positive_entities is None:
+            return support
+        return replace(
+            support,
+            weighted_positive_entities=self.findable,
+            effective_positive_entities=effective_count(
+                self.mean_copies(self.latest & self.positive)
+            ),
+        )
+
+    @cached_property
+    def n_copies(self) -> float:
+        """How many the covered targets stand for."""
+        return self.targets.total(self.covered)
+
+    @cached_property
+    def n_ranked(self) -> float:
+        """How many entities a list is drawn from."""
+        return self.targets.total(self.latest)
+
+    def mean_copies(self, rows: Flags) -> Floats:
+        """The weight of each entity that has any of these rows."""
+        n_rows = self.targets.sum_by_entity(rows)
+        return self.by_entity(rows)[n_rows > 0] / n_rows[n_rows > 0]
 
     def total_of(self, amounts: Floats) -> Tally:
         """Tallies an amount per target, over the covered ones."""
         by_entity = self.by_entity(amounts)
         return lambda block: weighted_sum(block.weights, by_entity)
 
-    def by_entity(self, amounts: Floats) -> Floats:
-        return self.targets.sum_by_entity(np.where(self.covered, amounts, 0.0))
+    def by_entity(self, amounts: Floats | Flags) -> Floats:
+        """Each entity's total, over all the copies of its covered targets."""
+        targets = self.targets
+        return targets.sum_by_entity(targets.weighted(np.where(self.covered, amounts, 0.0)))
 
     def counts_of(self, rows: Flags, group: Integers | Flags, n_groups: int) -> Tally:
         """Tallies how many of `rows` fall in each group."""
         entity, codes = self.targets.entity[rows], group[rows].astype(np.uint32)
-        return lambda block: weighted_counts(block.weights, entity, codes, n_groups)
+        copies = self.targets.copies_at(rows)
+        return lambda block: weighted_counts(block.weights, entity, copies, codes, n_groups)
 
     @cached_property
     def target_count(self) -> Tally:
         return self.total_of(np.ones(self.targets.size))
 
     @cached_property
+    def class_totals(self) -> Tally:
+        """Tallies the negative targets, then the positive."""
+        return self.counts_of(self.covered, self.positive, 2)
+
+    @cached_property
     def latest_totals(self) -> Tally:
         """Tallies the entities by their latest targets, then their positives or amounts."""
-        entity, finds = self.targets.entity[self.latest], _as_finds(self.positive[self.latest])
-        ends = np.array([len(entity)])
-        return lambda block: run_totals(block.weights, entity, finds, ends)[:, 0]
+        entity, copies = self.targets.entity[self.latest], self.targets.copies_at(self.latest)
+        finds, ends = as_finds(self.positive[self.latest], copies), np.array([len(entity)])
+        return lambda block: run_totals(block.weights, entity, copies, finds, ends)[:, 0]
 
     @cached_property
     def findable(self) -> float:
         """All that lists can find: the positives, or the amounts."""
         if self.is_binary:
-            return self.support.n_positive_entities or 0
-        return float(self.targets.outcome[self.latest].sum())
+            return self.targets.total(self.latest & self.positive)
+        return float(self.targets.weighted(self.targets.outcome)[self.latest].sum())
 
     @cached_property
-    def one_hit(self) -> float:
-        """One positive, or one large amount."""
-        if self.is_binary:
-            return 1.0
-        amounts = self.targets.outcome[self.latest]
-        place = max(len(amounts) - _LARGE_AMOUNT, 0)
-        return float(np.partition(amounts, place)[place])
+    def list_stakes(self) -> Stakes:
+        if not self.is_binary:
+            return replace(self._stakes(self.latest, self.positive), open_tail=1.0)
+        return Stakes() if self.targets.copies is None else self._stakes(self.latest, self.positive)
+
+    @cached_property
+    def value_stakes(self) -> Stakes:
+        assert self.targets.values is not None
+        return self._stakes(self.latest, self.targets.values)
+
+    @cached_property
+    def target_stakes(self) -> Stakes:
+        return self._stakes(self.covered, self.positive)
+
+    def _stakes(self, rows: Flags, finds: Flags | Floats) -> Stakes:
+        weighted, present = self.targets.weighted, self.targets.sum_by_entity(rows) > 0
+        in_vain = rows & ~self.positive if self.is_binary else rows
+        misses = self.by_entity(in_vain)
+        return Stakes(
+            hit=large_one(self.by_entity(rows * finds)[present]),
+            miss=float(np.average(misses, weights=misses)) if misses.any() else 0.0,
+            open_tail=max(openness(1.0 * weighted(each)) for each in (rows * finds, in_vain)),
+        )
+
+    @cached_property
+    def by_outcome(self) -> "View":
+        """The view of an arm that knows every amount."""
+        return View(ScoredArm(self.covered, {None: ArmScores(self.targets.outcome)}), self)
 
     @cached_property
     def deviations(self) -> Floats:
@@ -107,7 +189,9 @@ class TargetScope:
         return self.total_of(self.deviations), self.total_of(self.deviations**2)
 
 
-def _as_finds(outcomes: Flags | Floats) -> Finds:
+def as_finds(outcomes: Flags | Floats, copies: Copies) -> Finds:
+    if copies is not ONE_EACH:
+        return np.multiply(outcomes, copies, dtype=np.float64)
     return outcomes.astype(np.int32) if outcomes.dtype == np.bool_ else outcomes.astype(np.float64)
 
 
@@ -118,6 +202,7 @@ class Ranking:
     entity: Codes
     positive: Flags
     scores: Floats
+    copies: Copies
 
     def __len__(self) -> int:
         return len(self.entity)
@@ -128,7 +213,35 @@ class Ranking:
 
     @cached_property
     def finds(self) -> Finds:
-        return _as_finds(self.positive)
+        return as_finds(self.positive, self.copies)
+
+    @property
+    def sizes(self) -> Floats:
+        """The copies of each row, spelled out."""
+        return np.ones(len(self)) if self.copies is ONE_EACH else np.asarray(self.copies, float)
+
+    @cached_property
+    def reach(self) -> Integers | Floats:
+        """The places taken up ahead of each row, and last by all of them."""
+        if self.copies is ONE_EACH:
+            return np.arange(len(self) + 1)
+        return np.concatenate([[0.0], np.cumsum(self.copies)])
+
+    def top(self, n_top: float) -> "Ranking":
+        """The rows on a list of this length. It may end among the copies of the last."""
+        if self.copies is ONE_EACH:
+            return self.part(slice(int(n_top)))
+        top = self.part(slice(np.searchsorted(self.reach[:-1], n_top * (1 - _ROUNDING))))
+        return replace(top, copies=np.minimum(top.copies, n_top - self.reach[: len(top)]))
+
+    def part(self, rows: slice | Flags) -> "Ranking":
+        copies = ONE_EACH if self.copies is ONE_EACH else self.copies[rows]
+        return Ranking(self.entity[rows], self.positive[rows], self.scores[rows], copies)
+
+    def tie_at(self, n_top: float) -> slice:
+        """The rows that have the score at which a list of this length ends."""
+        score = self.top(n_top).scores[-1]
+        return slice(count(self.scores > score), count(self.scores >= score))
 
 
 @dataclass(eq=False)
@@ -137,6 +250,7 @@ class View:
 
     arm: ScoredArm
     scope: TargetScope
+    lorenz: Tally | None = None  # kept, so that all arms share the perfect ranking's
 
     @property
     def has_scores(self) -> bool:
@@ -154,14 +268,16 @@ class View:
     def _output(self) -> Floats | Integers:
         return self.scores.values if self.arm.predicted is None else self.arm.predicted
 
-    def rank(self, rows: Flags, *, positive: Flags | None = None) -> Ranking:
+    def rank(self, rows: Flags, *, positive: Flags | Floats | None = None) -> Ranking:
         if positive is None:
             positive = self.scope.positive
         order = self.scores.order
         if not rows.all():
             order = order[rows[order]]
-        entity = self.scope.targets.entity[order]
-        return Ranking(entity, positive[order], self.scores.values[order])
+        targets, found = self.scope.targets, cast(Flags, positive[order])
+        return Ranking(
+            targets.entity[order], found, self.scores.values[order], targets.copies_at(order)
+        )
 
     @cached_property
     def ranked_targets(self) -> Ranking:
@@ -173,3 +289,8 @@ class View:
         if targets.n_latest == targets.size:
             return self.ranked_targets
         return self.rank(self.scope.latest)
+
+    @cached_property
+    def ranked_values(self) -> Ranking:
+        """The entities, each with its own value in place of being positive."""
+        return self.rank(self.scope.latest, positive=self.scope.targets.values)

@@ -10,7 +10,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metrics_core.arrays import Integers, encode_names, read_column, run_ends
+from metrics_core.arrays import MISSING, Integers, encode_names, read_column, read_numbers, run_ends
+from metrics_core.binning import Coded, bin_numbers, needs_bins
 from metrics_core.guards import MIN_ENTITIES
 from metrics_core.measuring import Measurer
 from metrics_core.registry import Metric
@@ -57,26 +58,38 @@ class Slices:
 class SliceIndex:
     """A value for each target."""
 
-    def __init__(self, name: str, given: ArrayLike, targets: Targets) -> None:
+    def __init__(self, name: str, given: ArrayLike | Coded, targets: Targets) -> None:
         what = f"The slice column {name!r}"
-        names, codes = encode_names(targets.align(read_column(given, what, targets.size)), what)
+        self._name, self._targets = name, targets
+        column = read_column(given.codes if isinstance(given, Coded) else given, what, targets.size)
+        self._binned = None
+        if isinstance(given, Coded):
+            names, codes = given.names, column.astype(np.int64)
+        elif needs_bins(column, most=MOST_SLICES):
+            self._binned = column
+            names, codes = bin_numbers(read_numbers(column, what))
+        else:
+            names, codes = encode_names(column, what)
         self.values: list[SliceValue] = [*names, None]
-        self._codes = codes % len(self.values)  # MISSING comes last
-        pairs = np.sort(self._codes << 32 | targets.entity)
+        self.codes = targets.align(codes) % len(self.values)  # MISSING comes last
+        pairs = np.sort((self.codes << 32 | targets.entity)[targets.counted()])
         self._n_entities = np.bincount(pairs[run_ends(pairs)] >> 32, minlength=len(self.values))
         self.n_slices = int(np.count_nonzero(self._n_entities))
 
     def rows_of(self, value: SliceValue) -> Integers | None:
         """None for a slice that is thin, or not there."""
+        if self._binned is not None and not isinstance(value, str | None):  # one number, no range
+            alone = Coded([value], np.where(self._binned == value, 0, MISSING))
+            return SliceIndex(self._name, alone, self._targets).rows_of(value)
         if value not in self.values or self._n_entities[self.values.index(value)] < MIN_ENTITIES:
             return None
-        return np.flatnonzero(self._codes == self.values.index(value))
+        return np.flatnonzero(self.codes == self.values.index(value))
 
     def shown(self) -> dict[SliceValue, Integers]:
         """The rows of the largest slices that are not thin, in the order of their values."""
         largest = np.argsort(-self._n_entities, kind="stable")[:MOST_SLICES]
         codes = np.sort(largest[self._n_entities[largest] >= MIN_ENTITIES])
-        return {self.values[code]: np.flatnonzero(self._codes == code) for code in codes}
+        return {self.values[code]: np.flatnonzero(self.codes == code) for code in codes}
 
 
 def compare_slices(

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from metrics_core.arrays import (
     MISSING,
+    ONE_EACH,
     Codes,
+    Copies,
     Flags,
     Floats,
     Integers,
@@ -20,6 +22,7 @@ from metrics_core.arrays import (
     read_numbers,
     run_ends,
 )
+from metrics_core.copies import read_weights
 from metrics_core.registry import MAX_PREDICTION_TIMES, Task
 from metrics_core.results import ClassName
 from metrics_core.weights import MAX_WEIGHT
@@ -35,7 +38,15 @@ class Targets:
     """Rows sorted by entity, then time. Entities are numbered from 0 in id order."""
 
     def __init__(
-        self, y: ArrayLike, entities: ArrayLike | None, times: ArrayLike | None, task: Task
+        self,
+        y: ArrayLike,
+        entities: ArrayLike | None,
+        times: ArrayLike | None,
+        task: Task,
+        *,
+        weights: ArrayLike | None = None,
+        weights_must_count: bool = False,
+        values: ArrayLike | None = None,
     ) -> None:
         self.task = task
         self.classes, outcome = _read_outcomes(y, task)
@@ -44,11 +55,22 @@ class Targets:
             raise ValueError(f"y must hold between 1 and {MAX_TARGETS:,} targets.")
         entity = _number_entities(entities, self.size)
         time = None if times is None else read_times(times, self.size)
-        self._order = _sorting_order(entity, time)
+        copies = None
+        if weights is not None:
+            copies = read_weights(weights, self.size, must_count=weights_must_count)
+        self._order = _sorting_order(
+            entity, time, copies, outcome if task == "regression" else None
+        )
 
         self.outcome: NDArray[Any] = self.align(outcome)  # flags, class codes or amounts
         self.entity: Codes = self.align(entity)
         self.time: Integers | None = None if time is None else self.align(time)
+        self.copies: Floats | None = None if copies is None else self.align(copies)
+        self.counts_are_whole = copies is None or bool((copies == np.floor(copies)).all())
+        # What each target brings if it is on a list, when that differs between positives.
+        self.values: Floats | None = None
+        if values is not None:
+            self.values = self.align(_read_values(values, outcome))
         self.n_entities = self.n_latest = int(self.entity[-1]) + 1
         self.has_negative_outcome = task == "regression" and bool((outcome < 0).any())
 
@@ -68,12 +90,38 @@ class Targets:
         part.entity = _number_entities(self.entity[rows], part.size)
         part.time = None if self.time is None else self.time[rows]
         part.n_entities, part.n_latest = int(part.entity[-1]) + 1, count(part._last_of_entity)
-        vars(part).pop("prediction_times", None)
+        part.copies = None if self.copies is None else self.copies[rows]
+        part.values = None if self.values is None else self.values[rows]
+        for cached in ("prediction_times", "latest_copies"):
+            vars(part).pop(cached, None)
         return part
 
     def align(self, values: NDArray[Any]) -> NDArray[Any]:
         """From the caller's row order to ours."""
         return values if self._order is None else values[self._order]
+
+    def counted(self) -> Flags:
+        """A new array. A target that weighs 0 is in no scope."""
+        return np.ones(self.size, dtype=np.bool_) if self.copies is None else self.copies > 0
+
+    def copies_at(self, rows: Flags | Integers) -> Copies:
+        return ONE_EACH if self.copies is None else self.copies[rows]
+
+    def weighted(self, amounts: NDArray[Any]) -> NDArray[Any]:
+        """An amount for each target, made into one for all its copies."""
+        return amounts if self.copies is None else amounts * self.copies
+
+    def total(self, rows: Flags) -> float:
+        """How many these rows stand for."""
+        return count(rows) if self.copies is None else self.as_count(self.copies[rows].sum())
+
+    def as_count(self, total: float) -> float:
+        """An `int`, unless weights have fractions."""
+        return round(total) if self.counts_are_whole else float(total)
+
+    @cached_property
+    def latest_copies(self) -> float:
+        return self.total(self.is_latest & self.counted())
 
     def require_latest(self) -> None:
         if not self.knows_latest:
@@ -122,6 +170,15 @@ def _read_outcomes(y: ArrayLike, task: Task) -> tuple[tuple[ClassName, ...], NDA
     return (), numbers == 1
 
 
+def _read_values(given: ArrayLike, positive: Flags) -> Floats:
+    values = np.where(positive, read_numbers(given, "value_per_positive", len(positive)), 0.0)
+    if np.isnan(values).any():
+        raise ValueError("value_per_positive is missing for a positive target.")
+    if (values < 0).any():
+        raise ValueError("value_per_positive is negative for a positive target. The least is 0.")
+    return values
+
+
 def _number_entities(entities: ArrayLike | None, size: int) -> Codes:
     if entities is None:
         return np.arange(size, dtype=np.uint32)
@@ -136,14 +193,23 @@ def _number_entities(entities: ArrayLike | None, size: int) -> Codes:
     return positions.astype(np.uint32)
 
 
-def _sorting_order(entity: Codes, time: Integers | None) -> Integers | None:
-    """The order by entity and time, or None when the rows are in it already."""
+def _sorting_order(entity: Codes, time: Integers | None, *summed: Floats | None) -> Integers | None:
+    """The order by entity and time, or None when the rows are in it already.
+
+    Rows that share both are ordered by what is `summed` down a ranking, for the same rounding.
+    """
     in_order = entity[:-1] <= entity[1:]
     if time is not None:
         in_order &= (entity[:-1] != entity[1:]) | (time[:-1] <= time[1:])
-    if in_order.all():
-        return None
-    return np.argsort(entity) if time is None else np.lexsort((time, entity))
+    keys: list[NDArray[Any]] = [entity] if time is None else [time, entity]
+    order = None
+    if not in_order.all():
+        order = np.argsort(entity) if time is None else np.lexsort(keys)
+    if tie_breaks := [each for each in summed if each is not None]:
+        ends = [run_ends(key if order is None else key[order]) for key in keys]
+        if not (ends[0] | ends[-1]).all():
+            return np.lexsort([*tie_breaks, *keys])
+    return order
 
 
 def read_times(values: ArrayLike, length: int) -> Integers:

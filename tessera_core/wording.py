@@ -65,7 +65,11 @@ REASONS = {
         "Fewer than 30 test entities are in this slice. Check that the rule spells its value as "
         "the file does."
     ),
-    "negative_outcomes": "Some outcomes are negative, so a share of their total has no meaning.",
+    "negative_outcomes": "Some outcomes are negative, and this metric is for amounts from 0 up.",
+    "forecasts_not_positive": (
+        "A forecast is below 0, or is 0 where the outcome is not, so its deviance is infinite. "
+        "Raise such forecasts to the least that you would expect, or use `normalized_gini`."
+    ),
     "no_value_to_capture": "Every entity's latest outcome is zero.",
     "no_list_criterion": "A multiclass label has these figures when a list metric is a criterion.",
     "slice_not_measured": "This slice was not measured.",

@@ -84,7 +84,7 @@ def _heat_map(matrix: BandMatrix, about: str, arms: Mapping[str, str]) -> HeatMa
     size = len(counts) - (not any(counts[-1]) and not any(row[-1] for row in counts))
     largest = max(map(max, counts))
 
-    def cell(count: int, positives: int) -> tuple[str, str, int]:
+    def cell(count: float, positives: float) -> tuple[str, str, int]:
         if not count:
             return "0", "", 0
         # By the square root, or the large lowest band would leave every other cell pale.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metrics_core.measures import classes, curves, lists, losses  # noqa: F401 (they register)
+from metrics_core.measures import classes, curves, cuts, lists, losses  # noqa: F401 (they register)
 from metrics_core.measures.measure import OVER_ALL_TARGETS, Measure, Undefined
 from metrics_core.registry import Metric
 from metrics_core.scopes import View
@@ -21,5 +21,6 @@ def plan(
     with np.errstate(over="ignore", invalid="ignore"):  # reported as `not_finite`
         for metric in metrics:
             if not metric.is_decision:
-                measures[metric.name] = OVER_ALL_TARGETS[metric.name](view)
+                at = () if metric.at is None else (metric.at,)
+                measures[metric.name] = OVER_ALL_TARGETS[metric.family](view, *at)
     return curves.sharing_a_pass(measures)

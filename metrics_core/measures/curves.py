@@ -5,18 +5,91 @@ from dataclasses import replace
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, divide
-from metrics_core.kernels import curve_sums
-from metrics_core.measures.measure import Measure, Undefined, registered
+from metrics_core.kernels import curve_sums, widest_gap
+from metrics_core.measures.measure import CutMeasure, Measure, Undefined, registered
 from metrics_core.resampling import Tally, WeightBlock
 from metrics_core.scopes import Ranking, View
 
 CHANCE_AUC = 0.5
+_ROUNDING = 1e-10  # of the square of a resample's size
 
 
 @registered
 def auc(view: View) -> Measure | Undefined:
     """The area under the ROC curve. A resample that lacks a class takes 0.5."""
     return auc_of(view.ranked_targets)
+
+
+@registered
+def gini(view: View) -> Measure | Undefined:
+    """Twice the AUC, less one (Somers' D)."""
+    area = auc(view)
+    if isinstance(area, Undefined):
+        return area
+    return Measure(area.tallies, lambda curve: 2 * _mean_area(curve) - 1, span=2.0, worst=-1.0)
+
+
+@registered
+def ks(view: View) -> Measure | Undefined:
+    """The one-sided Kolmogorov-Smirnov statistic, so a score that runs backwards gets about 0.
+
+    A cut never splits a tie. A resample that lacks a class takes 0.
+    """
+    scope, ranking = view.scope, view.ranked_targets
+    if undefined := missing_class(ranking):
+        return undefined
+    rows = ranking.entity, ranking.copies, ranking.positive
+    corners = _step_ends(ranking, with_precision=False)
+
+    def tally(block: WeightBlock) -> Floats:
+        totals = block.tally(scope.class_totals)
+        steps = divide(np.sign(totals.prod(axis=0, dtype=float)) * [[-1], [1]], totals, otherwise=0)
+        return widest_gap(block.weights, *rows, corners, steps).clip(max=1)
+
+    stakes, positives = scope.target_stakes, scope.targets.total(scope.covered & scope.positive)
+    return CutMeasure(
+        (tally,),
+        lambda gap: gap,
+        one_hit=max(stakes.hit / positives, stakes.miss / (scope.n_copies - positives)),
+        open_tail=stakes.open_tail,
+        picks_its_cut=True,
+    )
+
+
+@registered
+def normalized_gini(view: View) -> Measure | Undefined:
+    """The area between the Lorenz curve and the diagonal, over that of the perfect ranking.
+
+    Adding one amount to every outcome changes neither area, so outcomes may be negative.
+    """
+    scope = view.scope
+    if not scope.deviations[scope.covered].any():
+        return Undefined("constant_target")
+    if not np.isfinite(scope.by_entity(np.abs(scope.deviations)).sum()):
+        return Undefined("not_finite")
+
+    def formula(own: Floats, perfect: Floats) -> Floats:
+        most = _lorenz_area(perfect)
+        most[most <= _ROUNDING * perfect[1] ** 2] = 0
+        return divide(_lorenz_area(own), most, otherwise=np.nan).clip(-1, 1)
+
+    return Measure((_lorenz(view), _lorenz(scope.by_outcome)), formula, span=2.0, worst=-1.0)
+
+
+def _lorenz(view: View) -> Tally:
+    """The ROC curve's pass, with amounts of a mean size of 1 in place of positives."""
+    if view.lorenz is None:
+        scope = view.scope
+        size = scope.by_entity(np.abs(scope.deviations)).sum() / scope.n_copies
+        ranking = view.rank(scope.covered, positive=scope.deviations / size)
+        view.lorenz = _curve(replace(ranking, copies=ranking.sizes), with_precision=False)
+    return view.lorenz
+
+
+def _lorenz_area(curve: Floats) -> Floats:
+    found, rows, double_area, _ = curve
+    area: Floats = double_area - found * (rows - found)
+    return area
 
 
 def auc_at_each_time(view: View) -> dict[int, Measure | Undefined]:
@@ -34,7 +107,7 @@ def auc_within_time(view: View) -> Measure | Undefined:
         return Undefined("too_many_prediction_times")
     aucs = [each for each in auc_at_each_time(view).values() if isinstance(each, Measure)]
     if not aucs:
-        return _missing_class(view.ranked_targets) or Undefined("no_time_with_both_classes")
+        return missing_class(view.ranked_targets) or Undefined("no_time_with_both_classes")
     return Measure(tuple(each.tallies[0] for each in aucs), _mean_area)
 
 
@@ -49,17 +122,21 @@ def average_precision(view: View) -> Measure | Undefined:
 
 def sharing_a_pass(measures: dict[str, Measure | Undefined]) -> dict[str, Measure | Undefined]:
     """The pass that gives the average precision also gives the AUC, to the last bit."""
-    area, precision = measures.get("auc"), measures.get("average_precision")
-    if isinstance(area, Measure) and isinstance(precision, Measure):
-        return measures | {"auc": replace(area, tallies=precision.tallies)}
-    return measures
+    precision = measures.get("average_precision")
+    areas = {
+        name: area for name in ("auc", "gini") if isinstance(area := measures.get(name), Measure)
+    }
+    if not areas:
+        return measures
+    shared = precision if isinstance(precision, Measure) else next(iter(areas.values()))
+    return measures | {name: replace(area, tallies=shared.tallies) for name, area in areas.items()}
 
 
 def auc_of(ranking: Ranking) -> Measure | Undefined:
-    return _missing_class(ranking) or Measure((_curve(ranking, with_precision=False),), _mean_area)
+    return missing_class(ranking) or Measure((_curve(ranking, with_precision=False),), _mean_area)
 
 
-def _missing_class(ranking: Ranking) -> Undefined | None:
+def missing_class(ranking: Ranking) -> Undefined | None:
     if not ranking.positive.any():
         return Undefined("no_positive_targets")
     return Undefined("no_negative_targets") if ranking.positive.all() else None
@@ -81,11 +158,11 @@ def _mean_precision(curve: Floats) -> Floats:
 
 
 def _curve(ranking: Ranking, *, with_precision: bool) -> Tally:
-    entity, positive = ranking.entity, ranking.positive
+    rows = ranking.entity, ranking.copies, ranking.finds
     ends_step = _step_ends(ranking, with_precision=with_precision)
 
     def tally(block: WeightBlock) -> Floats:
-        sums = curve_sums(block.weights, entity, positive, ends_step, with_precision)
+        sums = curve_sums(block.weights, *rows, ends_step, with_precision)
         return np.array(sums, dtype=np.float64)
 
     return tally

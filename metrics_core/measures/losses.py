@@ -15,33 +15,59 @@ from metrics_core.measures.measure import (
 )
 from metrics_core.resampling import Tally
 from metrics_core.scopes import View
+from metrics_core.tails import unit_deviance, unseen_one
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _ROUNDING = 1e-10  # a variance below this share of the mean square is rounding error
+_END = 0.002  # of an arm's scores
+_UNSEEN_DEVIANCE = 0.025  # of what a constant forecast would lose on an unseen outcome
+
+Loss = Callable[[Floats, Floats], Floats]  # of each outcome and its score
 
 
 @registered
 def brier(view: View) -> Measure | Undefined:
-    return _not_probabilities(view) or _mean_loss(view, _errors(view) ** 2, _mean)
+    return _not_probabilities(view) or _mean_loss(view, _squared_error, _mean)
 
 
 @registered
 def log_loss(view: View) -> Measure | Undefined:
     """Probabilities are kept 2⁻⁵² from 0 and 1, as in scikit-learn: a sure miss costs 36."""
-    scores = view.scores.values
-    given = np.where(view.scope.positive, scores, 1 - scores)
-    given = np.clip(given, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    return _not_probabilities(view) or _mean_loss(view, -np.log(given), _mean)
+
+    def loss(positive: Floats, scores: Floats) -> Floats:
+        given = np.where(positive, scores, 1 - scores)
+        losses: Floats = -np.log(np.clip(given, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+        return losses
+
+    return _not_probabilities(view) or _mean_loss(view, loss, _mean)
 
 
 @registered
 def mae(view: View) -> Measure | Undefined:
-    return _mean_loss(view, np.abs(_errors(view)), _mean)
+    return _mean_loss(view, lambda outcome, forecast: np.abs(forecast - outcome), _mean)
 
 
 @registered
 def rmse(view: View) -> Measure | Undefined:
-    return _squared_error(view, lambda loss, n: np.sqrt(_mean(loss, n)))
+    return _of_squared_errors(view, lambda loss, n: np.sqrt(_mean(loss, n)))
+
+
+@registered
+def poisson_deviance(view: View) -> Measure | Undefined:
+    """As in scikit-learn, but a forecast of 0 costs nothing if it comes true.
+
+    No forecast is raised to a floor, since the choice of floor would pick the winner.
+    """
+    scope, outcome, forecast = view.scope, view.scope.targets.outcome, view.scores.values
+    if scope.targets.has_negative_outcome:
+        return Undefined("negative_outcomes")
+    if (scope.covered & ((forecast < 0) | ((forecast == 0) & (outcome > 0)))).any():
+        return Undefined("forecasts_not_positive")
+    measure = _mean_loss(view, unit_deviance, _mean)
+    if isinstance(measure, LossMeasure):
+        blind = unit_deviance(outcome, scope.by_entity(outcome).sum() / scope.n_copies)
+        measure.unseen_loss = _UNSEEN_DEVIANCE * unseen_one(scope.by_entity(blind))
+    return measure
 
 
 @registered
@@ -58,25 +84,25 @@ def r2(view: View) -> Measure | Undefined:
         variation[variation <= _ROUNDING * squares] = 0
         return 1 - divide(loss, variation, otherwise=np.nan)
 
-    return _squared_error(view, formula, *scope.deviation_totals)
+    return _of_squared_errors(view, formula, *scope.deviation_totals)
 
 
-def _squared_error(
+def _of_squared_errors(
     view: View, formula: Callable[..., Floats], *more_tallies: Tally
 ) -> Measure | Undefined:
-    scope, squares = view.scope, _errors(view) ** 2
-    measure = _mean_loss(view, squares, formula, *more_tallies)
+    scope, measure = view.scope, _mean_loss(view, _squared_error, formula, *more_tallies)
     if isinstance(measure, LossMeasure) and (total := measure.loss_by_entity.sum()):
+        squares = _squared_error(scope.targets.outcome, view.scores.values)
         # By target, since adding up an entity's targets would hide how wild each can be.
         concentration = scope.by_entity((squares / total) ** 2).sum()
-        measure.error_kurtosis = float(scope.support.n_targets * concentration)
+        measure.error_kurtosis = float(scope.n_copies * concentration)
     return measure
 
 
 def _mean_loss(
-    view: View, losses: Floats, formula: Callable[..., Floats], *more_tallies: Tally
+    view: View, loss: Loss, formula: Callable[..., Floats], *more_tallies: Tally
 ) -> Measure | Undefined:
-    by_entity = view.scope.by_entity(losses)
+    by_entity = view.scope.by_entity(loss(view.scope.targets.outcome, view.scores.values))
     if could_overflow(by_entity):
         return Undefined("not_finite")
     return LossMeasure(
@@ -87,16 +113,24 @@ def _mean_loss(
         ),
         formula,
         loss_by_entity=by_entity,
+        worst=0.0 if view.scope.targets.copies is None else _loss_if_wrong(view, loss),
     )
+
+
+def _loss_if_wrong(view: View, loss: Loss) -> float:
+    """Had the arm given each target one of its lowest scores or its highest, whichever is worse."""
+    scope, scores = view.scope, view.scores.values[view.scope.covered]
+    ends = np.quantile(scores, [_END, 1 - _END])
+    losses = np.array([loss(scope.targets.outcome, end) for end in ends])
+    return float(scope.by_entity(np.where(np.isfinite(losses), losses, 0.0).max(axis=0)).sum())
 
 
 def _mean(total: Floats, n: Floats) -> Floats:
     return divide(total, n, otherwise=np.nan)
 
 
-def _errors(view: View) -> Floats:
-    errors: Floats = view.scores.values - view.scope.targets.outcome
-    return errors
+def _squared_error(outcome: Floats, forecast: Floats) -> Floats:
+    return (forecast - outcome) ** 2
 
 
 def _not_probabilities(view: View) -> Undefined | None:

@@ -9,7 +9,6 @@ import numpy as np
 from metrics_core.arrays import Floats
 from metrics_core.intervals import Spread
 from metrics_core.resampling import Resampler, Tally
-from metrics_core.scopes import View
 from metrics_core.weights import MAX_WEIGHT
 
 
@@ -24,6 +23,7 @@ class Measure:
     formula: Callable[..., Floats]  # takes each tally's totals; NaN leaves a resample out
     span: float = 1.0  # the most that two arms can differ by
     averaged_classes: int = 1
+    worst: float = 0.0  # its value, or its total loss, were the arm wrong about everyone
     _draws: Floats | None = field(default=None, init=False)
     _spread: Spread | None = field(default=None, init=False)
 
@@ -45,11 +45,18 @@ class Measure:
 
 
 @dataclass(eq=False, kw_only=True)
-class ListMeasure(Measure):
-    length: int
+class CutMeasure(Measure):
+    """A function of what lies above one cut of the ranking."""
+
+    one_hit: float  # what one more positive above it, or one large amount, does to the metric
+    open_tail: float  # from 0 to 1: whether the sample may lack far larger ones
+    picks_its_cut: bool = False  # wherever the arm looks best
+
+
+@dataclass(eq=False, kw_only=True)
+class ListMeasure(CutMeasure):
+    length: float
     holds_everyone: bool
-    adds_amounts: bool
-    one_hit: float  # what one more positive on the list, or one large amount, adds to the metric
     ties_shared: "ListMeasure | None" = None  # the same with ties shared, if there are any
 
 
@@ -59,15 +66,17 @@ class LossMeasure(Measure):
 
     loss_by_entity: Floats
     error_kurtosis: float = 0.0  # for a loss that squares unbounded errors
+    unseen_loss: float = 0.0  # on a larger outcome than the sample has, if it does not show itself
     span: float = math.inf
 
 
-Planner = Callable[[View], Measure | Undefined]
+# Takes a view and then, for a metric that is read at a share, that share.
+Planner = Callable[..., Measure | Undefined]
 OVER_ALL_TARGETS: dict[str, Planner] = {}
 
 
 def registered(planner: Planner) -> Planner:
-    """Makes a function the measure of the metric in the registry that has its name."""
+    """Makes a function the measure of the metric or family in the registry that has its name."""
     OVER_ALL_TARGETS[planner.__name__] = planner
     return planner
 

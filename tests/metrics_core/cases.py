@@ -22,6 +22,7 @@ TASK_METRICS = [
         "capture@37.5pct",
         "capture@100pct",
         "value_capture@40pct",
+        "recall@37.5fpr",
     )
     for task in find_metric(name).tasks
 ]
@@ -34,6 +35,15 @@ SHAPES = {
     "no positives": {"rate": 0.0, "most_targets": 2},
     "tiny": {"n_entities": 3, "rate": 0.5},
 }
+WEIGHTED_TOO = SHAPES | {
+    "weights": {
+        "most_copies": 3,
+        "most_targets": 2,
+        "coverage": 0.9,
+        "levels": 30,
+        "n_entities": 25,
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -43,10 +53,14 @@ class Case:
     arms: dict
     entities: np.ndarray
     times: np.ndarray
+    weights: np.ndarray | None = None
+    values: np.ndarray | None = None
 
     def grade(self, metrics, **options):
         given = {"entities": self.entities, "times": self.times, "policy": POLICY}
-        given |= {"value_model": MONEY if self.task == "binary" else None} | options
+        money = MONEY if self.values is None else replace(MONEY, value_per_positive=self.values)
+        given |= {"value_model": money if self.task == "binary" else None, "weights": self.weights}
+        given |= options
         return grade(self.y, self.arms, task=self.task, metrics=metrics, **given)
 
     def of_class(self, name):
@@ -54,15 +68,15 @@ class Case:
         return max(self.y.tolist()) if by_class else None
 
     def shuffled(self, seed):
-        order = np.random.default_rng(seed).permutation(len(self.y))
+        return self.take(np.random.default_rng(seed).permutation(len(self.y)))
 
-        def reorder(arm):
-            return {c: s[order] for c, s in arm.items()} if isinstance(arm, dict) else arm[order]
+    def take(self, rows):
+        def taken(column):
+            if isinstance(column, dict):
+                return {name: taken(each) for name, each in column.items()}
+            return column[rows] if isinstance(column, np.ndarray) else column
 
-        arms = {name: reorder(arm) for name, arm in self.arms.items()}
-        return replace(
-            self, y=self.y[order], arms=arms, entities=self.entities[order], times=self.times[order]
-        )
+        return Case(**taken(vars(self)))
 
     def covered(self, arm):
         scores = self.arms[arm]
@@ -74,10 +88,15 @@ class Case:
             y, scores = (y == of_class).astype(int), scores[of_class]
         elif self.task == "multiclass":
             scores = [max(sorted(scores), key=lambda c: scores[c][row]) for row in range(len(y))]
-        return list(map(Row, self.entities.tolist(), self.times.tolist(), y.tolist(), scores))
+        copies = [1] * len(y) if self.weights is None else self.weights
+        values = [None] * len(y) if self.values is None else self.values
+        keys = self.entities.tolist(), self.times.tolist()
+        return list(map(Row, *keys, y.tolist(), scores, copies, values))
 
 
-def random_case(task, seed, *, n_entities=45, most_targets=1, levels=0, coverage=1.0, rate=0.4):
+def random_case(
+    task, seed, *, n_entities=45, most_targets=1, levels=0, coverage=1.0, rate=0.4, most_copies=0
+):
     rng = np.random.default_rng(seed)
     # Ids whose byte order is neither numeric nor alphabetical nor that of UTF-16.
     ids = [f"{rng.choice(['a', 'Z', 'é', '～', '😀'])}{number}" for number in range(n_entities)]
@@ -89,6 +108,7 @@ def random_case(task, seed, *, n_entities=45, most_targets=1, levels=0, coverage
     def scores():
         values = 0.7 * rng.random(size) + 0.3 * happened
         values = np.round(values * levels) / levels if levels else values
+        values += 0.01 * (task == "regression")  # A deviance needs forecasts above 0.
         return np.where(rng.random(size) < coverage, values, np.nan)
 
     y = {
@@ -100,7 +120,8 @@ def random_case(task, seed, *, n_entities=45, most_targets=1, levels=0, coverage
         name: {c: scores() for c in reversed(CLASSES)} if task == "multiclass" else scores()
         for name in ("new", "old")
     }
-    return Case(task, y, arms, np.repeat(ids, counts), times).shuffled(seed)
+    weights = rng.integers(most_copies + 1, size=size) if most_copies else None
+    return Case(task, y, arms, np.repeat(ids, counts), times, weights).shuffled(seed)
 
 
 def assert_summarises(estimate, draws):

@@ -1,5 +1,8 @@
 """Every registered metric equals its slow twin. A metric with no twin fails here."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 import sklearn
 
@@ -8,8 +11,8 @@ from tests.metrics_core import slow_twin
 from tests.metrics_core.cases import (
     MONEY,
     POLICY,
-    SHAPES,
     TASK_METRICS,
+    WEIGHTED_TOO,
     assert_summarises,
     random_case,
 )
@@ -21,11 +24,21 @@ def quicker_scikit_learn():
         yield
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", WEIGHTED_TOO)
 @pytest.mark.parametrize(("task", "name"), TASK_METRICS)
 def test_estimates_and_differences_equal_the_twin(task, name, shape):
-    seed = TASK_METRICS.index((task, name)) * len(SHAPES) + list(SHAPES).index(shape)
-    case = random_case(task, seed, **SHAPES[shape])
+    seed = TASK_METRICS.index((task, name)) * len(WEIGHTED_TOO) + list(WEIGHTED_TOO).index(shape)
+    check(random_case(task, seed, **WEIGHTED_TOO[shape]), name, seed)
+
+
+@pytest.mark.parametrize("shape", WEIGHTED_TOO)
+def test_a_value_for_each_target_equals_the_twin(shape):
+    case = random_case("binary", 3, **WEIGHTED_TOO[shape])
+    values = np.random.default_rng(3).lognormal(3, 1, len(case.y))
+    check(replace(case, values=values), "net_value@list", 3)
+
+
+def check(case, name, seed):
     # scikit-learn is slow. Lists do without it, and can afford to run into a second block.
     resamples = 70 if find_metric(name).is_decision else 12
     result, of_class = case.grade([name], resamples=resamples, seed=seed), case.of_class(name)
@@ -61,5 +74,5 @@ def test_estimates_and_differences_equal_the_twin(task, name, shape):
     if difference.ties_shared:
         new, old = (twin(arm, both, share_ties=True) for arm in ("new", "old"))
         assert difference.ties_shared.value == pytest.approx(new[0] - old[0], abs=1e-11)
-        if both.all() and task != "regression":
+        if both.all() and case.task != "regression":
             assert result.cut("new", name, of_class=of_class).shared_value == pytest.approx(new[0])

@@ -119,7 +119,7 @@ def test_a_change_of_numbers_comes_with_a_new_engine_version():
         "r2": [0.319059554636, 0.540224605322],
         "rmse": [-0.092169981013, 0.018478436744],
     }
-    assert ENGINE_VERSION == "3"
+    assert ENGINE_VERSION == "4"
     for name, bounds in fixed_differences().items():
         assert bounds == pytest.approx(pinned[name], abs=1e-11)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from metrics_core.arrays import run_ends
+from metrics_core.arrays import ONE_EACH, run_ends
 from metrics_core.kernels import run_totals, top_sums
 from metrics_core.weights import LANES, MAX_WEIGHT, draw_block, empty_block
 
@@ -11,25 +11,28 @@ N = 30_000
 
 
 @pytest.mark.parametrize("levels", [7, 3000, 10**9])
-@pytest.mark.parametrize("is_amount", [False, True])
-def test_sums_down_a_long_ranking_equal_those_of_repeated_rows(levels, is_amount):
+@pytest.mark.parametrize("kind", ["positives", "amounts", "copies"])
+def test_sums_down_a_long_ranking_equal_those_of_repeated_rows(levels, kind):
     rng, weights = np.random.default_rng(levels), empty_block(N)
     draw_block(weights, 1, 0)
     weights[:, 1] = MAX_WEIGHT  # enough to overflow 16 bits
     entity, finds = rng.permutation(N).astype(np.uint32), (rng.random(N) < 0.3).astype(np.int32)
-    finds = finds * rng.lognormal(size=N) if is_amount else finds
+    finds = finds * rng.lognormal(size=N) if kind != "positives" else finds
+    sizes = rng.integers(4, size=N) if kind == "copies" else np.ones(N, dtype=int)
+    rows = (entity, 1.0 * sizes, finds * sizes) if kind == "copies" else (entity, ONE_EACH, finds)
     scores = np.sort(rng.integers(levels, size=N))
     shares = np.array([[0], [0.001], [0.1], [0.1001], [0.8], [1]])
-    places = np.ceil(shares * weights.sum(axis=0)).astype(np.int64)
+    places = np.ceil(shares * (sizes @ weights[entity]))
+    places = places if kind == "copies" else places.astype(np.int64)
 
-    found = top_sums(weights, entity, finds, run_ends(scores), places)
-    totals = run_totals(weights, entity, finds, np.array([100, 100, N]))
+    found = top_sums(weights, *rows, run_ends(scores), places)
+    totals = run_totals(weights, *rows, np.array([100, 100, N]))
     for lane in (0, 1, 2, LANES - 1):
-        copies = weights[entity, lane]
+        copies = weights[entity, lane] * sizes
         repeated = np.repeat(finds, copies)
         tie = np.unique(np.repeat(scores, copies), return_inverse=True)[1]
         shared = (np.bincount(tie, repeated) / np.bincount(tie))[tie]
-        assert found[:, lane] == pytest.approx([shared[:n].sum() for n in places[:, lane]])
+        assert found[:, lane] == pytest.approx([shared[: int(n)].sum() for n in places[:, lane]])
         head = copies[:100].sum()
         assert totals[0, :, lane].tolist() == [head, 0, len(repeated) - head]
         assert totals[1, :, lane] == pytest.approx(

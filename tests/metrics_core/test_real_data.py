@@ -48,7 +48,7 @@ def cdnow():
 
 def test_cdnow_support(cdnow, expected):
     for name, count in vars(cdnow.support()).items():
-        assert count == expected[name]
+        assert count == (expected[name] if name.startswith("n_") else None)
 
 
 @pytest.mark.parametrize("arm", SCORERS)

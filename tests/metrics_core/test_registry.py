@@ -33,6 +33,14 @@ def test_a_share_has_one_spelling(percent):
         find_metric(f"lift@{percent}pct")
 
 
+@pytest.mark.parametrize(
+    "name", ["recall@100fpr", "recall@5pct", "lift@5fpr", "bad_rate@0approval"]
+)
+def test_a_cut_has_its_own_unit_and_leaves_someone_on_each_side(name):
+    with pytest.raises(UnknownMetric):
+        find_metric(name)
+
+
 def test_an_unknown_name_is_told_the_known_ones():
     with pytest.raises(UnknownMetric, match=r"'AUC'.*auc, .*alert_precision@budget"):
         find_metric("AUC")
@@ -47,7 +55,7 @@ def test_standard_metrics():
 
 def test_only_losses_are_better_when_lower():
     lower = {name for name, metric in METRICS.items() if not metric.higher_is_better}
-    assert lower == {"brier", "log_loss", "mae", "rmse"}
+    assert lower == {"brier", "log_loss", "mae", "rmse", "poisson_deviance", "bad_rate@80approval"}
 
 
 def test_the_light_modules_load_no_numerical_library():
@@ -60,11 +68,14 @@ print({"numpy", "numba", "django"} & set(sys.modules))"""
 
 
 def test_each_metric_over_all_targets_has_a_measure_and_no_other_does():
-    assert set(OVER_ALL_TARGETS) == {name for name, each in METRICS.items() if not each.is_decision}
+    assert set(OVER_ALL_TARGETS) == {
+        each.family for each in METRICS.values() if not each.is_decision
+    }
 
 
 def test_the_metrics_that_run_from_0_to_1():
     assert {name.partition("@")[0] for name, each in METRICS.items() if each.is_share} == {
         *("auc", "auc_within_time", "average_precision", "brier", "macro_f1"),
         *("capture", "value_capture", "precision", "recall", "alert_precision"),
+        *("gini", "ks", "bad_rate", "normalized_gini"),
     }

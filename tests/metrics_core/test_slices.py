@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 from metrics_core import grade
 from metrics_core.banding import BandingPolicy
+from metrics_core.binning import Coded
 from metrics_core.registry import find_metric
 from metrics_core.slices import MOST_SLICES
 from tests.metrics_core import slow_twin
@@ -77,7 +78,7 @@ def test_a_thin_slice_is_counted_and_never_named():
     y, arms = scorers(1000)
     entities = np.repeat(np.arange(100), 10)
     size = np.where(entities < 29, "secret", np.where(entities < 59, "thirty", "more"))
-    result = grade(y, arms, entities=entities, slices={"id": entities, "size": size})
+    result = grade(y, arms, entities=entities, slices={"id": entities.astype(str), "size": size})
     found = result.slices("new")
     assert "secret" not in repr(found)
     assert [each.n_entities for each in found.columns["size"].slices] == [41, 30]
@@ -91,7 +92,12 @@ def test_a_thin_slice_is_counted_and_never_named():
 
 def test_only_the_largest_slices_of_a_column_are_shown():
     values = np.repeat(np.arange(MOST_SLICES + 2), 30 + np.arange(MOST_SLICES + 2))
-    result = grade(*scorers(len(values)), slices={"shop": values}, resamples=1, metrics=["auc"])
+    result = grade(
+        *scorers(len(values)),
+        slices={"shop": Coded(range(MOST_SLICES + 2), values)},
+        resamples=1,
+        metrics=["auc"],
+    )
     column = result.slices("new").columns["shop"]
     assert (column.slices[0].value, column.n_withheld_slices, column.n_withheld_targets) == (
         2,
