@@ -1,6 +1,6 @@
 """Counts how often `grade()` passes a model that is not better, and one that is.
 
-python -m benchmarks.false_pass [--seed N] [--trials N] [--only REGEX]
+python -m benchmarks.false_pass [--seed N] [--trials N] [--power-trials N] [--only REGEX]
 """
 
 import argparse
@@ -112,15 +112,18 @@ def pass_rates(scenario: Scenario, past_boundary: float, n: int, seed: int) -> P
     return PassRates(guarded / n, plain / n)
 
 
-def simulate(scenario: Scenario, n: int, seed: int) -> tuple[PassRates, PassRates]:
+def simulate(scenario: Scenario, n: int, n_power: int, seed: int) -> tuple[PassRates, PassRates]:
     """The pass rates on the rule's very boundary, then with a real gain."""
-    return pass_rates(scenario, 0.0, n, seed), pass_rates(scenario, scenario.real_gain, n, seed)
+    return pass_rates(scenario, 0.0, n, seed), pass_rates(
+        scenario, scenario.real_gain, n_power, seed
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--power-trials", type=int, help="as many as --trials, unless given")
     parser.add_argument("--only", default="", help="run those whose name or metric matches this")
     options = parser.parse_args()
     chosen = [
@@ -133,7 +136,8 @@ def main() -> int:
     print("|---|--:|---|--:|--:|--:|--:|--:|")
     misses = 0
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        results = pool.map(partial(simulate, n=options.trials, seed=options.seed), chosen)
+        n, n_power = options.trials, options.power_trials or options.trials
+        results = pool.map(partial(simulate, n=n, n_power=n_power, seed=options.seed), chosen)
         for scenario, (null, real) in zip(chosen, results, strict=True):
             missed = null.guarded > MOST_FALSE_PASSES
             misses += missed

@@ -204,9 +204,8 @@ def _each(name: str, world: World, n_entities: int, gains: dict[str, float]) -> 
 _RECALL, _BAD_RATE = "recall@5fpr", "bad_rate@80approval"
 _AT_A_CUT = {"ks": 0.1, _RECALL: 0.12, _BAD_RATE: 0.025}
 _UNDER_WEIGHTS = {
-    "auc": 0.1,
+    "auc": 0.15,
     "average_precision": 0.25,
-    "gini": 0.2,
     "ks": 0.25,
     _RECALL: 0.3,
     _BAD_RATE: 0.06,
@@ -387,7 +386,7 @@ SCENARIOS = (
         "Weights: wrong on the heaviest 0.2%",
         _heavy(_alike()),
         2000,
-        {"auc": 0.05, "average_precision": 0.04, "gini": 0.1, "ks": 0.25, _BAD_RATE: 0.03},
+        {"auc": 0.05, "average_precision": 0.04, "ks": 0.25, _BAD_RATE: 0.03},
     ),
     # A rival weak enough to be matched with those at the top of the list
     *_each(
@@ -427,7 +426,7 @@ SCENARIOS = (
         "Weights: overconfident",
         _weighted(worlds.overconfident),
         1000,
-        {"brier": 0.07, "log_loss": 0.3},
+        {"brier": 0.12, "log_loss": 0.4},
     ),
     Scenario(
         "Weights: overconfident on the heaviest", _heavy(worlds.overconfident), 1000, "brier", 0.05
