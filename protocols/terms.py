@@ -146,6 +146,12 @@ def banding_policy(terms: BandingTerms) -> BandingPolicy:
     )
 
 
+_IN_ANY_ORDER = {
+    *("metrics", "rules", "slices", "safeguards"),
+    *("reference_checks", "comparator_slots", "gating_labels"),
+}
+
+
 def canonical_terms(terms: ProtocolTerms) -> dict[str, Any]:
     """What the terms ask, whatever their order or spelling.
 
@@ -153,8 +159,8 @@ def canonical_terms(terms: ProtocolTerms) -> dict[str, Any]:
     """
     defaults, always_there = defaults_of(ProtocolTerms), ("reference_checks", "min_coverage")
     said = {
-        name: sorted(value, key=_id_of) if isinstance(value, list) else value
-        for name, value in terms.items()
+        name: sorted(value, key=_id_of) if name in _IN_ANY_ORDER else value
+        for name, value in dict[str, Any](terms).items()
         if name in always_there or value != defaults.get(name)
     }
     return said | {"margins": {metric: each for metric, each in terms["margins"].items() if each}}

@@ -22,7 +22,8 @@ from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS, Bake
 from tessera_site.client.files import File, locate
 
 _COUNT = click.IntRange(min=1)
-_SET_KEYS = COLUMN_ROLES | FILE_OPTIONS
+_HAVE_FLAGS = ("all_events", "exported_at")
+_SET_KEYS = {k: each for k, each in (COLUMN_ROLES | FILE_OPTIONS).items() if k not in _HAVE_FLAGS}
 # The terms that have a flag of their own name, each with its path in the request.
 _TERM_FLAGS = {path.split(".")[-1]: (path, each) for path, each in titled_fields(BakeoffTerms)}
 
