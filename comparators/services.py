@@ -59,6 +59,8 @@ def register_score_file(actor: Actor, kind: type[Kind], *, upload_id: str, **fie
 
 def note_entity_type(score_file: ScoreFile, entity_type: str) -> None:
     """Call it in a transaction, when the file is about to be graded on that type."""
+    if entity_type in score_file.graded_entity_types:  # None is ever taken away.
+        return
     locked = ScoreFile.objects.select_for_update().get(id=score_file.id)
     if entity_type not in locked.graded_entity_types:
         locked.graded_entity_types.append(entity_type)

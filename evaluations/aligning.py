@@ -107,8 +107,8 @@ class Aligner:
         if isinstance(arm.scores, dict) and not set(targets["value"].unique()) <= set(arm.scores):
             raise UnfitScores(
                 "model_lacks_class",
-                f"The label {label.name!r} has a class with no column in the model's `scores`. Map "
-                "a column for every class, spelled as in the outcomes.",
+                f"The label {label.name!r} has a class with no column in the `scores` of "
+                f"{self._file.name}. Map a column for every class, spelled as in the outcomes.",
                 details={"label": label.id},
             )
         gaps = targets.filter(~arm.covered)
@@ -116,9 +116,10 @@ class Aligner:
             entities = gaps["entity"].unique(maintain_order=True).head(MAX_LISTED_VIOLATIONS)
             raise UnfitScores(
                 "model_coverage_gap",
-                f"The model has no score at or before {gaps.height:,} of the {targets.height:,} "
-                f"test targets of {label.name!r}, and must cover them all. Score those too, with "
-                f"their ids spelled as in the outcomes.{self._about_the_deleted(gaps)}",
+                f"{self._file.name} has no score at or before {gaps.height:,} of the "
+                f"{targets.height:,} test targets of {label.name!r}, and must cover them all. "
+                "Score those too, with their ids spelled as in the outcomes."
+                f"{self._about_the_deleted(gaps)}",
                 remedies=list(self._gap_remedies(gaps, arm)),
                 violations=[{"entity": self._pseudonym(each)} for each in entities],
                 violation_count=gaps.height,

@@ -39,6 +39,10 @@ class HoldOut:
         return self.slices[part.column].eq_missing(part.value).to_numpy()
 
     @property
+    def n_prediction_times(self) -> int:
+        return 1 if self.label.is_timeless else self.targets["time"].n_unique()
+
+    @property
     def has_negative_outcome(self) -> bool:
         return self.task == "regression" and bool((self.targets["value"] < 0).any())
 

@@ -40,6 +40,7 @@ def count_attempts(evaluations: Sequence[Evaluation]) -> dict[str, AttemptCount]
     tallies = links.filter(
         on(frozenset().union(*numbers)),
         evaluation__basis=Evaluation.Basis.MODEL,
+        evaluation__in_full=False,  # It repeats another.
         evaluation__status=Evaluation.Status.SUCCEEDED,
     ).aggregate(**wanted)
 

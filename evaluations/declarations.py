@@ -6,6 +6,7 @@ from comparators.declarations import AsOfColumn, NewScoreFile
 from tessera_core.declarations import Field, Instant, Seed, validates
 
 MOST_PERIODS = 60
+MOST_CANDIDATES = 50
 
 # For each label, a column's name or, for a multiclass one, a name for each class.
 ScoreColumns = Annotated[dict[str, str | Annotated[dict[str, str], Field(least=1)]], Field(least=1)]
@@ -49,11 +50,18 @@ class NewBaselineEvaluation(_UnderProtocol):
     dataset_id: str
 
 
-class NewEvaluation(_UnderProtocol, NewAutomaticEvaluation):
+class _AmongCandidates(_UnderProtocol, NewAutomaticEvaluation, total=False):
+    candidate_ids: Annotated[
+        list[str], Field("The models that it is judged together with.", most=MOST_CANDIDATES)
+    ]
+
+
+class NewEvaluation(_AmongCandidates):
     model_id: str
+    in_full: NotRequired[Annotated[bool, Field("Draw its figures, even if it is a runner-up.")]]
 
 
-class AnyEvaluation(_UnderProtocol, NewAutomaticEvaluation, total=False):
+class AnyEvaluation(_AmongCandidates, total=False):
     model_id: Annotated[str, Field("Without one, only the bar is measured.")]
 
 

@@ -86,7 +86,8 @@ def _of_model(model: Model) -> holders.JobInputs:
 
 
 def require_no_rewrite(inputs: Inputs) -> None:
-    for noun, record_id, _, subject_id in _records(inputs):
+    first_of_each = {record[-1]: record for record in reversed(_records(inputs))}
+    for noun, record_id, _, subject_id in reversed(first_of_each.values()):
         services.require_no_rewrite(noun, record_id, subject_id=subject_id)
 
 
@@ -110,8 +111,11 @@ def inputs_as_requested(run: Run, id_of: Callable[[Inputs], str]) -> Inputs:
 
 def erased_input(run: Run, inputs: Inputs) -> tuple[str, str] | None:
     """The kind and id of the first input that an erasure has changed since it was pinned."""
-    for noun, record_id, pin, subject_id in _records(inputs):
-        if Change.objects.filter(subject_id=subject_id, before=run.pins[pin]).exists():
+    records = _records(inputs)
+    changes = Change.objects.filter(subject_id__in={record[-1] for record in records})
+    changed = set(changes.values_list("subject_id", "before"))
+    for noun, record_id, pin, subject_id in records:
+        if (subject_id, run.pins[pin]) in changed:
             return noun, record_id
     return None
 
@@ -121,6 +125,7 @@ def _records(inputs: Inputs) -> list[tuple[str, str, str, str]]:
     return [
         *(("comparator", each.id, each.id, each.upload_id) for each in inputs.comparators),
         *([("model", inputs.model.id, MODEL_ARM, inputs.model.upload_id)] if inputs.model else []),
+        *(("model", each.id, each.id, each.upload_id) for each in inputs.candidates),
         ("dataset", inputs.dataset.id, "dataset", inputs.dataset.id),
     ]
 

@@ -1,7 +1,8 @@
 """Hands one label's targets and arms to `metrics_core`."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -10,11 +11,14 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from metrics_core import Grading, grade
 from metrics_core.binning import Coded
+from metrics_core.leaderboard import allowance, is_behind
 from metrics_core.money import ValueModel
 from metrics_core.registry import (
     MAX_PREDICTION_TIMES,
+    THEIR_LIST,
     Metric,
     find_metric,
+    primary_metric,
     standard_metrics,
     worth_metrics,
 )
@@ -32,6 +36,7 @@ class GradedLabel:
     grading: Grading
     # By column, its distinct values. The grading knows each by its place here.
     slice_values: dict[str, pl.Series]
+    contest: "Contest | None" = None  # if the model is one of several
     _slices: dict[tuple[Slice, str], Grading | None] = field(default_factory=dict)
 
     @property
@@ -61,6 +66,15 @@ class GradedLabel:
         """What a list can be drawn up for: each class, or the binary label itself (None)."""
         return [str(name) for name in self.grading.classes] or [None]
 
+    @cached_property
+    def model_looks_inverted(self) -> bool:
+        """By the test that a comparator is put to."""
+        metric = primary_metric(self.hold_out.task)
+        if not (self.candidate and self.has(metric)) or self.grading.classes:
+            return False
+        as_a_comparator = self.grading.difference(MODEL_ARM, MODEL_ARM, metric)
+        return as_a_comparator.withheld == "comparator_looks_inverted"
+
     def has(self, metric: str) -> bool:
         return find_metric(metric) in self.metrics
 
@@ -77,8 +91,67 @@ class GradedLabel:
         return self._slices[part, metric]
 
 
+class Contest:
+    """All the candidates on one label, graded in one pass on what their verdicts need."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        hold_out: HoldOut,
+        candidates: Mapping[str, Arm],
+        references: Mapping[str, Arm],
+    ) -> None:
+        """`candidates` are by the models' ids."""
+        self._candidates, self._references = list(candidates), list(references)
+        required = [*inputs.requirements(hold_out.label.id), *inputs.safeguards(hold_out.label)]
+        needed = {primary_metric(hold_out.task), *(each.metric for each in required)}
+        # A win on the pooled AUC comes with a warning if it does not hold within each time.
+        needed |= {"auc_within_time"} if "auc" in needed else set()
+        self._all = grade_label(inputs, hold_out, {**candidates, **references}, only=needed)
+        self._allowances: dict[tuple[str, str, str | None, Slice | None], float] = {}
+
+    @classmethod
+    def among(
+        cls, inputs: Inputs, hold_out: HoldOut, candidates: Mapping[str, Arm], arms: dict[str, Arm]
+    ) -> "Contest | None":
+        """`arms` are those of any one candidate's report. None for a model that is alone."""
+        references = {key: arm for key, arm in arms.items() if key != MODEL_ARM}
+        return cls(inputs, hold_out, candidates, references) if candidates else None
+
+    def graded(self, model_id: str) -> GradedLabel:
+        """With this candidate as the model."""
+        names = {MODEL_ARM: model_id} | {key: key for key in self._references}
+        return replace(
+            self._all,
+            arms={new: self._all.arms[old] for new, old in names.items()},
+            grading=self._all.grading.with_arms(names),
+            contest=self,
+            _slices={},
+        )
+
+    def allowance(self, arm: str, metric: str, of_class: str | None, part: Slice | None) -> float:
+        """A metric that no verdict needs takes that of the primary one."""
+        if not (metric == THEIR_LIST or self._all.has(metric)):
+            metric, of_class = primary_metric(self._all.hold_out.task), None
+        key = arm, metric, of_class, part
+        if key not in self._allowances:
+            grading = self._all.within(part, metric)
+            assert grading
+            found = allowance(grading, self._candidates, arm, metric, of_class=of_class)
+            self._allowances[key] = found
+        return self._allowances[key]
+
+    def is_behind(self, model_id: str, best_id: str, metric: str) -> bool:
+        return is_behind(self._all.grading, self._candidates, model_id, best_id, metric)
+
+
 def grade_label(
-    inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm], *, only: Collection[str] | None = None
+    inputs: Inputs,
+    hold_out: HoldOut,
+    arms: dict[str, Arm],
+    *,
+    only: Collection[str] | None = None,
+    contest: Contest | None = None,
 ) -> GradedLabel:
     """`only` names the metrics to grade, when not all are wanted."""
     targets, protocol = hold_out.targets, inputs.protocol
@@ -105,7 +178,7 @@ def grade_label(
         class_weights={key: arm.class_weights for key, arm in arms.items()},
         **terms,
     )
-    return GradedLabel(hold_out, arms, metrics, grading, values)
+    return GradedLabel(hold_out, arms, metrics, grading, values, contest)
 
 
 def _codes(values: pl.Series) -> Coded:
@@ -131,7 +204,7 @@ def _metrics(hold_out: HoldOut, protocol: Protocol | None) -> list[Metric]:
         has_negative=hold_out.has_negative_outcome,
     )
     names = [*standard_metrics(hold_out.task), *in_money, *sorted(named)]
-    if 1 < hold_out.targets["time"].n_unique() <= MAX_PREDICTION_TIMES:
+    if 1 < hold_out.n_prediction_times <= MAX_PREDICTION_TIMES:
         names.insert(1, "auc_within_time")
     return [
         metric

@@ -35,20 +35,32 @@ class Inputs:
     comparators: list[Comparator]  # in the protocol's order, and then its slots'
     seed: int
     slots: dict[str, str] = field(default_factory=dict)  # from a name to a comparator's id
+    # All the models that are judged together, by id, with this one. Empty if it is alone.
+    candidates: list[Model] = field(default_factory=list)
+    in_full: bool = False  # A runner-up's report otherwise has its criteria, and no figures.
     engine: str = ENGINE_VERSION  # that the id names: the one under which it was requested
     fits: Fits = field(default_factory=dict)  # for a verification to score with
 
     @classmethod
     def of(cls, run: Run) -> Self:
         found = Comparator.objects.select_related("upload").in_bulk(run.comparator_ids)
+        candidates = Model.objects.select_related("upload").in_bulk(run.candidate_ids)
         return cls(
             dataset=run.dataset,
             protocol=run.protocol,
-            model=run.model,
+            model=candidates.get(run.model_id) or run.model,
             comparators=[found[comparator_id] for comparator_id in run.comparator_ids],
             seed=run.seed,
             slots=run.slots,
+            candidates=[candidates[model_id] for model_id in run.candidate_ids],
+            in_full=run.in_full,
         )
+
+    def about(self, candidate: Model) -> Self:
+        """Those of a candidate's ordinary report."""
+        other = replace(self, model=candidate, in_full=False)
+        vars(other).update(target_files=self.target_files, candidate_pins=self.candidate_pins)
+        return other
 
     def as_requested(self, run: Run, id_of: Callable[[Self], str]) -> Self | None:
         """Under the engine that gave the run its id. None if an input has changed since."""
@@ -64,6 +76,14 @@ class Inputs:
         return [comparator.id for comparator in self.comparators]
 
     @property
+    def models(self) -> list[Model]:
+        return self.candidates or list(filter(None, [self.model]))
+
+    @property
+    def candidate_ids(self) -> list[str]:
+        return [candidate.id for candidate in self.candidates]
+
+    @property
     def checks(self) -> list[Check]:
         """Those that are tried. The gate needs its reference, declared or not."""
         declared = self.protocol.terms["reference_checks"] if self.protocol else CHECKS
@@ -74,6 +94,11 @@ class Inputs:
         """By arm, the model first."""
         model: dict[str, ScoreFile] = {MODEL_ARM: self.model} if self.model else {}
         return model | {comparator.id: comparator for comparator in self.comparators}
+
+    @property
+    def all_score_files(self) -> list[ScoreFile]:
+        """The other candidates too."""
+        return [*self.models, *self.comparators]
 
     @cached_property
     def target_files(self) -> list[TargetFile]:
@@ -131,9 +156,13 @@ class Inputs:
     @property
     def pins(self) -> dict[str, str]:
         files = {arm: file.upload.version for arm, file in self.score_files.items()}
-        return {"dataset": self.dataset.fingerprint, **files}
+        return {"dataset": self.dataset.fingerprint, **files, **self.candidate_pins}
 
-    @property
+    @cached_property
+    def candidate_pins(self) -> dict[str, str]:
+        return {candidate.id: candidate.upload.version for candidate in self.candidates}
+
+    @cached_property
     def report_id(self) -> str:
         protocol = self.protocol
         identity = {
@@ -145,6 +174,7 @@ class Inputs:
             # Two models may read different columns of one file.
             "model": self.model.id if self.model else None,
             "slots": self.slots or None,
+            "in_full": self.in_full or None,
             "seed": self.seed,
             "resamples": RESAMPLES,
             "engine": self.engine,

@@ -69,7 +69,7 @@ class Run(JobSubject, Archivable):
 
     handler: ClassVar[str]  # of its job
     standing = Standing.REPORT
-    stands_on = ("protocol", "dataset", "model", "comparator_ids")
+    stands_on = ("protocol", "dataset", "model", "comparator_ids", "candidate_ids")
 
     basis = models.CharField(max_length=16, choices=Basis)
     # An automatic evaluation has none.
@@ -78,6 +78,8 @@ class Run(JobSubject, Archivable):
     model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="%(class)ss")
     comparator_ids = models.JSONField()  # those in slots included
     slots = models.JSONField(default=dict)
+    candidate_ids = models.JSONField(default=list)  # the models that are judged together
+    in_full = models.BooleanField(default=False)
     # What a pass shows, by the protocol's rules. With `overall`, it gives the title.
     claim = models.CharField(max_length=16, default="superiority")
     seed = models.BigIntegerField()

@@ -23,7 +23,7 @@ class Workload:
     event_count: int
     label_count: int
     arm_count: int  # of reference checks
-    comparator_count: int
+    comparator_count: int  # Each further candidate costs as much.
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
@@ -34,7 +34,7 @@ class Workload:
             event_count=manifest["event_count"],
             label_count=len(inputs.target_files),
             arm_count=len(inputs.checks),
-            comparator_count=len(inputs.comparators),
+            comparator_count=len(inputs.comparators) + len(inputs.candidates[1:]),
         )
 
     @property

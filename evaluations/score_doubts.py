@@ -74,11 +74,13 @@ def guard_remedies(arm: Arm, reason: str | None) -> list[Remedy]:
         return [_as_it_is(arm.name, "If its units are right, judge it as it is")]
     if reason != "comparator_looks_inverted":
         return []
+    as_it_is = _as_it_is(arm.name, "If it really is worse than chance, judge it as it is")
+    return [turned_round(arm), as_it_is]
+
+
+def turned_round(arm: Arm) -> Remedy:
     turned = {"score_transform": "complement" if arm.has_probabilities else "negate"}
-    return [
-        Remedy("score_meaning", "If it runs backwards, turn it round", turned, file=arm.name),
-        _as_it_is(arm.name, "If it really is worse than chance, judge it as it is"),
-    ]
+    return Remedy("score_meaning", "If it runs backwards, turn it round", turned, file=arm.name)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from comparators.models import Comparator
 from comparators.services import note_entity_type, register_score_file
+from evaluations.declarations import MOST_CANDIDATES, NewEvaluation
 from evaluations.erasure import require_no_rewrite
 from evaluations.inputs import Inputs, has_scores_for
 from evaluations.models import Evaluation, Model, Run, Verification
@@ -16,6 +17,7 @@ from protocols.models import Protocol
 from tessera_core.canonical import rfc3339
 from tessera_core.datasets.models import Dataset, Label
 from tessera_core.datasets.services import require_entity_type
+from tessera_core.declarations import fields_of
 from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.failures import require_ready
 from tessera_core.jobs.queue import enqueue, expire_overdue
@@ -69,8 +71,11 @@ def request_of_failed(run: Run) -> dict[str, Any]:
             "not_failed",
             f"It is {run.status}, and only a failed {run._meta.verbose_name} runs again.",
         )
-    names = ("protocol_id", "dataset_id", "model_id", "comparator_ids", "slots", "seed")
-    return {name: getattr(run, name) for name in names}
+    return request_of(run)
+
+
+def request_of(run: Run) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in fields_of(NewEvaluation)}
 
 
 def gather_inputs(
@@ -81,6 +86,8 @@ def gather_inputs(
     dataset_id: str | None = None,
     comparator_ids: Sequence[str] | None = None,
     slots: Mapping[str, str] | None = None,
+    candidate_ids: Sequence[str] = (),
+    in_full: bool = False,
     seed: int = 0,
 ) -> Inputs:
     """The records that a request names, once they are seen to be fit to grade together."""
@@ -93,6 +100,7 @@ def gather_inputs(
             "dataset_required", "Give a `dataset_id`: the model was registered without one."
         )
     bound = _bind_slots(protocol, slots or {}) if protocol else {}
+    candidates = _candidates(actor, model, candidate_ids)
     inputs = Inputs(
         dataset=actor.get(Dataset.objects.all(), dataset_id),
         protocol=protocol,
@@ -100,6 +108,8 @@ def gather_inputs(
         comparators=_select_comparators(actor, protocol, comparator_ids, bound) if protocol else [],
         seed=seed,
         slots=bound,
+        candidates=candidates,
+        in_full=in_full and bool(candidates),
     )
     if protocol:
         require_applicable(protocol, inputs.dataset)
@@ -121,6 +131,21 @@ def request_verification(actor: Actor, report_id: str) -> Verification:
     enqueue(verification, "evaluations.verifying.verify")
     actor.audit("report.verified", evaluation.id)
     return verification
+
+
+def _candidates(actor: Actor, model: Model | None, ids: Sequence[str]) -> list[Model]:
+    """With the model, in one order whichever of them is asked about."""
+    if ids and not model:
+        raise InvalidArgument("invalid_value", "`candidate_ids` go with a `model_id`.")
+    wanted = sorted({model.id, *ids}) if model else []
+    if len(wanted) > MOST_CANDIDATES:
+        message = f"At most {MOST_CANDIDATES} models are judged together."
+        raise InvalidArgument("too_many_candidates", message)
+    if len(wanted) < 2:
+        return []
+    models = Model.objects.select_related("upload")
+    found = actor.visible(models).in_bulk(wanted)
+    return [found.get(each) or actor.get(models, each) for each in wanted]
 
 
 def _bind_slots(protocol: Protocol, slots: Mapping[str, str]) -> dict[str, str]:
@@ -187,12 +212,12 @@ def require_applicable(protocol: Protocol, dataset: Dataset) -> None:
 
 def _require_gradable(inputs: Inputs) -> None:
     require_ready(inputs.dataset)
-    for score_file in inputs.score_files.values():
+    for score_file in inputs.all_score_files:
         require_ready(score_file)
         require_entity_type(score_file, inputs.dataset.entity_type)
-    if inputs.model:
+    for model in inputs.models:
         for file in inputs.target_files or inputs.dataset.target_files.all():
-            require_scores_for(inputs.model, file.label)
+            require_scores_for(model, file.label)
 
 
 def require_scores_for(model: Model, label: Label) -> None:
@@ -206,30 +231,33 @@ def require_scores_for(model: Model, label: Label) -> None:
         )
 
 
+def fields_of_run(inputs: Inputs, workload: Workload) -> dict[str, Any]:
+    now = timezone.now()
+    return {
+        "basis": inputs.basis,
+        "protocol": inputs.protocol,
+        "dataset": inputs.dataset,
+        "model": inputs.model,
+        "comparator_ids": inputs.comparator_ids,
+        "slots": inputs.slots,
+        "candidate_ids": inputs.candidate_ids,
+        "in_full": inputs.in_full,
+        "claim": inputs.claim,
+        "seed": inputs.seed,
+        "pins": inputs.pins,
+        "estimated_seconds": workload.estimated_seconds,
+        "created_at": now,
+        "updated_at": now,
+    }
+
+
 def launch(
     actor: Actor, kind: type[Launched], inputs: Inputs, workload: Workload, *, id: str, **more: Any
 ) -> tuple[Launched, bool]:
     """The run with this id, and whether it was started just now: it was new, or had failed."""
     expire_overdue()
-    now = timezone.now()
     run, created = kind._default_manager.select_for_update().get_or_create(
-        id=id,
-        environment=actor.environment,
-        defaults={
-            "basis": inputs.basis,
-            "protocol": inputs.protocol,
-            "dataset": inputs.dataset,
-            "model": inputs.model,
-            "comparator_ids": inputs.comparator_ids,
-            "slots": inputs.slots,
-            "claim": inputs.claim,
-            "seed": inputs.seed,
-            "pins": inputs.pins,
-            "estimated_seconds": workload.estimated_seconds,
-            "created_at": now,
-            "updated_at": now,
-            **more,
-        },
+        id=id, environment=actor.environment, defaults=fields_of_run(inputs, workload) | more
     )
     bring_back(actor, run)
     if created:
@@ -238,11 +266,11 @@ def launch(
         run.dataset = inputs.dataset  # It may be a fresh build of the same content.
         run.status = Run.Status.RUNNING
         run.failure = run.purged_at = None
-        run.updated_at = now
+        run.updated_at = timezone.now()
         run.save()
     else:
         return run, False
-    for score_file in sorted(inputs.score_files.values(), key=lambda each: each.id):
+    for score_file in sorted(inputs.all_score_files, key=lambda each: each.id):
         note_entity_type(score_file, inputs.dataset.entity_type)
     run.target_files.set(inputs.target_files)
     enqueue(run, kind.handler)

@@ -12,7 +12,7 @@ from evaluations.checks import Artifacts
 from evaluations.erasure import erased_input
 from evaluations.inputs import KNOWN_ENGINES, Fits, Inputs
 from evaluations.models import Evaluation, Verification
-from evaluations.report.assembly import build_report
+from evaluations.report.assembly import build_reports
 from evaluations.report.verdict import headline
 from metrics_core import ENGINE_VERSION
 from tessera_core.canonical import fingerprint
@@ -59,7 +59,7 @@ def _judge(evaluation: Evaluation, attempt: Attempt) -> Json:
     if (overall, gate.get("status", "")) != (evaluation.overall, evaluation.gate):
         return _result(Outcome.MISMATCH, "The report's verdict is not the one that was recorded.")
     inputs = Inputs.of(evaluation)
-    read: list[Archivable] = [inputs.dataset, *inputs.score_files.values()]
+    read: list[Archivable] = [inputs.dataset, *inputs.all_score_files]
     if purged := [each.id for each in read if each.purged_at]:
         cause = f"the stored files of {listed(purged)} were purged"
         return _result(Outcome.INPUTS_PURGED, _NOT_REPEATABLE.format(cause))
@@ -89,12 +89,13 @@ def _compare(evaluation: Evaluation, stored: Json, inputs: Inputs, attempt: Atte
 
     def computed(fits: Fits) -> tuple[Json, Artifacts]:
         given = replace(inputs, fits=fits)
-        report, fitted = build_report(given, report_progress=attempt.report_progress)
+        reports = build_reports(given, report_progress=attempt.report_progress)
+        report = reports.asked
         if (verdict := report.verdict) and engine in _FIRST_ENGINES:  # They sought no other losses.
             verdict.headline = headline(inputs, verdict.criteria, [], report.comparators or [])
         plain: Json = msgspec.json.decode(msgspec.json.encode(report))
         plain["evaluation_basis"]["engine_version"] = engine
-        return plain, fitted
+        return plain, reports.artifacts
 
     skips = _skips(stored)
     # That is a fact about the machine that made the report, and none about its inputs.

@@ -212,6 +212,10 @@ class Grading:
         rows, chosen = self._column(column).rows_of(value), self._some_metrics(metrics)
         return None if rows is None else Grading(self.measurer.part(rows, chosen), {})
 
+    def with_arms(self, names: Mapping[str, str]) -> "Grading":
+        """Only these arms, by their new names. Nothing is resampled again."""
+        return Grading(self.measurer.with_arms(names), self._columns)
+
     def slices(
         self,
         candidate: str,

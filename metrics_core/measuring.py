@@ -1,6 +1,7 @@
 """Measures arms on scopes and compares them, doing each piece of work once."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -37,7 +38,7 @@ class Measurer:
     def __post_init__(self) -> None:
         self._scopes_by_arms: dict[tuple[frozenset[str], ClassName | None], TargetScope] = {}
         self._scopes_by_coverage: dict[tuple[bytes, ClassName | None], TargetScope] = {}
-        self._views: dict[tuple[str, TargetScope], View] = {}
+        self._views: dict[tuple[ScoredArm, TargetScope], View] = {}
         self._measures: dict[View, dict[str, Measure | Undefined]] = {}
         self._their_lists: dict[tuple[View, ...], list[Measure | Undefined]] = {}
         self._differences: dict[tuple[str, str, str, ClassName | None], Difference] = {}
@@ -60,6 +61,16 @@ class Measurer:
             whole=self,
         )
 
+    def with_arms(self, names: Mapping[str, str]) -> "Measurer":
+        """Some of the arms, each under a new name, with all the work that was done on them."""
+        some = copy(self)
+        some.arms = {new: self.arms[old] for new, old in names.items()}
+        some.doubts = {new: self.doubts[old] for new, old in names.items() if old in self.doubts}
+        some.declared_direction = {new for new in names if names[new] in self.declared_direction}
+        some.whole = self.whole and self.whole.with_arms(names)
+        some._scopes_by_arms, some._differences = {}, {}
+        return some
+
     def scope(self, arms: Collection[str], of_class: ClassName | None) -> TargetScope:
         """The targets that all these arms cover. Equal coverage gives the very same scope."""
         key = frozenset(arms), of_class
@@ -79,7 +90,7 @@ class Measurer:
 
     def view(self, arm: str, of_class: ClassName | None, beside: str | None = None) -> View:
         scope = self.scope([arm] if beside is None else [arm, beside], of_class)
-        return self._views.setdefault((arm, scope), View(self.arms[arm], scope))
+        return self._views.setdefault((self.arms[arm], scope), View(self.arms[arm], scope))
 
     def pair(self, a: str, b: str, of_class: ClassName | None) -> tuple[View, View]:
         return self.view(a, of_class, beside=b), self.view(b, of_class, beside=a)

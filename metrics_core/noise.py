@@ -2,9 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 TAIL = 0.025  # the chance that one bound of a 95% interval is wrong
 Z_95 = 1.96
+
+
+def bonferroni(comparisons: float, already: float = 1.0) -> float:
+    """The stretch of a bound that shares its chance of being wrong among so many comparisons.
+
+    Resamples are too few to show so thin a tail, so it is a bell curve's. `already` is a stretch
+    that the bound has had before.
+    """
+    bell = NormalDist()
+    reach = already * bell.inv_cdf(TAIL)
+    return bell.inv_cdf(bell.cdf(reach) / max(comparisons, 1)) / reach
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,7 @@ class BoundReach:
     losses: float  # the cost of the large losses that the sample may lack
     stretch: float
     tail_growth: float  # in a heavy tail, the largest amounts rise with this power of the entities
+    allowance: float = 1.0  # for the number of candidates
 
     def at(self, growth: float = 1.0) -> float:
         """The distance with `growth` times the entities. Most guards fade faster than noise."""
@@ -26,7 +39,7 @@ class BoundReach:
         fading = math.pow(growth, 1 - self.tail_growth)
         unseen_misses = max(self.misses / fading - self.misses_seen / root, 0.0)
         distance = math.hypot(skewed, unseen_misses) + self.losses / fading
-        return (1 + self.stretch / growth) * distance
+        return self.allowance * (1 + self.stretch / growth) * distance
 
 
 @dataclass(frozen=True)

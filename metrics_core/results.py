@@ -1,10 +1,10 @@
 """What a grading returns: plain Python values, never NaN or infinite."""
 
-from dataclasses import dataclass, field
-from statistics import NormalDist
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from metrics_core.decisions import BY_ID_ORDER, Decision, Kind, decide, undecided
-from metrics_core.noise import TAIL, Z_95, Noise
+from metrics_core.noise import Noise, bonferroni
 
 ClassName = str | int
 
@@ -17,6 +17,17 @@ class Estimate:
     lower: float | None = None
     upper: float | None = None
     reason: str | None = None
+
+    def stretched(self, factor: float) -> Self:
+        """With each bound so many times as far from the value."""
+        value, lower, upper = self.value, self.lower, self.upper
+        if value is None or lower is None or upper is None or factor == 1:
+            return self
+        return replace(
+            self,
+            lower=min(lower, value - factor * (value - lower)),
+            upper=max(upper, value + factor * (upper - value)),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,25 +65,25 @@ class Difference(Estimate):
         return self.decide(margin).outcome == "PASS"
 
     def is_worse(self, allowing_for: int = 1) -> bool:
-        """Whether the second arm is shown to be better, in one of so many comparisons.
-
-        The 2.5% is shared among them (Bonferroni). Resamples are too few to show so thin a tail,
-        so the guarded interval is stretched as a bell curve's would be.
-        """
-        stretch = -NormalDist().inv_cdf(TAIL / max(allowing_for, 1)) / Z_95
+        """Whether the second arm is shown to be better, in one of so many comparisons."""
 
         def loses(estimate: Estimate) -> bool:
-            value, lower, upper = estimate.value, estimate.lower, estimate.upper
-            if value is None or lower is None or upper is None:
-                return False
-            decision = decide(
-                min(lower, value - stretch * (value - lower)),
-                max(upper, value + stretch * (upper - value)),
-                higher_is_better=not self.higher_is_better,
-            )
+            wide = estimate.stretched(bonferroni(allowing_for))
+            decision = decide(wide.lower, wide.upper, higher_is_better=not self.higher_is_better)
             return decision.outcome == "PASS"
 
         return not self.withheld and loses(self) and loses(self.ties_shared or self)
+
+    def stretched(self, factor: float) -> Self:
+        if factor == 1:
+            return self
+        noise = self.noise and replace(
+            self.noise,
+            below=replace(self.noise.below, allowance=factor),
+            above=replace(self.noise.above, allowance=factor),
+        )
+        shared = self.ties_shared and self.ties_shared.stretched(factor)
+        return replace(super().stretched(factor), ties_shared=shared, noise=noise)
 
 
 @dataclass(frozen=True)

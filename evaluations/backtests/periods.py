@@ -8,7 +8,7 @@ import polars as pl
 from evaluations.backtests.schema import PeriodReport
 from evaluations.backtests.timeline import KnownAtOrigin, Span, Timeline
 from evaluations.checks import Trainer
-from evaluations.grading import GradedLabel, grade_label
+from evaluations.grading import Contest, GradedLabel, grade_label
 from evaluations.report.criteria import criteria_of
 from evaluations.report.measurements import label_basis
 from evaluations.report.schema import Criterion, LabelBasis, Warning
@@ -58,10 +58,11 @@ def grade_period(timeline: Timeline, span: Span) -> PeriodResult:
             absent = dict.fromkeys([*inputs.comparator_ids, *inputs.checks], NO_TARGETS)
             result.entries += map(PeriodEntry, criteria_of(inputs, whole.label, None, absent))
             continue
-        hold_out, files = part
+        hold_out, files, candidates = part
         trainer = Trainer(KnownAtOrigin(inputs.dataset, timeline.snapshot, span), hold_out)
         checks = trainer.arms(inputs.protocol.terms["reference_checks"])
-        graded = grade_label(inputs, hold_out, files | checks)
+        contest = Contest.among(inputs, hold_out, candidates, files | checks)
+        graded = grade_label(inputs, hold_out, files | checks, contest=contest)
         criteria = criteria_of(inputs, whole.label, graded, timeline.files.absent | trainer.skipped)
         result.labels.append(label_basis(hold_out))
         result.entries += _entries(graded, criteria, _entities(whole.targets))

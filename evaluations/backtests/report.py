@@ -161,7 +161,10 @@ def pool(
         coverage = sum(entry.n_covered for entry in used) / n_targets
         if coverage < inputs.protocol.terms["min_coverage"]:
             difference = dataclasses.replace(difference, withheld="low_coverage")
-        criterion = judged(criterion, difference)
+        # Candidates are no less alike in a mean of periods than in the period that parts them most.
+        allowances = filter(None, (entry.criterion.allowance for entry in used))
+        criterion = replace(criterion, allowance=max(allowances, default=None))
+        criterion = judged(criterion, difference.stretched(criterion.allowance or 1))
     else:
         criterion = as_bar(criterion, pooled_reference(parts))
     return PooledCriterion(**asdict(criterion), n_periods=len(used), periods_left_out=left_out)

@@ -18,6 +18,8 @@ from tessera_core.datasets.snapshots import Snapshot
 from tessera_core.datasets.target_sets import fingerprint_columns
 from tessera_core.jobs.failures import JobFailure
 
+Arms = dict[str, Arm]
+
 _TIME = pl.col("time")
 
 
@@ -53,13 +55,16 @@ class Timeline:
         # Against every period's targets: a score for a later period is no leak in an earlier one.
         self.files = AlignedFiles(inputs, self.hold_outs)
 
-    def cut(self, whole: HoldOut, span: Span) -> tuple[HoldOut, dict[str, Arm]] | None:
-        """One label's targets in one period, if it has any, and each file's arm on them."""
+    def cut(self, whole: HoldOut, span: Span) -> tuple[HoldOut, Arms, Arms] | None:
+        """One label's targets in one period, if any, with each file's arm and each candidate's."""
         rows = whole.targets.select(span.holds).to_series()
         if not rows.any():
             return None
-        arms = {key: _part(arm, rows) for key, arm in self.files.on(whole.label.id).items()}
-        return _hold_out(whole, rows), arms
+        files, candidates = (
+            {key: _part(arm, rows) for key, arm in arms_on(whole.label.id).items()}
+            for arms_on in (self.files.on, self.files.candidates_on)
+        )
+        return _hold_out(whole, rows), files, candidates
 
 
 class KnownAtOrigin(Snapshot):

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from copy import copy
+from itertools import groupby
+from typing import Any, Self, cast
 
 from django.db import DatabaseError
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from protocols.criteria import MODEL_ARM
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy, distinct
 from tessera_core.tables.violations import UnusableFile
+from tessera_core.uploads.reading import reading_once
 from tessera_core.wording import INTERNAL_ERROR, explain
 
 NO_TIMES = "Point in time was not checked: the files have no times, and were graded as one moment."
@@ -31,30 +34,48 @@ logger = logging.getLogger(__name__)
 
 
 class AlignedFiles:
-    """The score files as arms. Raises UnfitScores if the model cannot be one."""
+    """The score files as arms. Raises UnfitScores if a model cannot be one."""
 
     def __init__(self, inputs: Inputs, hold_outs: list[HoldOut]) -> None:
         self._inputs, self._hold_outs = inputs, hold_outs
         self._arms: dict[str, dict[str, Arm]] = {}  # by file, and then by label
         self._failures: dict[str, JobFailure] = {}
-        if inputs.model:
-            self._align(MODEL_ARM, inputs.model)
+        models = inputs.models
+        for _, sharing in groupby(models, key=lambda model: model.upload.storage_key):
+            first, *others = sharing
+            with reading_once([first.upload]):  # Candidates are often columns of one table.
+                for model in (first, *others):
+                    self._align(model.id, model, is_model=True)
+        is_unfit = bool(self._failures)
         for comparator in inputs.comparators:
             with isolated(f"reading {comparator.id}"):
                 try:
-                    self._align(comparator.id, comparator)
+                    self._align(comparator.id, comparator, is_model=False)
                 except UnusableFile as error:
                     raise JobFailure.of_file(error, details={"id": comparator.id}) from None
             if comparator.id not in self._arms:
                 fault = JobFailure(INTERNAL_ERROR, explain(INTERNAL_ERROR))
                 self._failures.setdefault(comparator.id, fault)
-        if MODEL_ARM in self._failures:
+        if is_unfit:
             raise UnfitScores.together(list(self._failures.values()))
+        self._candidates = {model.id: self._arms.pop(model.id) for model in models}
+        if inputs.model:
+            self._arms = {MODEL_ARM: self._candidates[inputs.model.id]} | self._arms
         # Why a comparator has no arm.
         self.absent = {key: each.record["reason"] for key, each in self._failures.items()}
 
     def on(self, label_id: str) -> dict[str, Arm]:
         return {key: each[label_id] for key, each in self._arms.items() if label_id in each}
+
+    def candidates_on(self, label_id: str) -> dict[str, Arm]:
+        """By the models' ids. Empty for a model that is alone."""
+        return {key: self._candidates[key][label_id] for key in self._inputs.candidate_ids}
+
+    def about(self, model_id: str) -> Self:
+        """With this candidate as the model."""
+        files = copy(self)
+        files._arms = self._arms | {MODEL_ARM: self._candidates[model_id]}
+        return files
 
     def coverage(self, key: str) -> list[schema.ArmLabel]:
         return [measurements.coverage_of(arm, label) for label, arm in self._arms[key].items()]
@@ -88,9 +109,9 @@ class AlignedFiles:
                 found += guard_remedies(arm, criterion.reason)
         return distinct(found)
 
-    def _align(self, key: str, score_file: ScoreFile) -> None:
+    def _align(self, key: str, score_file: ScoreFile, *, is_model: bool) -> None:
         """A file that any label refuses has no arm at all."""
-        aligned = align_each(score_file, self._hold_outs, is_model=key == MODEL_ARM)
+        aligned = align_each(score_file, self._hold_outs, is_model=is_model)
         if aligned.refusals:
             self._failures[key] = next(iter(aligned.refusals.values()))
         else:

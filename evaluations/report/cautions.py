@@ -36,6 +36,18 @@ def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> It
             "the files have no times, so point in time was not checked. The verdict holds only if "
             "every score was computed before its outcome was known.",
         )
+    if hold_out.label.numbers_rows:
+        yield Caution(
+            "rows_are_entities",
+            "the table has no id column, so each row is an entity. If several rows can be about "
+            "one person, name the id column: the intervals are too narrow without it.",
+        )
+    if hold_out.label.has_turns:
+        yield Caution(
+            "repeated_ids",
+            "some ids have several rows and no times. Every row is graded, and an id's rows are "
+            "one entity. On a list, one of them stands for it, chosen at random.",
+        )
     ages = {
         key: np.where(arm.covered, arm.ages.to_numpy(), np.nan)
         for key, arm in arms.items()

@@ -80,6 +80,10 @@ def _measure(
             return replace(criterion, reason=doubt.reason)
         return as_bar(criterion, grading.metric(arm, metric, of_class=of_class))
     difference = grading.difference(MODEL_ARM, arm, metric, of_class=of_class)
+    # A loss that stands in the way of a pass must get no harder to prove.
+    if graded.contest and criterion.safeguard != "no_loss":
+        criterion.allowance = graded.contest.allowance(arm, metric, of_class, part)
+        difference = difference.stretched(criterion.allowance)
     criterion = judged(criterion, difference)
     if with_power and criterion.decision:
         criterion.power = power_of(difference, criterion.margin, criterion.kind)

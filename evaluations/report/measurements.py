@@ -33,7 +33,7 @@ def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
         n_targets=targets.height,
         n_entities=targets["entity"].n_unique(),
         n_positive_targets=int(targets["value"].sum()) if hold_out.task == "binary" else None,
-        n_prediction_times=targets["time"].n_unique(),
+        n_prediction_times=hold_out.n_prediction_times,
         target_set_fingerprint=fingerprint_columns(targets),
     )
 

@@ -18,7 +18,7 @@ from metrics_core.blocks import (
     Power,
     SwapSet,
 )
-from metrics_core.decisions import Kind, Outcome
+from metrics_core.decisions import Kind, Outcome, Overall
 from protocols.rules import Claim, Safeguard, Slice
 from tessera_core.remedies import Remedy
 
@@ -213,6 +213,9 @@ class Criterion(Block, kw_only=True):
     model: Measurement | Literal["absent"] | None = None
     delta: float | None = None
     delta_ci95: Bounds | None = None
+    allowance: Annotated[
+        float | None, Meta(description="How many times wider the other candidates make it.")
+    ] = None
     beats_at_margin: bool | None = None
     is_loss: Annotated[bool, Meta(description="For a safeguard: proven worse.")] = False
     decision: Outcome | None = None
@@ -308,6 +311,29 @@ class Verdict(Block, kw_only=True):
     recompute: Recompute
 
 
+class Standing(Block, kw_only=True):
+    """One candidate. `value` is on the leaderboard's metric."""
+
+    model: str
+    model_id: str
+    report_id: str
+    overall: Overall
+    value: Measurement | None = None
+    is_behind: Annotated[bool, Meta(description="Proven worse than the first.")]
+    criteria: list[Criterion]
+
+
+class Leaderboard(Block, kw_only=True):
+    """By verdict, and then by `metric`. Only a report with its figures has the `standings`."""
+
+    label: str
+    metric: str
+    n_candidates: Count
+    place: Count
+    first_report_id: str
+    standings: list[Standing] = []
+
+
 class _Common(Block, kw_only=True):
     report_id: str
     project_id: str
@@ -343,6 +369,7 @@ class ModelReport(_Common, kw_only=True):
     comparators: list[ComparatorBlock] | None = None
     decision_metrics: DecisionMetrics | None = None
     slices: list[LabelSlices] = []
+    leaderboard: Leaderboard | None = None
 
 
 Report = BaselineReport | ModelReport

@@ -74,6 +74,8 @@ def _recompute(inputs: Inputs, protocol: Protocol) -> schema.Recompute:
         "protocol_id": protocol.id,
         "comparator_ids": inputs.comparator_ids,
         **({"slots": dict(sorted(inputs.slots.items()))} if inputs.slots else {}),
+        **({"candidate_ids": inputs.candidate_ids} if inputs.candidates else {}),
+        **({"in_full": True} if inputs.in_full else {}),
         "seed": inputs.seed,
     }
     return schema.Recompute(
@@ -107,6 +109,8 @@ def headline(
         if losses:
             joint = "but" if criteria[0].decision == "PASS" else "and"
             opening[0] = f"{opening[0][:-1]}, {joint} it is {_losses(losses, known, labels)}."
+        if inputs.candidates:
+            opening.append(f"That allows for its being one of {len(inputs.candidates)} candidates.")
     elif names:
         must = "beat" if inputs.claim == "superiority" else "meet the protocol's rules against"
         opening = [f"A model must {must} {listed(list(names.values()))} on the same targets."]

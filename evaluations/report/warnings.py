@@ -7,11 +7,13 @@ from evaluations.inputs import Inputs
 from evaluations.report.cautions import cautions
 from evaluations.report.schema import LabelSlices, SliceDifference, Warning
 from evaluations.report.worth import slice_name
+from evaluations.score_doubts import turned_round
 from metrics_core.blocks import Measurement
 from metrics_core.registry import primary_metric
 from metrics_core.results import Difference
 from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 from protocols.rules import Rule
+from tessera_core.remedies import Remedy
 from tessera_core.wording import listed, with_interval
 
 NEAR_PERFECT = 0.99
@@ -23,11 +25,25 @@ def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
     found = [
         *((each.reason, each.message) for each in of_the_inputs),
         *_pooling_disagrees(inputs, graded),
+        *_backwards(graded),
         *_near_perfect(graded),
         *_id_order_matters(graded),
     ]
     name = graded.hold_out.label.name
     return [Warning(reason, f"On {name}, {words}") for reason, words in found]
+
+
+def model_remedies(graded: GradedLabel) -> list[Remedy]:
+    return [turned_round(graded.arms[MODEL_ARM])] if graded.model_looks_inverted else []
+
+
+def _backwards(graded: GradedLabel) -> Iterator[tuple[str, str]]:
+    if graded.model_looks_inverted:
+        yield (
+            "model_looks_inverted",
+            f"{graded.arms[MODEL_ARM].name} ranks worse than chance, so its scores may run "
+            "backwards. It is judged as it is.",
+        )
 
 
 def slice_warnings(graded: GradedLabel, sliced: LabelSlices) -> list[Warning]:

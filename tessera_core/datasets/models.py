@@ -14,6 +14,8 @@ from tessera_core.uploads.references import StorageKey
 SPLITS = ("train", "val", "test")
 # The time of outcomes and scores that came with none.
 NO_TIME = "1970-01-01T00:00:00.000000Z"
+# What a bake-off adds to a table that has no ids, or no times to tell an id's rows apart.
+ROW_COLUMN, TURN_COLUMN = "tessera_row", "tessera_turn"
 
 
 class Source(Archivable):
@@ -113,7 +115,15 @@ class Label(Archivable):
 
     @property
     def is_timeless(self) -> bool:
-        return bool(self.definition.get("observed_at_value") == NO_TIME)
+        return self.has_turns or self.definition.get("observed_at_value") == NO_TIME
+
+    @property
+    def has_turns(self) -> bool:
+        return bool(self.definition.get("observed_at_column") == TURN_COLUMN)
+
+    @property
+    def numbers_rows(self) -> bool:
+        return bool(self.definition.get("entity_id_column") == ROW_COLUMN)
 
     @property
     def sits_on_events(self) -> bool:

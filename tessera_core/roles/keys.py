@@ -16,6 +16,7 @@ from tessera_core.tables.violations import quoted
 
 _MOST_KEYS = 8
 _FEWEST_ENTITIES = 21  # in a column that repeats them: fewer are folds, regions or classes
+_MOST_ROWS_EACH = 50  # of an entity whose column has no telling name
 _NEARLY_ALL = 0.98  # A few rows may be repeated by mistake, which reading the file reports.
 
 
@@ -33,7 +34,7 @@ class KeyedFile:
         """All that could be ids, the likeliest first."""
         if self.is_given or len(self.columns) == 1:
             return list(self.columns)
-        possible = filter(self._could_be_id, self.columns)
+        possible = filter(self.could_be_id, self.columns)
         return sorted(
             possible, key=lambda each: (self.never_returns(each), -_rank(each), -len(each.distinct))
         )[:_MOST_KEYS]
@@ -49,7 +50,7 @@ class KeyedFile:
         """Whether it is unique, alone or with the time, where the file needs it to be."""
         return self.has_events or self.is_a_list or self.is_given or is_unique(key, self.times)
 
-    def _could_be_id(self, column: Profile) -> bool:
+    def could_be_id(self, column: Profile) -> bool:
         if column.kind == "time" or column.is_empty or not column.is_readable:
             return False
         if is_named(column, names.AN_ENTITY):
@@ -99,6 +100,42 @@ def find_keys(files: Sequence[KeyedFile]) -> dict[KeyedFile, Candidates]:
             columns = dict.fromkeys(column for each in linked for column in each.columns)
             found[other] = Candidates(list(columns), linked[0].doubt)
     return found
+
+
+def own_key(columns: Sequence[Profile]) -> Candidates:
+    """Of a table that is joined to no other. With no candidate and no doubt, rows are entities.
+
+    Rows of one customer are not independent, so a column that could be theirs is never passed over.
+    """
+    could_be_id = KeyedFile(columns).could_be_id
+    possible = [each for each in columns if could_be_id(each) and _tells_rows_apart(each)]
+    named = [each for each in possible if _rank(each) or is_named(each, names.A_BARE_ID)]
+    if entities := [each for each in named if _rank(each) == 2]:
+        return Candidates(entities)
+    unnamed = [each for each in possible if each not in named and _could_be_handles(each)]
+    found = [*named, *unnamed]
+    repeating = [each for each in found if not is_unique(each)]
+    if not repeating:  # Any of them gives the same verdict, and a deletion needs the likeliest.
+        return Candidates(sorted(found, key=_rank, reverse=True)[:1])
+    if len(found) == len(named) == 1 and len(named[0].distinct) ** 2 >= len(named[0].filled):
+        return Candidates(named)
+    doubt = f"{quoted(repeating[0].name)} repeats, and the rows of one entity are not independent."
+    return Candidates(found, doubt)
+
+
+def _tells_rows_apart(column: Profile) -> bool:
+    return (
+        len(column.distinct) >= min(_FEWEST_ENTITIES, len(column.cells) / 2) or _rank(column) == 2
+    )
+
+
+def _could_be_handles(column: Profile) -> bool:
+    """Short words with few rows each, unlike a city or a comment."""
+    if column.is_numeric or is_named(column, names.A_THING_ID, names.A_PLACE_OR_PRODUCT):
+        return False
+    is_filled = len(column.filled) == len(column.cells)
+    has_few_rows = len(column.filled) <= _MOST_ROWS_EACH * len(column.distinct)
+    return is_filled and has_few_rows and bool(column.filled.str.contains(r"^\S{1,64}$").all())
 
 
 def is_unique(key: Profile, times: Sequence[Profile] = ()) -> bool:

@@ -13,7 +13,7 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
 from tessera_core.roles import Candidates, times
 from tessera_core.roles import events as event_roles
-from tessera_core.roles.keys import KeyedFile, find_keys, is_unique
+from tessera_core.roles.keys import KeyedFile, find_keys, is_unique, own_key
 from tessera_core.roles.scores import is_chance_of, outcome_column, score_column
 from tessera_core.tables import column_names as names
 from tessera_core.tables.columns import column_key
@@ -81,7 +81,9 @@ class Chooser:
             self._take(labels, "labels", outcome_column(self._data_of(labels)))
         if events:
             self._choose_event_columns(events)
-        for file in self._files.scores:
+        if labels and labels.holds_scores:
+            self._choose_scoring_time(labels)
+        for file in self._files.apart:
             if not {"score", "scores"} & set(file.mapping):
                 self._choose_score(file)
         for file in self._files:
@@ -109,6 +111,16 @@ class Chooser:
         elif found.columns:
             self._take(file, role, found)
         return has_value or bool(found.columns)
+
+    def _choose_scoring_time(self, table: InputFile) -> None:
+        """A table that also says when it was scored is held to that, like any file of scores."""
+        has_time = "observed_at" in table.mapping or "observed_at_value" in table.options
+        if not has_time or self._ignore_times:
+            return
+        found = Candidates(names.named(table.free_columns, names.WHEN_OBSERVED))
+        for file in self._files.scores if found.columns else ():
+            if file.table and "as_of" not in file.mapping and "as_of_value" not in file.options:
+                self._take(file, "as_of", found)
 
     def _settle_untimed(self, untimed: list[InputFile]) -> None:
         # Events have times, and so do the targets that they give or describe.
@@ -156,14 +168,14 @@ class Chooser:
         role = file.time_role
         was_chosen = any((file.name, role) == (e["file"], e["role"]) for e in self.choices)
         was_given = f"{role}_value" in file.options or (role in file.mapping and not was_chosen)
-        return not was_given and _has_each_entity_once(file)
+        return not was_given and (file.holds_scores or _has_each_entity_once(file))
 
     def _example_time(self, file: InputFile) -> str:
         """One that suits the others: no score may be later than its target."""
         anchors = self._files.window.get("anchors", {})
         known = [*anchors.get("at", ()), *filter(None, [anchors.get("from")])]
         is_labels = file.part == "labels"
-        for other in self._files.scores if is_labels else filter(None, [self._files.labels]):
+        for other in self._files.apart if is_labels else filter(None, [self._files.labels]):
             role = other.time_role
             known += filter(None, [other.options.get(f"{role}_value")])
             for column in other.columns_as(role) or times.possible_times(other.free_columns):
@@ -176,6 +188,10 @@ class Chooser:
         return str((max if is_labels else min)(known, default=_SOME_TIME))
 
     def _choose_ids(self) -> None:
+        [first, *others] = list(self._files) or [None]
+        if first and first.holds_scores and not (others or self._files.has_stored_events):
+            self._choose_own_id(first)
+            return
         files, found = self._find_ids()
         if self._reads_every_row and not all(
             each.chosen for file, each in found.items() if "entity_id" not in file.mapping
@@ -191,6 +207,22 @@ class Chooser:
             elif "entity_id" not in file.mapping:
                 self._possible_ids[file] = found[file].columns
                 self._take(file, "entity_id", found[file])
+
+    def _choose_own_id(self, table: InputFile) -> None:
+        if "entity_id" in table.mapping:
+            return
+        if self._reads_every_row:  # An id may repeat only further down.
+            table.look_further([e for e in table.free_columns if not e.has_fractions])
+        found = own_key(table.free_columns)
+        self._possible_ids[table] = found.columns
+        if found.columns:
+            each_row = Remedy("entity_id", "Take each row as an entity", {"entity_id": ""})
+            self._take(
+                table, "entity_id", found, [*_remedies("entity_id", found.columns), each_row]
+            )
+        else:
+            table.mapping["entity_id"] = ""
+            self.note("entity_id", "each row as an entity", table)
 
     def _find_ids(self) -> tuple[dict[InputFile, KeyedFile], dict[InputFile, Candidates]]:
         outcome_keys = outcomes.outcome_keys(self._files.labels)

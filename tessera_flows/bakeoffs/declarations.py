@@ -1,10 +1,11 @@
 """A bake-off's request, with its files and its terms, and what a preflight finds in it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 
 from comparators.declarations import AsOfColumn, ScoreColumn, ScoreOptions
-from evaluations.declarations import ScoreColumns
+from evaluations.declarations import MOST_CANDIDATES, ScoreColumns
 from metrics_core.registry import Task
 from protocols.terms import MOST_COMPARATORS, MetricNames, SharedTerms
 from tessera_core.datasets import declarations as datasets
@@ -32,7 +33,10 @@ class IdFile(TypedDict):
     column_mapping: NotRequired[IdMapping]
 
 
-class OutcomeMapping(IdMapping, total=False):
+class OutcomeMapping(TypedDict, total=False):
+    entity_id: Annotated[
+        str, Field("Blank, for a table that holds the scores: each row is an entity.", least=0)
+    ]
     observed_at: str
     labels: datasets.LabelNames
     features: datasets.FeatureColumns
@@ -61,8 +65,8 @@ class BakeoffModelMapping(ScoreMapping, total=False):
 
 
 class _ScoreFile(TypedDict, total=False):
-    name: Annotated[str, Field("Default: the file's name, less its ending.")]
-    upload_id: Required[str]
+    name: Annotated[str, Field("Default: its column's, or the file's less its ending.")]
+    upload_id: Annotated[str, Field("Without one, the scores are a column of `labels`.")]
     options: ScoreOptions
 
 
@@ -126,6 +130,10 @@ class NewBakeoff(BakeoffSettings, total=False):
     labels: OutcomeFile
     events: EventFiles
     model: BakeoffModel
+    models: Annotated[
+        list[BakeoffModel],
+        Field("In place of `model`: candidates, judged together.", least=1, most=MOST_CANDIDATES),
+    ]
     comparators: Annotated[list[BakeoffComparator], Field(most=MOST_COMPARATORS)]
     test_ids: IdFile
     test_from: Instant
@@ -141,6 +149,26 @@ def _parts_go_together(request: NewBakeoff) -> None:
         raise ValueError("`slices` are columns of `labels`, so they need one.")
     if "test_ids" in request and "test_from" in request:
         raise ValueError("Give `test_ids` or `test_from`, not both.")
+    if "model" in request and "models" in request:
+        raise ValueError("Give `model` or `models`, not both.")
+    columns = [each for each in score_files_of(request) if "upload_id" not in each]
+    for each in columns:
+        if "labels" not in request or not {"score", "scores"} & set(each.get("column_mapping", {})):
+            raise ValueError("Scores need an `upload_id`, or a `score` column of `labels`.")
+    is_unjoined = len(columns) == len(score_files_of(request)) > 0 and not (
+        {"events", "event_source_ids", "test_ids"} & set(request)
+    )
+    outcomes = request.get("labels", OutcomeFile(upload_id=""))
+    if outcomes.get("column_mapping", {}).get("entity_id") == "" and not is_unjoined:
+        raise ValueError("Files are joined by their ids, so `labels` needs an `entity_id`.")
+
+
+def models_of(request: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [request["model"]] if "model" in request else list(request.get("models", ()))
+
+
+def score_files_of(request: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [*models_of(request), *request.get("comparators", ())]
 
 
 def _keys_of(*declarations: type) -> dict[str, Declared]:

@@ -7,22 +7,25 @@ from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
-from tessera_core.errors import Refusal
+from comparators.declarations import LAST_TARGET
+from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.projects.access import Actor
 from tessera_core.remedies import Remedy, as_records
 from tessera_core.tables.columns import column_key, factors, near_name_remedies
-from tessera_core.tables.options import TIME_OPTIONS
+from tessera_core.tables.options import READING_OPTIONS, TIME_OPTIONS
 from tessera_core.tables.preview import Profile, profile_columns
 from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import file_of, profiles_of
 from tessera_core.uploads.unpacking import stem_of
+from tessera_flows.bakeoffs.declarations import models_of, score_files_of
 
 Part = Literal["labels", "events", "model", "comparator", "test_ids"]
 
 _FIRST_ROWS = 10_000
+_SCORED = "scored"  # In the outcomes' mapping, the columns that hold scores.
 _FAULTS_OF_AMOUNTS = ("invalid_number", "non_finite_number", "value_too_large", "missing_column")
 
 
@@ -34,6 +37,7 @@ class InputFile:
     mapping: dict[str, Any]
     options: dict[str, Any]
     outcome_value: str | None = None  # of events: the amount that the outcome adds up
+    table: "InputFile | None" = None  # of scores: the outcomes, if they are a column of those
 
     @cached_property
     def columns(self) -> list[Profile]:
@@ -43,6 +47,10 @@ class InputFile:
     @property
     def time_role(self) -> str:
         return {"labels": "observed_at", "events": "occurred_at"}.get(self.part, "as_of")
+
+    @property
+    def holds_scores(self) -> bool:
+        return _SCORED in self.mapping
 
     @property
     def has_task(self) -> bool:
@@ -75,6 +83,25 @@ class InputFile:
             return JobFailure.of_record(failure.record | {"message": message})
         return None
 
+    def follow_table(self) -> None:
+        """Each row's score serves that row's target, unless it has a time of its own."""
+        assert self.table
+        mapping, options = self.table.mapping, self.table.options
+        own = set(map(column_key, _names_in(self.mapping)))
+        if outcomes := [each for each in mapping["labels"] if column_key(each) in own]:
+            message = f"{quoted(outcomes[0])} is the outcome, so it cannot be a score too."
+            raise InvalidArgument("column_mapped_twice", message)
+        self.uploads = self.table.uploads
+        self.mapping["entity_id"] = mapping["entity_id"]
+        self.options = {k: options[k] for k in READING_OPTIONS if k in options} | self.options
+        if "as_of" in self.mapping or "as_of_value" in self.options:
+            return
+        if "observed_at" in mapping:
+            self.mapping["as_of"] = mapping["observed_at"]
+            self.options.setdefault("as_of_until", LAST_TARGET)  # for rows with no outcome yet
+        else:
+            self.options["as_of_value"] = options["observed_at_value"]
+
     def columns_as(self, role: str) -> list[Profile]:
         keys = set(map(column_key, _names_in(self.mapping.get(role, ()))))
         return [column for column in self.columns if column.key in keys]
@@ -97,7 +124,7 @@ class InputFile:
             record["details"] = {**record.get("details", {}), "file": self.name}
             violations = record.get("violations", ())
             remedies = failure.remedies or self._near_names(violations)
-            remedies += self._without_amounts(violations)
+            remedies += [*self._without_amounts(violations), *self._as_one_moment(violations)]
             record["remedies"] = as_records(replace(e, file=e.file or self.name) for e in remedies)
             raise JobFailure.of_record(record) from None
 
@@ -105,6 +132,15 @@ class InputFile:
         missing = [e["column"] for e in violations if e.get("reason") == "missing_column"]
         free = [each.name for each in self.free_columns] if missing else []
         return list(near_name_remedies(self.mapping, missing, free))
+
+    def _as_one_moment(self, violations: Sequence[dict[str, Any]]) -> Iterator[Remedy]:
+        reasons = {each.get("reason") for each in violations}
+        if (self.table or self.holds_scores) and reasons & {
+            "conflicting_labels",
+            "conflicting_scores",
+        }:
+            words = "If an entity can have several rows at one time, grade them all as one moment"
+            yield Remedy("observed_at", words, {"ignore_times": True}, file="table")
 
     def _without_amounts(self, violations: Sequence[dict[str, Any]]) -> Iterator[Remedy]:
         faulty = {
@@ -125,64 +161,87 @@ class InputFile:
 class InputFiles:
     labels: InputFile | None
     events: InputFile | None
-    model: InputFile | None
+    models: list[InputFile]
     comparators: list[InputFile]
     test_ids: InputFile | None
     window: dict[str, Any]  # by which outcomes come from the events, if they do
+    has_stored_events: bool
 
     @property
     def scores(self) -> list[InputFile]:
-        return [*filter(None, [self.model]), *self.comparators]
+        return [*self.models, *self.comparators]
+
+    @property
+    def apart(self) -> list[InputFile]:
+        """The scores that are files of their own."""
+        return [file for file in self.scores if not file.table]
 
     @property
     def timed(self) -> list[InputFile]:
         """Those whose rows may all have one time, or none."""
-        return [*filter(None, [self.labels]), *self.scores]
+        return [*filter(None, [self.labels]), *self.apart]
 
     def __iter__(self) -> Iterator[InputFile]:
-        return filter(None, [self.labels, self.events, *self.scores, self.test_ids])
+        """Each file once: the columns of a table are left out."""
+        return filter(None, [self.labels, self.events, *self.apart, self.test_ids])
 
     def without(self, unusable: set[InputFile]) -> "InputFiles":
-        single: dict[str, Any] = {each.part: None for each in unusable if each.part != "comparator"}
-        comparators = [file for file in self.comparators if file not in unusable]
-        return replace(self, comparators=comparators, **single)
+        single: dict[str, Any] = {e.part: None for e in unusable if e not in self.scores}
+        return replace(
+            self,
+            models=[file for file in self.models if file not in unusable],
+            comparators=[file for file in self.comparators if file not in unusable],
+            **single,
+        )
 
 
 def files_of(actor: Actor, request: Mapping[str, Any]) -> InputFiles:
-    names: set[str] = {"labels", "events", "test_ids"}
-
-    def file(part: Part, given: dict[str, Any]) -> InputFile:
-        ids = given.get("upload_ids") or [given["upload_id"]]
+    def file(part: Part, given: dict[str, Any], table: InputFile | None = None) -> InputFile:
+        ids = given.get("upload_ids") or filter(None, [given.get("upload_id")])
         uploads = [actor.get(Upload.objects.all(), upload_id) for upload_id in ids]
-        name: str = part
-        if part in ("model", "comparator"):
-            name = stem = given.get("name") or stem_of(uploads[0].file_name)[:190] or part
-            numbered = (f"{stem}-{number}" for number in count(2))
-            while name in names:
-                name = next(numbered)
-            names.add(name)
         return InputFile(
             part,
-            name,
-            uploads,
+            part,
+            uploads or (table.uploads if table else []),
             dict(given.get("column_mapping", {})),
             dict(given.get("options", {})),
             request.get("window", {}).get("value_column"),
+            None if uploads else table,
         )
 
     def optional(part: Part) -> InputFile | None:
         return file(part, request[part]) if part in request else None
 
+    def scores(part: Part, given: dict[str, Any]) -> InputFile:
+        found = file(part, given, labels)
+        own = (
+            found.mapping.get("score") if found.table else stem_of(found.uploads[0].file_name)
+        )
+        name = stem = given.get("name") or (own or part)[:190]
+        numbered = (f"{stem}-{number}" for number in count(2))
+        while name in names:
+            name = next(numbered)
+        names.add(name)
+        found.name = name
+        if found.table:
+            found.table.name = "table"
+            scored = _names_in([found.mapping.get("score", ()), found.mapping.get("scores", ())])
+            found.table.mapping.setdefault(_SCORED, []).extend(scored)
+        return found
+
     labels = optional("labels")
+    names = {"labels", "events", "test_ids"}
+    names |= {"table" for each in score_files_of(request) if "upload_id" not in each}
     if labels and request.get("slices"):
         labels.mapping["slices"] = request["slices"]
     return InputFiles(
         labels=labels,
         events=optional("events"),
-        model=optional("model"),
-        comparators=[file("comparator", each) for each in request.get("comparators", ())],
+        models=[scores("model", each) for each in models_of(request)],
+        comparators=[scores("comparator", each) for each in request.get("comparators", ())],
         test_ids=optional("test_ids"),
         window=request.get("window", {}),
+        has_stored_events=bool(request.get("event_source_ids")),
     )
 
 

@@ -77,14 +77,14 @@ def preflight(
     hold_outs, with_a_target = [], {}
     for file in inputs.target_files:
         with noting_faults():
-            if inputs.model:
-                require_scores_for(inputs.model, file.label)
+            for model in inputs.models:
+                require_scores_for(model, file.label)
             targets = snapshot.all_targets(file)
             hold_outs.append(HoldOut.of(file, in_split(targets, "test"), inputs.protocol))
             with_a_target[file.label_id] = targets["entity"].unique()
     aligned = {
-        key: align_each(score_file, hold_outs, is_model=key == MODEL_ARM)
-        for key, score_file in inputs.score_files.items()
+        score_file.id: align_each(score_file, hold_outs, is_model=score_file in inputs.models)
+        for score_file in inputs.all_score_files
         if not score_file.failure
     }
     for hold_out in hold_outs:
@@ -100,28 +100,36 @@ def _of_label(
     aligned: Mapping[str, Alignment],
     known: pl.Series,
 ) -> Iterator[Finding]:
-    label, files = hold_out.label, inputs.score_files
+    """`aligned` are by the files' ids."""
+    assert inputs.protocol
+    label, names = hold_out.label, {each.id: each.name for each in inputs.all_score_files}
     arms = {key: each.arms[label.id] for key, each in aligned.items() if label.id in each.arms}
-    about = LabelFindings(inputs, hold_out, arms)
     for key, each in aligned.items():
         if unfit := each.refusals.get(label.id):
-            yield replace(fault(unfit), file=files[key].name, label=label.name)
+            yield replace(fault(unfit), file=names[key], label=label.name)
+    about = LabelFindings(inputs, hold_out, arms)
     for key, each in aligned.items():
         if key in arms or label.id in each.refusals:
-            yield about.overlap(files[key].name, each.entities.drop_nulls().unique(), known)
-    yield from about.all(_unjudged(inputs, snapshot, hold_out, arms))
+            yield about.overlap(names[key], each.entities.drop_nulls().unique(), known)
+    comparators = {key: arms[key] for key in inputs.comparator_ids if key in arms}
+    trainer = Trainer(snapshot, hold_out)
+    checks = trainer.arms(inputs.protocol.terms["reference_checks"])
+    found: list[Finding] = []
+    for model in [arms.get(each.id) for each in inputs.models] or [None]:
+        files = ({MODEL_ARM: model} if model else {}) | comparators
+        unjudged = _unjudged(inputs, hold_out, files | checks, trainer.skipped)
+        findings = LabelFindings(inputs, hold_out, files).all(unjudged)
+        found += [each for each in findings if each not in found]
+    yield from found
 
 
 def _unjudged(
-    inputs: Inputs, snapshot: Snapshot, hold_out: HoldOut, files: Mapping[str, Arm]
+    inputs: Inputs, hold_out: HoldOut, arms: dict[str, Arm], skipped: Mapping[str, str]
 ) -> list[Criterion]:
     """The criteria that the run would not judge, but for those of files that are refused."""
     assert inputs.protocol
-    trainer = Trainer(snapshot, hold_out)
-    arms = {**files, **trainer.arms(inputs.protocol.terms["reference_checks"])}
-    skipped = trainer.skipped
     if inputs.model and MODEL_ARM not in arms:
-        arms[MODEL_ARM] = _stand_in(hold_out)
+        arms = arms | {MODEL_ARM: _stand_in(hold_out)}
     graded = grade_label(inputs, hold_out, arms, only=inputs.protocol.terms["metrics"])
     found = criteria_of(inputs, hold_out.label, graded, skipped)
     criteria, _ = with_safeguards(inputs.protocol, found)

@@ -5,10 +5,11 @@ worker has taken them.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
+import msgspec
 from django.db import transaction
 
 from comparators.models import Comparator, ScoreFile
@@ -32,10 +33,12 @@ from tessera_core.tables.options import READING_OPTIONS
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import reading_once
+from tessera_core.uploads.services import abandon_upload
 from tessera_flows.bakeoffs.choosing import Chooser
 from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff
 from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.models import Bakeoff
+from tessera_flows.bakeoffs.one_table import keyed_copy
 from tessera_flows.bakeoffs.outcomes import infer_task
 from tessera_flows.bakeoffs.preflight import fault, preflight
 from tessera_flows.bakeoffs.records import RecordMaker, settled
@@ -53,7 +56,7 @@ def run_bakeoff(bakeoff: Bakeoff, attempt: Attempt) -> None:
         evaluation = None
         # Files of events are many and large, so each is held only by the job that syncs it.
         tables = [file.uploads[0] for file in run.files if file.part != "events"]
-        with reading_once(tables), run.noting_faults():
+        with reading_once(tables), run.cleanup, run.noting_faults():
             run.read_files()
             if run.labels and bakeoff.is_check:
                 findings = run.check()
@@ -78,7 +81,8 @@ class BakeoffRun:
 
     def __init__(self, bakeoff: Bakeoff, attempt: Attempt) -> None:
         self._request: NewBakeoff = bakeoff.request
-        self._attempt = attempt
+        self._bakeoff, self._attempt = bakeoff, attempt
+        self.cleanup = ExitStack()
         self._actor = Actor(bakeoff.requested_by, bakeoff.environment, Role.ANALYST)
         self._records = RecordMaker(self._actor, self._request["entity_type"])
         self.files = files_of(self._actor, self._request)
@@ -94,6 +98,8 @@ class BakeoffRun:
             self._chooser.choose_columns()
         finally:
             self.step(0.1)
+        if self.files.labels and self.files.labels.holds_scores:
+            self._key_rows(self.files.labels)
         with self.noting_faults():
             self.labels = self._labels()
         self.step(0.25)
@@ -106,6 +112,19 @@ class BakeoffRun:
             with self.noting_faults(), file.blamed():
                 settled(score_file)
         self.step(0.45)
+
+    def _key_rows(self, table: InputFile) -> None:
+        with table.blamed():
+            copy = keyed_copy(self._actor, table)
+        if copy:
+            self._bakeoff.uploads.add(copy)
+            self.cleanup.callback(abandon_upload, self._actor, copy.id)
+            self.cleanup.enter_context(reading_once([copy]))
+            table.uploads = [copy]
+        for file in self.files.scores:
+            if file.table:
+                with file.blamed():
+                    file.follow_table()
 
     def check(self) -> list[Finding]:
         # Declared only to be checked: a protocol must not be on record as older than it is.
@@ -121,15 +140,26 @@ class BakeoffRun:
         protocol = self._protocol()
         inputs = self._inputs(self.dataset(protocol), protocol)
         self.step(0.65)
-        evaluation = request_evaluation(
-            self._actor,
-            protocol_id=protocol.id,
-            dataset_id=inputs.dataset.id,
-            model_id=inputs.model.id if inputs.model else None,
-            slots=inputs.slots,
-            seed=inputs.seed,
-        )
-        return settled(evaluation)
+
+        def evaluated(model_id: str | None) -> Evaluation:
+            evaluation = request_evaluation(
+                self._actor,
+                protocol_id=protocol.id,
+                dataset_id=inputs.dataset.id,
+                model_id=model_id,
+                candidate_ids=inputs.candidate_ids,
+                slots=inputs.slots,
+                seed=inputs.seed,
+            )
+            return settled(evaluation)
+
+        evaluation = evaluated(inputs.model.id if inputs.model else None)
+        if not inputs.candidates:
+            return evaluation
+        board = msgspec.json.decode(evaluation.report_json)["leaderboard"]
+        first = Evaluation.objects.get(id=board["first_report_id"])
+        is_at_hand = first.status == Evaluation.Status.SUCCEEDED and not first.archived_at
+        return first if is_at_hand else evaluated(first.model_id)
 
     def step(self, fraction: float) -> None:
         """Saves the choices as it goes: they often explain a failure."""
@@ -156,7 +186,8 @@ class BakeoffRun:
                 yield replace(remedy, settings={"test_from": split["test_from"]})
             elif split["method"] == "listed" and "test_from" not in request:
                 mapping = {"entity_id": split["entity_id_column"]}
-                listed = {"upload_id": request["model"]["upload_id"], "column_mapping": mapping}
+                [file] = (each for each in self.files.models if each.name == remedy.file)
+                listed = {"upload_id": file.uploads[0].id, "column_mapping": mapping}
                 yield replace(remedy, settings={"test_ids": listed})
 
     def lost_a_file_meanwhile(self) -> bool:
@@ -201,10 +232,12 @@ class BakeoffRun:
     def _inputs(self, dataset: Dataset, protocol: Protocol) -> Inputs:
         """As an evaluation would have them."""
         ids, scores = self._comparator_ids(), self._scores.values()
+        models = [each for each in scores if isinstance(each, Model)]
         return Inputs(
             dataset=dataset,
             protocol=protocol,
-            model=next((each for each in scores if isinstance(each, Model)), None),
+            model=next(iter(models), None),
+            candidates=models if len(models) > 1 else [],
             comparators=[each for each in scores if isinstance(each, Comparator)],
             seed=self._request["seed"],
             slots={name: ids[name] for name in self._request.get("comparator_slots", ())},

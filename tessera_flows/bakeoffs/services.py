@@ -8,7 +8,7 @@ from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Role
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import require_usable
-from tessera_flows.bakeoffs.declarations import NewBakeoff
+from tessera_flows.bakeoffs.declarations import NewBakeoff, score_files_of
 from tessera_flows.bakeoffs.models import Bakeoff
 
 
@@ -16,8 +16,8 @@ from tessera_flows.bakeoffs.models import Bakeoff
 def start_bakeoff(actor: Actor, *, is_check: bool, **request: Unpack[NewBakeoff]) -> Bakeoff:
     """With `is_check`, only the preflight runs, and no result is computed."""
     actor.require(Role.ANALYST)
-    single = [request.get("labels"), request.get("model"), request.get("test_ids")]
-    ids = [file["upload_id"] for file in [*single, *request.get("comparators", ())] if file]
+    single = [request.get("labels"), request.get("test_ids"), *score_files_of(request)]
+    ids = [file["upload_id"] for file in single if file and "upload_id" in file]
     ids += request["events"]["upload_ids"] if "events" in request else []
     uploads = [actor.get(Upload.objects.all(), upload_id) for upload_id in ids]
     for upload in uploads:

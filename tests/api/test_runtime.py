@@ -66,7 +66,7 @@ def test_only_new_work_past_six_hours_is_refused(api, shop, settings):
 def test_a_run_is_metered_once_whatever_came_before_it(api, shop, settings, monkeypatch, caplog):
     settings.TESSERA_RESERVED_CPUS = 8
     body = shop.prepare(api, shop.scores(1), trainable=True, reference_checks=["linear"])
-    build = running.build_report
+    build = running.build_reports
     setbacks = [lambda: 1 / 0] * 3 + [relay.start_afresh]
 
     def troubled(*arguments, **options):
@@ -75,7 +75,7 @@ def test_a_run_is_metered_once_whatever_came_before_it(api, shop, settings, monk
             setbacks.pop(0)()
         return report
 
-    monkeypatch.setattr(running, "build_report", troubled)
+    monkeypatch.setattr(running, "build_reports", troubled)
     assert api.evaluate(**body)["status"] == "failed"
     assert api.get("usage")["items"] == []
     evaluation = api.evaluate(**body)

@@ -1,0 +1,88 @@
+"""One table that holds the scores too. Its rows need no join, so they may lack what joins need.
+
+A copy of it gets an id for each row if it has none, or else a turn for each of an id's rows if
+nothing tells them apart. From there on it is read like any other file.
+"""
+
+from datetime import datetime
+from io import BytesIO
+
+import polars as pl
+
+from tessera_core.datasets.models import NO_TIME, ROW_COLUMN, TURN_COLUMN
+from tessera_core.projects.access import Actor
+from tessera_core.tables.columns import column_key
+from tessera_core.tables.table import Table
+from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import laid_out
+from tessera_core.uploads.services import open_upload, receive_bytes
+from tessera_flows.bakeoffs.files import InputFile
+
+
+def keyed_copy(actor: Actor, file: InputFile) -> Upload | None:
+    """Also maps the file to the column that was added. None if its rows have keys already."""
+    [upload], mapping = file.uploads, file.mapping
+    id_column, outcomes = mapping["entity_id"], mapping["labels"]
+    source = laid_out(upload, [*filter(None, [id_column]), *outcomes], None)
+    if id_column and not (
+        file.options.get("observed_at_value") == NO_TIME
+        and _repeats(source.read([id_column]), id_column)
+    ):
+        return None
+    table, names = source.read_every_column([*filter(None, [id_column]), *outcomes])
+    names = [each for each in names if column_key(each) not in (ROW_COLUMN, TURN_COLUMN)]
+    if id_column:
+        added = _turns(table, id_column, outcomes, names)
+        mapping["observed_at"] = TURN_COLUMN
+        del file.options["observed_at_value"]
+    else:
+        added = _row_ids(table, names)
+        mapping["entity_id"] = ROW_COLUMN
+    table.raise_violations()
+    content = _written([*(table.stored(e).alias(e) for e in names), added], table, upload.format)
+    copy = open_upload(actor, file_name=upload.file_name, format=upload.format, is_for_source=True)
+    return receive_bytes(copy, stream=BytesIO(content), size=len(content))
+
+
+def _repeats(table: Table, id_column: str) -> bool:
+    return bool(table.entity_ids(id_column).drop_nulls().is_duplicated().any())
+
+
+def _row_ids(table: Table, names: list[str]) -> pl.Series:
+    """No bare numbers, which a deletion could take for a customer's."""
+    for name in names:
+        if table.stored(name).dtype == pl.String:
+            table.flag_totals(name)
+    numbers = pl.int_range(1, table.row_count + 1, eager=True).cast(pl.String)
+    return ("row-" + numbers.str.zfill(len(str(table.row_count)))).alias(ROW_COLUMN)
+
+
+def _turns(table: Table, id_column: str, outcomes: list[str], names: list[str]) -> pl.Series:
+    """A second for each row. An entity's last one stands for it on a list, so they are shuffled.
+
+    Neither the file's order, which may follow a score, nor the other columns decide which outcome
+    comes last: the same outcomes must give the same targets, or attempts would go uncounted.
+    """
+
+    def hashed(columns: list[str]) -> pl.Series:
+        cells = (table.stored(name).alias(str(place)) for place, name in enumerate(columns))
+        return pl.DataFrame(list(cells)).hash_rows()
+
+    rows = pl.DataFrame(
+        {"id": table.entity_ids(id_column), "outcome": hashed(outcomes), "row": hashed(names)}
+    )
+    drawn = rows.with_columns(row=pl.col("row").rank("ordinal").over("id", "outcome"))
+    turn = rows.select(pl.lit(drawn.hash_rows()).rank("ordinal").over("id")).to_series()
+    start = pl.lit(datetime.fromisoformat(NO_TIME))
+    return pl.select((start + pl.duration(seconds=turn - 1)).alias(TURN_COLUMN)).to_series()
+
+
+def _written(columns: list[pl.Series], table: Table, file_format: str) -> bytes:
+    """Cell for cell, and with the same delimiter, so that its numbers and times read alike."""
+    frame, file = pl.DataFrame(columns), BytesIO()
+    if file_format == Upload.Format.PARQUET:
+        frame.write_parquet(file, compression="lz4")
+    else:
+        delimiter = table.layout_so_far.delimiter or ","
+        frame.write_csv(file, separator=delimiter, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    return file.getvalue()
