@@ -20,10 +20,11 @@ from evaluations.declarations import (
 from evaluations.exporting import export_route
 from evaluations.models import Evaluation, Model, Verification
 from evaluations.pages.contents import EXPORTS
-from evaluations.report.schema import REPORT_TYPES, json_schema
+from evaluations.report.schema import REPORT_TYPES, decode_report, json_schema
+from evaluations.report.tries import pass_survives
 from evaluations.services import register_model, request_evaluation, request_verification
 from tessera_core.web.archiving import ArchivableCollection
-from tessera_core.web.fields import Text
+from tessera_core.web.fields import Text, json_field
 from tessera_core.web.paging import PageQuery
 from tessera_core.web.serializers import BackgroundResource, Shape
 from tessera_core.web.viewsets import writes
@@ -60,6 +61,9 @@ class AttemptsSerializer(Shape):
     before_protocol = serializers.BooleanField(
         help_text="Whether one did so before this protocol was declared."
     )
+    pass_survives = serializers.BooleanField(
+        required=False, help_text="Beside a report that passes: whether it would, allowing for all."
+    )
 
 
 class ProofEvaluation(BackgroundResource):
@@ -68,6 +72,7 @@ class ProofEvaluation(BackgroundResource):
     basis = serializers.ChoiceField(Evaluation.Basis.values)
     protocol_id = Text(required=False)
     model_id = Text(required=False)
+    candidate_ids = serializers.ListField(child=Text())
     status = serializers.ChoiceField(Evaluation.Status.values)
     estimated_seconds = serializers.FloatField()
     gate = serializers.ChoiceField(Evaluation.Gate.values, required=False, help_text="G1.")
@@ -85,6 +90,21 @@ class ReportField(serializers.CharField):
 
 class ProofEvaluationDetail(ProofEvaluation):
     report = ReportField(source="report_json", required=False)
+    winner = Text(
+        required=False, allow_null=True, help_text="Of several candidates, the first if it passed."
+    )
+    leaderboard = json_field({"type": "array", "items": report_part("Standing")}, required=False)
+
+    def to_representation(self, instance: Any) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        if instance.overall == "pass":
+            report = decode_report(instance.basis, instance.report_json)
+            tries = shown["attempts"]
+            tries["pass_survives"] = pass_survives(report, tries["model_evaluations"])
+        if standings := shown.get("report", {}).get("leaderboard", {}).get("standings"):
+            winner = standings[0]["model"] if standings[0]["overall"] == "pass" else None
+            shown |= {"winner": winner, "leaderboard": standings}
+        return shown
 
 
 class EvaluationQuery(PageQuery):

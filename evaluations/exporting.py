@@ -20,7 +20,16 @@ from rest_framework.request import Request
 from evaluations.models import Run
 from tessera_core.canonical import rfc3339
 from tessera_core.errors import FailedPrecondition
-from tessera_core.sections import CsvRow, ReportSection, Shown, csv_rows
+from tessera_core.sections import (
+    CsvRow,
+    ReportSection,
+    Shown,
+    csv_rows,
+    escaped,
+    junit,
+    markdown,
+    plain_text,
+)
 from tessera_core.web.openapi import REFUSED
 from tessera_core.web.serializers import Shape, validated
 from tessera_core.web.viewsets import Collection
@@ -30,6 +39,7 @@ _STYLE_SHEETS = ("styles/base.css", "styles/charts.css", "styles/worth.css")
 
 @dataclass(frozen=True)
 class ExportFormat:
+    ending: str
     media_type: str
     _write: Callable[[Any], bytes]
 
@@ -56,10 +66,20 @@ def exports(
         note = {"inputs_purged_at": rfc3339(run.purged_at)} if run.purged_at else {}
         return _csv([{**row, **note} for row in csv_rows(sections_of(run, Shown.CSV))])
 
+    def as_markdown(run: Run) -> bytes:
+        return f"{markdown(map(escaped, sections_of(run, Shown.MARKDOWN)))}\n".encode()
+
+    def as_junit(run: Run) -> bytes:
+        sections = sections_of(run, Shown.TERMINAL)
+        cases = [case for section in sections for case in section.cases]
+        return f"{junit(f'tessera {run._meta.model_name}', cases, plain_text(sections))}\n".encode()
+
     return {
-        "html": ExportFormat("text/html; charset=utf-8", html),
-        "json": ExportFormat("application/json", lambda run: run.report_json.encode()),
-        "csv": ExportFormat("text/csv; charset=utf-8", csv),
+        "html": ExportFormat("html", "text/html; charset=utf-8", html),
+        "json": ExportFormat("json", "application/json", lambda run: run.report_json.encode()),
+        "csv": ExportFormat("csv", "text/csv; charset=utf-8", csv),
+        "markdown": ExportFormat("md", "text/markdown; charset=utf-8", as_markdown),
+        "junit": ExportFormat("xml", "application/xml", as_junit),
     }
 
 
@@ -91,7 +111,7 @@ def export_route(exports: Mapping[str, Any]) -> Callable[..., FileResponse]:
         return FileResponse(
             BytesIO(exports[chosen].of(view.actor.get(view.records(), id))),
             as_attachment=True,
-            filename=f"{id}.{chosen}",
+            filename=f"{id}.{exports[chosen].ending}",
             content_type=exports[chosen].media_type,
         )
 

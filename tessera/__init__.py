@@ -1,6 +1,7 @@
 """Is this model really better than the scores we use today?
 
-`Client` works with a server, `File` says how to read a table, and `grade` works on arrays alone.
+`bakeoff` answers that for a table. `connect` and `Client` reach every other action, `File` says how
+to read a table, and `grade` gives the statistics alone.
 """
 
 from importlib import import_module
@@ -8,9 +9,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from metrics_core import grade
+    from tessera.notebook import bakeoff, connect
     from tessera_site.client import Client, File
 
-__all__ = ["Client", "File", "grade"]
+__all__ = ["Client", "File", "bakeoff", "connect", "grade"]
+_HOMES = {"grade": "metrics_core", "bakeoff": "tessera.notebook", "connect": "tessera.notebook"}
 
 if not TYPE_CHECKING:
 
@@ -18,5 +21,4 @@ if not TYPE_CHECKING:
         # Loaded on first use, so that the command waits only for what it needs.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = "metrics_core" if name == "grade" else "tessera_site.client"
-        return getattr(import_module(home), name)
+        return getattr(import_module(_HOMES.get(name, "tessera_site.client")), name)

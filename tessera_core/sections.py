@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import Literal
 
 CsvRow = Mapping[str, str | float | None]
+
+# A word or a number that no host turns into markup, a link or a mention, or else code already.
+_HARMLESS = re.compile(
+    r"[^\W_]+([-'’/][^\W_]+)*|\[?[-+−]?[\d,.]+(e[-+]\d+)?%?\]?(?<!\.)|`[\w.=-]+`|[×±·…]"
+)
+_WORD_IN_ITS_PUNCTUATION = re.compile(r"([(“\"']*)(.*?)([)”\"'.,:;?]*)")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class Shown(Flag):
@@ -51,6 +58,17 @@ class TextTable:
 
 
 @dataclass(frozen=True)
+class CiCase:
+    """A rule as a CI server shows it. An undecided one fails, since a skipped test blocks nothing."""
+
+    name: str
+    group: str
+    evidence: str
+    failure: tuple[str, str] | None = None  # the decision and its reason
+    advice: str = ""
+
+
+@dataclass(frozen=True)
 class ReportSection:
     title: str = ""
     sentences: Sequence[str] = ()
@@ -58,6 +76,7 @@ class ReportSection:
     notes: Sequence[str] = ()
     about: str = ""  # the label
     records: Sequence[CsvRow] | None = None  # unrounded, for the CSV in place of the text
+    cases: Sequence[CiCase] = ()
     template: str = "sections/section.html"  # or one that extends it, to draw `block`
     block: object = None
 
@@ -114,6 +133,55 @@ def markdown(sections: Iterable[ReportSection]) -> str:
             blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
         blocks.append("\n".join(f"- {note}" for note in section.notes))
     return "\n\n".join(filter(None, blocks))
+
+
+def escaped(section: ReportSection) -> ReportSection:
+    """For Markdown, when its sentences hold users' names."""
+
+    def word(found: re.Match[str]) -> str:
+        parts = _WORD_IN_ITS_PUNCTUATION.fullmatch(found[0])
+        assert parts
+        before, core, after = parts.groups()
+        is_safe = not core or _HARMLESS.fullmatch(core)
+        return found[0] if is_safe else f"{before}{as_code(core)}{after}"
+
+    def text(words: str) -> str:
+        return re.sub(r"\S+", word, " ".join(words.split()))
+
+    def cell(given: Cell) -> Cell:
+        one_line = " ".join(given.text.split())
+        return replace(given, text=one_line if given.style == "code" else text(one_line))
+
+    def table(given: TextTable) -> TextTable:
+        rows = [[cell(each) for _, each in row] for row in given.headed_rows]
+        return TextTable(list(map(text, given.headings)), rows, text(given.title))
+
+    return ReportSection(
+        text(section.heading),
+        list(map(text, section.sentences)),
+        list(map(table, section.tables)),
+        list(map(text, section.notes)),
+    )
+
+
+def junit(suite_name: str, cases: Sequence[CiCase], log: str) -> str:
+    from xml.etree import ElementTree
+
+    failures = sum(bool(each.failure) for each in cases)
+    counts = {"tests": str(len(cases)), "failures": str(failures), "errors": "0"}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name=suite_name, skipped="0")
+    for each in cases:
+        case = ElementTree.SubElement(suite, "testcase", name=each.name, classname=each.group)
+        if each.failure:
+            message = f"{' '.join(each.failure)}: {each.evidence}"
+            failure = ElementTree.SubElement(case, "failure", type=each.failure[0], message=message)
+            failure.text = each.advice
+        ElementTree.SubElement(case, "system-out").text = each.evidence
+    ElementTree.SubElement(suite, "system-out").text = log
+    ElementTree.indent(root)
+    xml = _NOT_XML.sub("?", ElementTree.tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{xml}'
 
 
 def as_code(text: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 
 import django
 from django.apps import apps
@@ -28,6 +29,22 @@ def set_up_django() -> None:
     # Not a default: the shell may be set up for some other Django project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "tessera_site.settings"
     django.setup()
+
+
+def set_up_as_a_guest() -> None:
+    """In someone else's program, whose clock, logging and environment must stay as they are."""
+    # A notebook runs its cells in an event loop, one at a time, which Django cannot know.
+    os.environ.setdefault("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+    if not settings.configured:
+        ours = vars(import_module("tessera_site.settings"))
+        # Unlike a module of settings, these do not move the process to their TIME_ZONE.
+        settings.configure(**{k: v for k, v in ours.items() if k.isupper()}, LOGGING_CONFIG=None)
+    if not hasattr(settings, "TESSERA_DATA_DIR"):
+        raise ImproperlyConfigured(
+            "This program runs another Django project. Start `tessera serve`, and set TESSERA_URL."
+        )
+    if not apps.ready:
+        django.setup()
 
 
 def migrate() -> None:

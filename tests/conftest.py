@@ -7,7 +7,7 @@ import pytest
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
 
-from tessera.cli.local import operator
+from tessera.data_folder import operator
 from tessera_core.jobs import runner
 from tessera_core.jobs.models import Job
 from tessera_core.projects.models import Role

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 from polars.exceptions import PanicException
 
-from tessera.cli.local import operator
+from tessera.data_folder import operator
 from tessera_core.jobs import queue, relay, runner
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.models import Job

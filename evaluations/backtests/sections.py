@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from evaluations.backtests.schema import BacktestReport, PeriodReport, PooledCriterion, identity_of
 from evaluations.report.schema import Criterion
-from evaluations.report.sections import criterion_cells, criterion_headings, criterion_record
+from evaluations.report.sections import (
+    criterion_case,
+    criterion_cells,
+    criterion_headings,
+    criterion_record,
+)
 from evaluations.report.wording import arm_names, counted, is_unjudged, with_slice
 from tessera_core.sections import ReportSection, Shown, TextTable, select
 from tessera_core.wording import IN_A_PERIOD, explain, title
@@ -39,6 +44,7 @@ def _criterion(series: CriterionSeries, report: BacktestReport) -> ReportSection
     return ReportSection(
         series.title,
         tables=[TextTable(["Period", *criterion_headings(is_model)], rows)],
+        cases=[criterion_case(series.pooled, series.title, series.reference, is_model)],
         records=[
             {"period": period, **criterion_record(each, series.label, series.reference)}
             for period, each in [*series.periods, ("mean", series.pooled)]

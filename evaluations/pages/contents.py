@@ -1,7 +1,6 @@
 """All that a report's page shows, for the site and for its export alike."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
@@ -13,7 +12,8 @@ from evaluations.models import Evaluation
 from evaluations.pages.answer import answer
 from evaluations.pages.panels import panels
 from evaluations.report.schema import ModelReport, Report, decode_report
-from evaluations.report.sections import report_sections
+from evaluations.report.sections import leaderboard, report_sections
+from evaluations.report.tries import tries_in_words
 from evaluations.report.wording import Names, gate_sentence
 from metrics_core.blocks import BandMatrix, Measurement
 from metrics_core.registry import Metric, find_metric
@@ -45,21 +45,8 @@ class HeatMap:
 
 
 def metric_tables(names: Names) -> list[MetricTable]:
-    found: dict[tuple[str, str | None], dict[str, dict[str, Measurement | str]]]
-    found = defaultdict(lambda: defaultdict(dict))
-    for arm, file in names.files.items():
-        for entry in file.labels:
-            found[entry.label, None][arm] |= {**(entry.metrics or {}), **entry.undefined_metrics}
-    for block in names.report.baselines:
-        for check in block.labels:
-            found[check.label, None][block.arm] |= check.metrics or {}
-    for ranked in names.lists:
-        for arm, estimates in (ranked.arms or {}).items():
-            undefined = ranked.undefined_metrics.get(arm, {})
-            found[ranked.label, ranked.of_class][arm] |= {**estimates, **undefined}
-
     tables = []
-    for (label, of_class), by_arm in found.items():
+    for (label, of_class), by_arm in names.measurements().items():
         measured = {arm: values for arm, values in by_arm.items() if values}
         metrics = dict.fromkeys(name for values in measured.values() for name in values)
         rows = [
@@ -129,6 +116,7 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
         for matrix in ranked.band_matrices or ()
     ]
     leading = ([each for each in maps if each.has_model] or maps)[:MOST_LEADING_MAPS]
+    attempts = count_attempts([evaluation])[evaluation.id]
     return summary | {
         "list_holds_everyone": any(
             (each.metric, each.reason) == ("precision@list", "list_covers_everyone")
@@ -156,12 +144,16 @@ def contents_of(evaluation: Evaluation) -> dict[str, Any]:
             (names.arms.get(name) or name.replace("_", " ").capitalize(), fingerprint)
             for name, fingerprint in recomputed_from.items()
         ],
-        "attempts": count_attempts([evaluation])[evaluation.id],
+        "attempts": attempts,
+        "other_tries": tries_in_words(report, attempts.model_evaluations),
+        "leaderboard": list(leaderboard(names)),
     }
 
 
 def _sections(evaluation: Evaluation, wanted: Shown) -> list[ReportSection]:
-    return report_sections(decode_report(evaluation.basis, evaluation.report_json), wanted)
+    report = decode_report(evaluation.basis, evaluation.report_json)
+    n_tries = count_attempts([evaluation])[evaluation.id].model_evaluations
+    return report_sections(report, wanted, n_tries=n_tries)
 
 
 EXPORTS = exports("evaluations/export.html", contents_of, _sections)

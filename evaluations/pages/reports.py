@@ -8,7 +8,12 @@ from rest_framework import serializers
 
 from evaluations.models import Evaluation, Verification
 from evaluations.pages.contents import EXPORTS, contents_of, summary_of
-from evaluations.services import relaunch_evaluation, request_verification
+from evaluations.services import (
+    relaunch_evaluation,
+    request_evaluation,
+    request_of,
+    request_verification,
+)
 from tessera_core.pages.base import Action, Download, Page, RecordPage
 from tessera_core.pages.routes import of_record
 from tessera_core.web.serializers import Shape
@@ -93,6 +98,9 @@ class ExportReport(Download):
     def file(self, **query: Any) -> IO[bytes]:
         return BytesIO(self.exports[query["format"]].of(self.record))
 
+    def ending(self, file_format: str) -> str:
+        return self.exports[file_format].ending
+
 
 class Relaunch(Action):
     section = "evaluations"
@@ -101,6 +109,15 @@ class Relaunch(Action):
     def act(self) -> str:
         self.record = relaunch_evaluation(self.actor, self.record.id)
         return "It is running again."
+
+
+class InFull(Action):
+    section = "evaluations"
+    queryset = Evaluation.objects.filter(protocol__isnull=False).defer("report_json")
+
+    def act(self) -> str:
+        self.record = request_evaluation(self.actor, **request_of(self.record) | {"in_full": True})
+        return ""
 
 
 class Verify(Action):
@@ -127,7 +144,13 @@ pages = [
         "reports",
         "rpt",
         ReportPage,
-        {"beside": SideBySide, "export": ExportReport, "relaunch": Relaunch, "verify": Verify},
+        {
+            "beside": SideBySide,
+            "export": ExportReport,
+            "in-full": InFull,
+            "relaunch": Relaunch,
+            "verify": Verify,
+        },
     ),
     *of_record("verifications", "vrf", VerificationPage),
 ]

@@ -1,9 +1,11 @@
 """A report's arms, criteria and gate as a reader sees them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from evaluations.report.schema import ComparatorBlock, Criterion, ModelBlock, ModelReport, Report
+from metrics_core.blocks import Measurement
 from metrics_core.decisions import BY_ID_ORDER, Kind
 from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
 from protocols.rules import Slice
@@ -111,10 +113,30 @@ class Names:
         graded = report if isinstance(report, ModelReport) else None
         self.compared = graded.beats_baseline_at_margin if graded else []
         self.slices = graded.slices if graded else []
+        self.leaderboard = graded.leaderboard if graded else None
         self.files: dict[str, ScoreBlock] = {MODEL_ARM: graded.model} if graded else {}
         self.files |= {block.arm: block for block in report.comparators or ()}
         self.arms = arm_names([]) | {key: block.name for key, block in self.files.items()}
         self.labels = {each.label: each.name for each in report.evaluation_basis.labels}
+
+    def measurements(self) -> dict[tuple[str, str | None], dict[str, dict[str, Measurement | str]]]:
+        """By label and class, arm, and metric: its value, or the reason why it has none."""
+        found: dict[tuple[str, str | None], dict[str, dict[str, Measurement | str]]]
+        found = defaultdict(lambda: defaultdict(dict))
+        for arm, file in self.files.items():
+            for entry in file.labels:
+                found[entry.label, None][arm] |= {
+                    **(entry.metrics or {}),
+                    **entry.undefined_metrics,
+                }
+        for block in self.report.baselines:
+            for check in block.labels:
+                found[check.label, None][block.arm] |= check.metrics or {}
+        for ranked in self.lists:
+            for arm, estimates in (ranked.arms or {}).items():
+                undefined = ranked.undefined_metrics.get(arm, {})
+                found[ranked.label, ranked.of_class][arm] |= {**estimates, **undefined}
+        return found
 
     def scores(self, key: str, label: str) -> str:
         """An arm whose figures are not about everyone says so."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import click
 
-from tessera.cli.local import OPERATOR, local, operator
+from tessera.cli.local import local
+from tessera.data_folder import OPERATOR, operator
 
 ROLES = click.Choice(["viewer", "analyst", "admin"])
 project_option = click.option("--project", required=True, metavar="NAME")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from tessera.cli.local import OPERATOR, BadInput, exit_codes, local
+from tessera.cli.local import BadInput, exit_codes, local
+from tessera.data_folder import OPERATOR
 from tessera_core.errors import Unavailable
 
 EXIT_INCOMPLETE = 1

@@ -34,9 +34,17 @@ def flag_name(parameter: str) -> str:
 
 _BAKEOFF_OPTIONS = (
     click.option("--labels", metavar="FILE", help="The outcomes."),
+    click.option(
+        "--table",
+        metavar="FILE",
+        help="In place of --labels: outcomes and scores. --model and --against name its columns.",
+    ),
     click.option("--label", metavar="COLUMN", multiple=True, help="The outcome to predict."),
     click.option(
-        "--model", metavar="[NAME=]FILE", help="The new scores. Without them, only the bar."
+        "--model",
+        metavar="[NAME=]FILE",
+        multiple=True,
+        help="The new scores; up to 50, judged together. Without any, only the bar.",
     ),
     click.option(
         "--against", metavar="[NAME=]FILE", multiple=True, help="Today's scores; up to four."
@@ -113,6 +121,8 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
         # An unset variable in a script must not turn a gate into a mere bar.
         if given == "" or (isinstance(given, tuple) and "" in given):
             raise BadInput(f"{flag_name(flag)} was given an empty value.")
+    if flags["table"] and flags["labels"]:
+        raise BadInput("Give --table or --labels, not both.")
     zone = _zone(flags["timezone"])
     request = _files(flags, zone)
     request |= _protocol(flags, request) if flags["protocol"] else _terms(flags)
@@ -144,7 +154,8 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         return flag_name(key)
     if key == "test_ids":
         column = f"test_ids.entity_id={value['column_mapping']['entity_id']}"
-        path, _ = _path_and_name(flags["model"] or "FILE")
+        paths = {name: path for path, name in map(_path_and_name, flags["model"])}
+        path = paths.get(target.rpartition(".")[0]) or next(iter(paths.values()), "FILE")
         return shlex.join(["--test-ids", path, "--set", column])
     if key == "test_from" or (key == "timezone" and not flags[key]):
         return shlex.join([flag_name(key), value])
@@ -175,13 +186,12 @@ def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
         return File(path, {"entity_id": flags["id"]} if flags["id"] else {}, options, name)
 
     def scores(text: str) -> File:
-        return file(*_path_and_name(text), **shared)
+        return File(text, name=text) if flags["table"] else file(*_path_and_name(text), **shared)
 
     request: dict[str, Any] = {"against": [scores(text) for text in flags["against"]]}
     if flags["model"]:
-        request["model"] = scores(flags["model"])
-    if flags["labels"]:
-        request["labels"] = file(flags["labels"], **shared)
+        request["model"] = [scores(text) for text in flags["model"]]
+    request |= {part: file(flags[part], **shared) for part in ("labels", "table") if flags[part]}
     if flags["events"]:
         # The first has the columns and options of them all.
         first, *others = flags["events"]
@@ -189,15 +199,19 @@ def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
     if flags["test_ids"]:
         request["test_ids"] = file(flags["test_ids"])
 
-    arms = [*filter(None, [request.get("model")]), *request["against"]]
-    named: dict[str, Any] = {
-        part: request[part] for part in ("labels", "model", "test_ids") if part in request
-    }
+    models = request.get("model", [])
+    arms = [*models, *request["against"]]
+    named = {part: request[part] for part in ("labels", "table", "test_ids") if part in request}
+    if len(models) == 1 and all(each.name != "model" for each in arms):
+        named["model"] = models[0]
     if flags["events"]:
         named["events"] = request["events"][0]
     for arm in arms:
         if named.setdefault(arm.name, arm) is not arm:
-            raise BadInput(f"Two files are called {arm.name}. Name one, as in --against old=FILE.")
+            advice = "Give it once" if flags["table"] else "Name one, as in --against old=FILE"
+            raise BadInput(
+                f"Two {'columns' if flags['table'] else 'files'} are called {arm.name}. {advice}."
+            )
     _apply_settings(flags["set"], named, zone)
     for key, value in _event_options(flags, zone).items():
         if named["events"].options.setdefault(key, value) != value:
@@ -312,20 +326,24 @@ def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
             )
     fields = {key: value for key, value in declared.items() if key in fields_of(BakeoffTerms)}
     return fields | (
-        {"label": declared["labels"]} if "labels" in declared and flags["labels"] else {}
+        {"label": declared["labels"]} if "labels" in declared and _has_outcomes(flags) else {}
     )
+
+
+def _has_outcomes(flags: dict[str, Any]) -> bool:
+    return bool(flags["labels"] or flags["table"])
 
 
 def _window(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
     days = {"none": flags["churn_days"], "any": flags["return_days"]}
     windows = [{"aggregate": kind, "horizon_days": each} for kind, each in days.items() if each]
-    if flags["labels"] and not (windows or flags["at"] or flags["active_days"]):
+    if _has_outcomes(flags) and not (windows or flags["at"] or flags["active_days"]):
         return {}
     is_whole = len(windows) == 1 and flags["at"] and flags["events"]
-    if flags["labels"] or flags["label"] or not is_whole:
+    if _has_outcomes(flags) or flags["label"] or not is_whole:
         raise BadInput(
-            "Give the outcomes in one way: --labels FILE, or --events FILE with --churn-days "
-            "(or --return-days) and --at."
+            "Give the outcomes in one way: --labels FILE, --table FILE, or --events FILE with "
+            "--churn-days (or --return-days) and --at."
         )
     window = windows[0] | {"anchors": {"at": [_instant(each, zone) for each in flags["at"]]}}
     if active := flags["active_days"]:

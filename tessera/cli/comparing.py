@@ -129,7 +129,7 @@ def _client(files: Mapping[str, RunFile]) -> Iterator["SuiteClient"]:
             # No product of matrices here is worth a thread, and idle ones spin as NumPy loads.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
             start_locally()
-            from tessera.cli.local_suites import LocalSuites
+            from tessera.local_suites import LocalSuites
 
             with LocalSuites() as here:
                 yield here

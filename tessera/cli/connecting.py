@@ -39,7 +39,7 @@ def connected(
                 client = stack.enter_context(Client())
             else:
                 start_locally()
-                from tessera.cli.local_client import LocalClient
+                from tessera.local_client import LocalClient
 
                 client = here = stack.enter_context(LocalClient())
                 if place:

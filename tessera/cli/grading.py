@@ -25,7 +25,7 @@ from tessera_core.remedies import Remedy
 if TYPE_CHECKING:
     from evaluations.backtests.schema import BacktestReport
     from evaluations.report.schema import Report
-    from tessera_site.client.base import BaseClient
+    from tessera_site.client.base import BaseClient, Format
 
 EXIT_CODES = {"pass": 0, "bar_only": 0, "fail": 1, "inconclusive": 3}
 VERIFY_EXIT_CODES = {
@@ -45,31 +45,46 @@ def _require_writable(context: click.Context, option: click.Parameter, path: Pat
     return path
 
 
-_html_option = click.option(
-    "--html",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    callback=_require_writable,
-    help="Also write the report as one HTML file.",
-)
+_OUTPUTS: dict["Format", str] = {
+    "html": "Also write the report as one HTML file.",
+    "markdown": "Also write a summary for a pull request.",
+    "junit": "Also write JUnit XML, with a test for each criterion.",
+}
+
+
+def _output_options(command: Callable[..., None]) -> Callable[..., None]:
+    file = click.Path(dir_okay=False, readable=False, path_type=Path)
+    for name, about in reversed(_OUTPUTS.items()):
+        option = click.option(f"--{name}", type=file, callback=_require_writable, help=about)
+        command = option(command)
+    return command
+
+
+def _take_outputs(flags: dict[str, Any]) -> dict["Format", Path]:
+    outputs = {name: path for name in _OUTPUTS if (path := flags.pop(name))}
+    if len(set(outputs.values())) < len(outputs):
+        raise BadInput("Two outputs would go to one file. Give each its own.")
+    return outputs
 
 
 @click.command()
 @bakeoff_options
 @click.option("--check", is_flag=True, help="Look for problems, and reveal no result.")
 @click.option("--details", is_flag=True, help="Also print curves, deciles, slices and power.")
-@_html_option
+@_output_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @exit_codes
-def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flags: Any) -> None:
+def bakeoff(check: bool, details: bool, as_json: bool, **flags: Any) -> None:
     """Files in, verdict out.
 
     Exits with 0 for a pass, 1 for a fail, 2 for bad input, and 3 when the data cannot tell.
     """
     from tessera.cli import printing
 
+    outputs = _take_outputs(flags)
     request, spell = bakeoff_request(flags), partial(spell_remedy, flags)
-    if check and (html or details):
-        flag = "--html" if html else "--details"
+    if check and (outputs or details):
+        flag = flag_name(next(iter(outputs), "details"))
         raise BadInput(f"--check makes no report, so {flag} would have nothing to write.")
     if check:
         with connected("Checking", spell) as client:
@@ -86,13 +101,16 @@ def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flag
 
     with connected("Grading", spell) as client:
         outcome = client.bakeoff(**request)
-        if html:
-            _write_html(client, outcome.report.report_id, html)
+        _write(client, outcome.report_id, outputs)
     printing.print_choices(outcome.choices)
     if as_json:
         printing.print_json(outcome.evaluation)
     else:
-        printing.print_verdict(outcome.report, details=details)
+        printing.print_verdict(
+            outcome.report,
+            details=details,
+            n_tries=outcome.evaluation["attempts"]["model_evaluations"],
+        )
     _conclude(outcome.report, spell)
 
 
@@ -105,12 +123,10 @@ def bakeoff(check: bool, details: bool, html: Path | None, as_json: bool, **flag
     help="Where a period begins. Default: at each prediction time.",
 )
 @bakeoff_options
-@_html_option
+@_output_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @exit_codes
-def backtest(
-    report_id: str | None, origin: tuple[str, ...], html: Path | None, as_json: bool, **flags: Any
-) -> None:
+def backtest(report_id: str | None, origin: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Does the verdict last? Grades each period on its own, then pools them.
 
     Give a report's id, or the files as for a bake-off. The exit codes are a bake-off's.
@@ -120,22 +136,26 @@ def backtest(
     from tessera.cli import printing
     from tessera_core.sections import Shown
 
+    outputs = _take_outputs(flags)
     origins, spell = instants(origin, flags["timezone"]), partial(spell_remedy, flags)
     if report_id is None:
         request = bakeoff_request(flags)
     else:
         _refuse_bakeoff_flags(flags)
-    choices = []
+    choices, of_the_bakeoff = [], {}
     with connected("Backtesting", spell) as client:
         if report_id is None:
             outcome = client.bakeoff(**request)
-            report_id, choices = outcome.report.report_id, outcome.choices
+            report_id, choices = outcome.report_id, outcome.choices
+            of_the_bakeoff = outcome.evaluation
         record = client.backtest(report_id, origins=origins)
-        if html:
-            _write_html(client, record["backtest_id"], html)
+        _write(client, record["backtest_id"], outputs)
     printing.print_choices(choices)
     fields = {name: record[name] for name in BacktestReport.__struct_fields__ if name in record}
     report = msgspec.convert(fields, BacktestReport)
+    if standings := of_the_bakeoff.get("leaderboard"):
+        winner = report.model_name if report.verdict.overall == "pass" else None
+        record |= {"winner": winner, "leaderboard": standings}
     if as_json:
         printing.print_json(record)
     else:
@@ -166,14 +186,15 @@ def _refuse_bakeoff_flags(flags: dict[str, Any]) -> None:
             )
 
 
-def _write_html(client: "BaseClient", record_id: str, path: Path) -> None:
-    page = client.export(record_id, "html")
-    try:
-        path.write_bytes(page)
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write {path}: {error.strerror}. The report is {record_id}."
-        ) from None
+def _write(client: "BaseClient", record_id: str, outputs: dict["Format", Path]) -> None:
+    for form, path in outputs.items():
+        content = client.export(record_id, form)
+        try:
+            path.write_bytes(content)
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write {path}: {error.strerror}. The report is {record_id}."
+            ) from None
 
 
 def _conclude(report: "Report | BacktestReport", spell: Callable[[Remedy], str]) -> NoReturn:

@@ -9,19 +9,14 @@ import sys
 import traceback
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tessera_core.errors import Internal, Refusal, Unavailable
+from tessera.data_folder import open_data_folder
+from tessera_core.errors import Internal, Refusal
 from tessera_core.remedies import Remedy
 
-if TYPE_CHECKING:
-    from tessera_core.projects.access import Actor
-    from tessera_core.projects.models import Project
-
-# Whoever has the shell has the data folder too, so commands act as an admin.
-OPERATOR = "command line"
 EXIT_INTERNAL_ERROR = 5
 EXIT_OUTAGE = 6
 EXIT_INTERRUPTED = 130
@@ -105,33 +100,8 @@ def local(command: Callable[..., None]) -> Callable[..., None]:
     return exit_codes(run)
 
 
-def operator(project: "Project", environment: str = "live") -> "Actor":
-    from tessera_core.projects.access import Actor
-    from tessera_core.projects.models import Role
-
-    return Actor(OPERATOR, project.environments.get(name=environment), Role.ADMIN)
-
-
 def start_locally() -> None:
-    """Starts Django on a migrated database."""
     # Loading the libraries makes a million lasting objects, none of them worth a collection.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    from django.core.exceptions import ImproperlyConfigured
-    from django.db import DatabaseError
-
-    from tessera_site.startup import database_is_out, migrate, set_up_django
-
-    try:
-        set_up_django()
-        migrate()
-        from tessera_core.entities.crypto import check_key
-
-        check_key()
-    except ImproperlyConfigured as error:
-        raise BadInput(str(error)) from None
-    except DatabaseError as error:
-        message = f"Cannot use the database. Check DATABASE_URL. {error}"
-        if database_is_out(error):
-            raise Unavailable("database_unavailable", message) from None
-        raise BadInput(message) from None
+    open_data_folder()

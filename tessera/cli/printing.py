@@ -18,7 +18,8 @@ from evaluations.report.schema import Report
 from evaluations.report.sections import report_sections
 from tessera_core.remedies import Remedy, distinct, remedy_lines
 from tessera_core.sections import ReportSection, Row, Shown
-from tessera_site.client.base import Choice, Preflight
+from tessera_site.client.base import Preflight
+from tessera_site.client.outcome import Choice
 
 _MOST_VIOLATIONS = 5
 _SIGNS = {"ok": "ok", "warning": "WARNING", "error": "ERROR"}
@@ -49,10 +50,10 @@ def print_choices(choices: Sequence[Choice]) -> None:
         say(f"Chose{f' for {file}' if file else ''}: {', '.join(messages)}", stderr=True)
 
 
-def print_verdict(report: Report, *, details: bool = False) -> None:
+def print_verdict(report: Report, *, details: bool = False, n_tries: int = 0) -> None:
     """`details` adds the tables of what the verdict is worth."""
     wanted = Shown.TERMINAL | Shown.DETAILS if details else Shown.TERMINAL
-    print_sections(report_sections(report, wanted))
+    print_sections(report_sections(report, wanted, n_tries=n_tries))
 
 
 def print_findings(preflight: Preflight) -> None:

@@ -2,7 +2,8 @@
 
 import click
 
-from tessera.cli.local import OPERATOR, BadInput, local, operator
+from tessera.cli.local import BadInput, local
+from tessera.data_folder import OPERATOR, operator
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True)
 port_option = click.option(

@@ -177,6 +177,9 @@ class Download(Page):
     def file(self, **query: Any) -> IO[bytes]:
         raise NotImplementedError
 
+    def ending(self, file_format: str) -> str:
+        return file_format
+
     def get(self, request: HttpRequest) -> HttpResponseBase:
         try:
             query = validated(self.query, request.GET.dict())
@@ -184,7 +187,9 @@ class Download(Page):
             raise Http404 from None
         name = "-".join([self.record.id, *(query[key] for key in query if key != "format")])
         return FileResponse(
-            self.file(**query), as_attachment=True, filename=f"{name}.{query['format']}"
+            self.file(**query),
+            as_attachment=True,
+            filename=f"{name}.{self.ending(query['format'])}",
         )
 
 

@@ -214,9 +214,7 @@ def files_of(actor: Actor, request: Mapping[str, Any]) -> InputFiles:
 
     def scores(part: Part, given: dict[str, Any]) -> InputFile:
         found = file(part, given, labels)
-        own = (
-            found.mapping.get("score") if found.table else stem_of(found.uploads[0].file_name)
-        )
+        own = found.mapping.get("score") if found.table else stem_of(found.uploads[0].file_name)
         name = stem = given.get("name") or (own or part)[:190]
         numbered = (f"{stem}-{number}" for number in count(2))
         while name in names:

@@ -7,11 +7,13 @@ import msgspec
 
 from tessera_core.sections import (
     Cell,
+    CiCase,
     ReportSection,
     Row,
     Shown,
     TextTable,
     as_code,
+    junit,
     markdown,
     plain_text,
     select,
@@ -95,28 +97,16 @@ def as_json(compared: Compared) -> str:
 
 
 def as_junit(compared: Compared) -> str:
-    """A rule is a test. An undecided one is a failure too, since a skipped test blocks nothing."""
-    from xml.etree import ElementTree
-
-    blocking = [rule for rule in compared.decisions if rule.decision != "PASS"]
-    counts = {"tests": str(len(compared.decisions)), "failures": str(len(blocking)), "errors": "0"}
-    root = ElementTree.Element("testsuites", counts)
-    suite = ElementTree.SubElement(root, "testsuite", counts, name="tessera compare", skipped="0")
-    for rule in compared.decisions:
+    def case(rule: Decided) -> CiCase:
         metric = compared.metrics[rule.metric]
-        case = ElementTree.SubElement(suite, "testcase", name=rule.id, classname=rule.metric)
         evidence = f"{wording.question(rule, metric)}: {wording.difference(metric)}"
-        if rule in blocking:
-            message = f"{rule.decision} {rule.reason}: {evidence}"
-            failure = ElementTree.SubElement(case, "failure", type=rule.decision, message=message)
-            failure.text = (
-                wording.plan(rule, metric) if rule.sizing else explain(rule.reason, IN_A_SUITE)
-            )
-        ElementTree.SubElement(case, "system-out").text = evidence
-    warnings = [f"Warning: {warning.message}" for warning in compared.warnings]
-    ElementTree.SubElement(suite, "system-out").text = "\n".join([as_text(compared), *warnings])
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode")
+        if rule.decision == "PASS":
+            return CiCase(rule.id, rule.metric, evidence)
+        advice = wording.plan(rule, metric) if rule.sizing else explain(rule.reason, IN_A_SUITE)
+        return CiCase(rule.id, rule.metric, evidence, (rule.decision, rule.reason), advice)
+
+    log = [as_text(compared), *(f"Warning: {each.message}" for each in compared.warnings)]
+    return junit("tessera compare", list(map(case, compared.decisions)), "\n".join(log))
 
 
 FORMATS: dict[str, Callable[[Compared], str]] = {

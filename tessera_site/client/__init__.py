@@ -19,8 +19,9 @@ from tessera_site.client.failures import JobFailed, Unreachable
 from tessera_site.client.files import File
 
 if TYPE_CHECKING:
-    from tessera_site.client.base import Outcome, Preflight, Verification
+    from tessera_site.client.base import Preflight, Verification
     from tessera_site.client.http import Client
+    from tessera_site.client.outcome import Outcome
 
 __all__ = [
     "Client",

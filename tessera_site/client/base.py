@@ -1,33 +1,27 @@
 """Bake-offs, backtests and reports, whether a server runs them or this process does."""
 
 import re
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Literal, Unpack
 from urllib.parse import quote
 
 import msgspec
 
-from evaluations.report.schema import REPORT_TYPES, Report
+from evaluations.declarations import AnyEvaluation
+from tessera_core.declarations import fields_of
 from tessera_core.errors import InvalidArgument
 from tessera_flows.bakeoffs.declarations import BakeoffSettings, Finding
 from tessera_site.client.failures import Json, succeeded
-from tessera_site.client.files import File, Table
-from tessera_site.client.suites import SuiteClient, require_one_word
+from tessera_site.client.files import File, Table, is_frame
+from tessera_site.client.outcome import Choice, Outcome
+from tessera_site.client.steps import StepClient, as_json, given, path_of
+from tessera_site.client.suites import require_one_word
 
 Given = Table | File
-Format = Literal["html", "json", "csv"]
-
-_INPUTS = ("protocol_id", "dataset_id", "model_id", "comparator_ids", "slots", "seed")
-
-
-class Choice(msgspec.Struct):
-    role: str
-    message: str
-    file: str | None = None
+Scores = Given | Sequence[Given] | Mapping[str, Given]
+Format = Literal["html", "json", "csv", "markdown", "junit"]
 
 
 class Preflight(msgspec.Struct):
@@ -46,41 +40,45 @@ class Verification(msgspec.Struct):
     recomputed_fingerprint: str | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
-    choices: list[Choice]
-    evaluation: Json  # as the API gives it
-
-    @cached_property
-    def report(self) -> Report:
-        return msgspec.convert(self.evaluation["report"], REPORT_TYPES[self.evaluation["basis"]])
-
-    @property
-    def overall(self) -> Literal["pass", "fail", "inconclusive", "bar_only"]:
-        assert self.report.verdict  # A bake-off always has a protocol.
-        return self.report.verdict.overall
-
-
 class BakeoffArguments(BakeoffSettings, total=False):
     """The files, and the other fields of `POST /bakeoffs`."""
 
+    table: Given  # in place of `labels`. Text in `model` and `against` then names its columns.
     labels: Given
     label: str | Sequence[str]
-    model: Given
-    against: Given | Sequence[Given] | Mapping[str, Given]
+    id: str  # the id column of every file. Blank takes each row of a `table` as an entity.
+    model: Scores
+    against: Scores
     events: Given | Sequence[Given]
     test_ids: Given
     test_from: str | datetime
 
 
-class BaseClient(SuiteClient):
+class BaseClient(StepClient):
     on_progress: Callable[[float], None] | None = None
 
     def bakeoff(self, **request: Unpack[BakeoffArguments]) -> Outcome:
         """Uploads the files and waits for the verdict."""
         record = self._run("bakeoffs", self._body(dict(request)), "bakeoff")
         choices = msgspec.convert(record["choices"], list[Choice])
-        return Outcome(choices, self.evaluation(record["report_id"]))
+        outcomes = _file(request["table"] if "table" in request else request.get("labels", ""))
+        is_pandas = hasattr(outcomes.table, "iloc")
+        return Outcome(choices, self.evaluation(record["report_id"]), self, is_pandas)
+
+    def evaluate(self, **fields: Any) -> Outcome:
+        """Grades stored records, by the fields of `POST /evaluations`. With no model, the bar."""
+        path = "evaluations" if "model_id" in fields else "evaluations:baseline"
+        if "model_id" in fields and "protocol_id" not in fields:
+            path = f"{path_of('models', fields.pop('model_id'))}/signals-evaluations"
+        return self.outcome(self.post(path, as_json(fields))["report_id"])
+
+    def outcome(self, report_id: str) -> Outcome:
+        return Outcome([], succeeded(self.wait(path_of("evaluations", report_id))), self)
+
+    @staticmethod
+    def inputs_of(evaluation: Json) -> Json:
+        """What would grade it again."""
+        return {name: evaluation[name] for name in fields_of(AnyEvaluation) if name in evaluation}
 
     def check(self, **request: Unpack[BakeoffArguments]) -> Preflight:
         """Finds what would stand in the way of a verdict, without revealing one."""
@@ -102,7 +100,7 @@ class BaseClient(SuiteClient):
             raise InvalidArgument(
                 "protocol_required", "That evaluation has no protocol, and a backtest needs one."
             )
-        body = {name: evaluation[name] for name in _INPUTS if name in evaluation}
+        body = self.inputs_of(evaluation)
         if origins:
             body["origins"] = [
                 each if isinstance(each, str) else each.isoformat() for each in origins
@@ -125,7 +123,7 @@ class BaseClient(SuiteClient):
             "include_untyped": include_untyped,
             "validate_only": validate_only,
         }
-        return self._run(f"entities/{entity_type}:batchDelete", _as_json(body), "deletion")
+        return self._run(f"entities/{entity_type}:batchDelete", as_json(body), "deletion")
 
     def archive(
         self, *record_ids: str, older_than_days: int | None = None, with_inputs: bool = False
@@ -160,44 +158,47 @@ class BaseClient(SuiteClient):
         return self._run("purges", body, "purge")
 
     def confirm_purge(self, purge_id: str) -> Json:
-        return self._run(f"purges/{quote(purge_id, safe='')}:confirm", {}, "purge")
-
-    def evaluation(self, report_id: str) -> Json:
-        return self.get(f"evaluations/{quote(report_id, safe='')}")
+        return self._run(f"{path_of('purges', purge_id)}:confirm", {}, "purge")
 
     def export(self, record_id: str, format: Format) -> bytes:
         """An evaluation's or a backtest's report."""
         collection = "backtests" if record_id.startswith("bkt_") else "evaluations"
-        path = f"{collection}/{quote(record_id, safe='')}/export"
+        path = f"{path_of(collection, record_id)}/export"
         return self._download(f"{path}?format={quote(format, safe='')}")
 
-    @abstractmethod
-    def get(self, path: str) -> Json: ...
-
-    @abstractmethod
-    def post(self, path: str, body: Json | None = None) -> Json: ...
-
-    @abstractmethod
-    def wait(self, path: str) -> Json: ...
-
-    @abstractmethod
-    def _download(self, path: str) -> bytes: ...
-
-    def _run(self, path: str, body: Json, kind: str) -> Json:
-        """Starts a job, and gives its record of that kind once it has succeeded."""
-        return succeeded(self.wait(f"{kind}s/{self.post(path, body)[f'{kind}_id']}"))
-
     def _body(self, request: Json) -> Json:
-        label, against = request.pop("label", None), request.pop("against", [])
-        if label and "labels" not in request:
+        label, id_column = request.pop("label", None), request.pop("id", None)
+        if has_columns := "table" in request:
+            if "labels" in request:
+                raise InvalidArgument("invalid_value", "Give `table` or `labels`, not both.")
+            request["labels"] = request.pop("table")
+        if label is not None and "labels" not in request:
             raise InvalidArgument("invalid_value", "`label` names a column of `labels`. Give both.")
+
+        def uploaded(given: Given, *, for_source: bool = False) -> Json:
+            file = _file(given)
+            return {
+                "upload_id": self.upload(file.table, for_source=for_source),
+                "column_mapping": _agreed([file.columns, given_id]),
+                "options": dict(file.options),
+            }
+
+        def scores(file: File, name_of_a_frame: str) -> Json:
+            if has_columns and isinstance(file.table, str):
+                column = {} if "scores" in file.columns else {"score": file.table}
+                own = {"column_mapping": column | dict(file.columns), "options": dict(file.options)}
+                return own | {"name": file.name or file.table}
+            name = file.name or (name_of_a_frame if is_frame(file.table) else None)
+            return uploaded(file) | given(name=name)
+
+        given_id = given(entity_id=id_column)
         if "labels" in request:
-            labels = request["labels"] = self._uploaded(request["labels"], for_source=True)
-            if label:
-                named = {"labels": [label] if isinstance(label, str) else list(label)}
+            labels = request["labels"] = uploaded(request["labels"], for_source=True)
+            if label is not None:
+                named = {"labels": _several(label)}
                 labels["column_mapping"] = _agreed([labels["column_mapping"], named])
         if "events" in request:
-            files = [self._uploaded(each, for_source=True) for each in _several(request["events"])]
+            files = [uploaded(each, for_source=True) for each in _several(request["events"])]
             request["events"] = {
                 "upload_ids": [file.pop("upload_id") for file in files],
                 **{
@@ -206,36 +207,23 @@ class BaseClient(SuiteClient):
                 },
             }
         if "test_ids" in request:
-            request["test_ids"] = self._uploaded(request["test_ids"])
+            request["test_ids"] = uploaded(request["test_ids"])
             if not request["test_ids"]["options"]:
                 del request["test_ids"]["options"]
         if "model" in request:
-            request["model"] = self._scores(request["model"], "model")
-        if isinstance(against, Mapping):
-            against = [replace(_file(each), name=name) for name, each in against.items()]
-        request["comparators"] = [self._scores(each, "comparator") for each in _several(against)]
-        return _as_json(request)
-
-    def _scores(self, given: Given, name_of_a_frame: str) -> Json:
-        file = _file(given)
-        name = file.name or (name_of_a_frame if hasattr(file.table, "columns") else None)
-        return self._uploaded(file) | ({"name": name} if name else {})
-
-    def _uploaded(self, given: Given, *, for_source: bool = False) -> Json:
-        file = _file(given)
-        return {
-            "upload_id": self.upload(file.table, for_source=for_source),
-            "column_mapping": dict(file.columns),
-            "options": dict(file.options),
-        }
+            models = [scores(each, "model") for each in _named(request.pop("model"))]
+            request |= {"model": models[0]} if len(models) == 1 else {"models": models}
+        request["comparators"] = [
+            scores(e, "comparator") for e in _named(request.pop("against", []))
+        ]
+        return as_json(request)
 
 
 def _about_records(record_ids: tuple[str, ...], **fields: Any) -> Json:
-    fields["record_ids"] = list(dict.fromkeys(record_ids)) or None
-    return {name: value for name, value in fields.items() if value is not None}
+    return given(record_ids=list(dict.fromkeys(record_ids)) or None, **fields)
 
 
-def _agreed(settings: Sequence[Json]) -> Json:
+def _agreed(settings: Sequence[Mapping[str, Any]]) -> Json:
     """All of them together. None may override another."""
     together: Json = {}
     for key, value in (item for each in settings for item in each.items()):
@@ -246,22 +234,17 @@ def _agreed(settings: Sequence[Json]) -> Json:
     return together
 
 
-def _as_json(request: Json) -> Json:
-    """Times become text, and NumPy's numbers plain ones."""
-    try:
-        body: Json = msgspec.json.decode(
-            msgspec.json.encode(request, enc_hook=lambda each: each.item())
-        )
-    except (AttributeError, RecursionError, TypeError, ValueError) as error:
-        raise InvalidArgument(
-            "invalid_value", f"The request cannot be written as JSON: {error}"
-        ) from None
-    return body
-
-
 def _file(given: Given) -> File:
     return given if isinstance(given, File) else File(given)
 
 
-def _several(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
+def _named(scores: Scores) -> list[File]:
+    if isinstance(scores, Mapping):
+        return [replace(_file(each), name=name) for name, each in scores.items()]
+    return list(map(_file, _several(scores)))
+
+
+def _several(given: Any) -> list[Any]:
+    """Names of columns also come as a frame's own `columns`."""
+    is_one = isinstance(given, str) or is_frame(given) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)

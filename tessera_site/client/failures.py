@@ -11,7 +11,12 @@ from tessera_flows.bakeoffs.declarations import COLUMN_ROLES
 Json = dict[str, Any]
 
 # Settings that are arguments of `bakeoff` or `compare`, though they may come with a file's name.
-_ARGUMENTS = {"labels": "label", "test_from": "test_from", "id_column": "id"}
+_ARGUMENTS = {
+    "labels": "label",
+    "test_from": "test_from",
+    "id_column": "id",
+    "ignore_times": "ignore_times",
+}
 
 
 class JobFailed(Exception):
@@ -75,6 +80,8 @@ def _as_python(remedy: Remedy, side: str | None) -> Iterator[str]:
             yield f"test_ids=File(..., columns={value['column_mapping']!r})  # the model's table"
         elif key == "where" and side:
             yield f"{side}_where={value!r}"
+        elif (key, remedy.file) == ("entity_id", "table"):
+            yield f"id={value!r}"
         elif key in _ARGUMENTS or remedy.file is None:
             yield f"{_ARGUMENTS.get(key, key)}={value!r}"
         elif value is None:

@@ -3,7 +3,8 @@ import os
 import random
 import time
 import uuid
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import msgspec
@@ -47,8 +48,6 @@ class Client(BaseClient):
         timeout: float = 300,
         retry_seconds: float | None = None,
     ) -> None:
-        import httpx  # Slow to load, and a local command has no use for it.
-
         url = url or os.environ.get("TESSERA_URL")
         api_key = api_key or os.environ.get("TESSERA_API_KEY")
         if not (url and api_key and api_key.isascii() and api_key.strip().isprintable()):
@@ -56,18 +55,21 @@ class Client(BaseClient):
                 "server_required", "A server needs both TESSERA_URL and a valid TESSERA_API_KEY."
             )
         self._url = f"{url.rstrip('/').removesuffix('/v1')}/v1"
-        self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {api_key.strip()}"}, timeout=timeout
-        )
+        self._headers, self._timeout = {"Authorization": f"Bearer {api_key.strip()}"}, timeout
         self._patience = (
             _patience_from_the_environment() if retry_seconds is None else retry_seconds
         )
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
-        self._http.close()
+        """An outcome may still ask for its figures, and then it connects again."""
+        if connections := vars(self).pop("_http", None):
+            connections.close()
+
+    @cached_property
+    def _http(self) -> "httpx.Client":
+        import httpx  # Slow to load, and a local command has no use for it.
+
+        return httpx.Client(headers=self._headers, timeout=self._timeout)
 
     def get(self, path: str) -> Json:
         """Any route, by its path after `/v1/`. A refusal raises the error of its code."""

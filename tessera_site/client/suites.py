@@ -2,9 +2,10 @@
 
 import os
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Self
 
 from msgspec import structs
 
@@ -20,7 +21,10 @@ _RUN_ID = re.compile(r"run_[0-9a-z]{26}")
 _COMPARISON = re.compile(r"cpn_[0-9a-z]{26}|(sha256:)?([0-9a-f]{64})")
 
 
-class SuiteClient(ABC):
+class SuiteClient(AbstractContextManager[Any]):
+    def __enter__(self) -> Self:
+        return self
+
     def compare(
         self,
         candidate: Table,

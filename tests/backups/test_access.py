@@ -14,7 +14,7 @@ from django.test import Client
 
 from tessera.cli import backups as commands
 from tessera.cli import local
-from tessera.cli.local import operator
+from tessera.data_folder import operator
 from tessera_core.errors import FailedPrecondition
 from tessera_core.jobs import relay
 from tessera_core.projects import services

@@ -7,7 +7,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import OperationalError, connection, connections, transaction
 
-from tessera.cli.local import operator
+from tessera.data_folder import operator
 from tessera_core.entities.models import Deletion
 from tessera_core.entities.versions import copy_into_source
 from tessera_core.jobs import relay

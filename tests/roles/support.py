@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tessera.cli.local import operator
+from tessera.data_folder import operator
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.projects.services import ensure_project
 from tessera_core.web.serializers import validated

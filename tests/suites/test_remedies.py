@@ -10,7 +10,7 @@ import yaml
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
-from tessera.cli.local_suites import LocalSuites
+from tessera.local_suites import LocalSuites
 from tessera_site.client.failures import JobFailed
 from tests.command import tessera
 from tests.shop import csv

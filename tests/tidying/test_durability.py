@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from comparators.models import Comparator
 from evaluations.models import Model
 from evaluations.services import request_evaluation
-from tessera.cli.local import operator
+from tessera.data_folder import operator
 from tessera_core.errors import FailedPrecondition
 from tessera_core.jobs import relay
 from tessera_core.projects.services import find_project

@@ -70,7 +70,7 @@ def test_the_console(console, api, shop, root):
 def report(db, shop, root, monkeypatch):
     """Of a bake-off by the command, in this process."""
     monkeypatch.setattr("tessera_site.startup.set_up_django", lambda: None)
-    monkeypatch.setattr("tessera.cli.local_client.LocalClient.on_progress", None)
+    monkeypatch.setattr("tessera.local_client.LocalClient.on_progress", None)
     monkeypatch.chdir(root)
     for name, frame in (("y", shop.outcomes()), ("new", shop.scores(3)), ("old", shop.scores(1))):
         frame.write_csv(f"{name}.csv")

@@ -12,8 +12,8 @@ from django.urls import resolve
 from rest_framework.exceptions import ValidationError
 
 from evaluations.models import Evaluation
-from tessera.cli.local import operator
-from tessera.cli.local_suites import LocalSuites
+from tessera.data_folder import operator
+from tessera.local_suites import LocalSuites
 from tessera_core.errors import InvalidArgument, NotFound, refusal_from
 from tessera_core.jobs.models import Job
 from tessera_core.jobs.runner import finish

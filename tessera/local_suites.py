@@ -1,9 +1,10 @@
 """Uploads and comparisons in this process. They start faster without the API's machinery."""
 
-from typing import Any, Self
+from typing import Any
 
-from tessera.cli.local import OPERATOR, operator
+from tessera.data_folder import OPERATOR, operator
 from tessera_core.jobs.runner import finish
+from tessera_core.projects.access import Actor
 from tessera_core.projects.services import ensure_project
 from tessera_core.uploads.services import abandon_upload, open_upload, receive_bytes
 from tessera_flows.suites.models import CaseRun, Comparison
@@ -17,15 +18,12 @@ from tessera_site.client.suites import SuiteClient
 class LocalSuites(SuiteClient):
     def __init__(self) -> None:
         self._actor = operator(ensure_project("default", by=OPERATOR))
-        self._upload_ids: list[str] = []
-
-    def __enter__(self) -> Self:
-        return self
+        self._uploads: list[tuple[Actor, str]] = []
 
     def __exit__(self, *_: object) -> None:
         # Otherwise every run would leave another copy of its files behind.
-        for upload_id in self._upload_ids:
-            abandon_upload(self._actor, upload_id)
+        while self._uploads:
+            abandon_upload(*self._uploads.pop())
 
     def upload(self, table: Table, *, for_source: bool = False) -> str:
         with opened(table) as content:
@@ -35,7 +33,7 @@ class LocalSuites(SuiteClient):
                 format=content.format,
                 is_for_source=for_source,
             )
-            self._upload_ids.append(upload.id)
+            self._uploads.append((self._actor, upload.id))
             return receive_bytes(
                 upload, stream=content.stream, size=content.size, part=content.part
             ).id
