@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -52,9 +53,22 @@ def match(
 
     A row that is dated up to `grace` after a target still serves it.
     """
+    joins, terms = scores.row_keys.joins, (id(targets), as_of_until, grace)
+    if terms not in joins:
+        joins.clear()
+        joins[terms] = (
+            targets,
+            _join(targets, scores.keys, as_of_until, grace),
+        )  # Keeps its id taken.
+    return cast(Match, joins[terms][1](scores=scores))
+
+
+def _join(
+    targets: pl.DataFrame, keys: pl.DataFrame, as_of_until: str | None, grace: timedelta
+) -> partial[Match]:
     targets = targets.select("entity", "time", code=pl.col("entity").rle_id())
     last_targets = targets.filter(pl.col("code").is_last_distinct())
-    rows = scores.keys.with_row_index("row", offset=1).join(
+    rows = keys.with_row_index("row", offset=1).join(
         last_targets.rename({"time": LAST_TARGET}), on="entity", maintain_order="left"
     )
     as_of, deadline = pl.col("as_of"), pl.col(LAST_TARGET) + grace
@@ -81,13 +95,13 @@ def match(
         by="code",
         check_sortedness=False,  # Both are sorted within each code, which polars cannot check.
     )
-    return Match(
-        scores=scores,
+    return partial(
+        Match,
         keys=matched.select("entity", "time"),
         source_rows=matched["row"] - 1,
         ages=(matched["time"] - matched["as_of"]).dt.total_seconds(),
         missed_by=(matched["following"] - matched["time"]).dt.total_seconds(fractional=True),
-        n_rows_without_target=scores.keys["entity"].count() - rows.height,
+        n_rows_without_target=keys["entity"].count() - rows.height,
         n_rows_set_aside=rows.height - usable.height,
         n_rows_unused=usable.height - len(matched["row"].drop_nulls().rle()),
     )

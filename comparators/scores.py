@@ -1,7 +1,9 @@
 """Reads a score file. Validation and grading read it by this same code."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Hashable
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, cast
 
 import polars as pl
@@ -21,19 +23,45 @@ from tessera_core.tables.options import TIME_OPTIONS
 from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile, column_fault
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import memo_of, read_upload, reading_once
+from tessera_core.uploads.reading import Memo, memo_of, read_upload, reading_once
 
 _ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class RowKeys:
+    """Whom and when each row is about. The columns of one table share them."""
+
+    rows: pl.DataFrame  # `entity` (null in an erased row of a file that was kept) and `as_of`
+    joins: dict[Hashable, Any] = field(default_factory=dict)  # for `match` to keep
+
+    @cached_property
+    def n_distinct(self) -> int:
+        return self.rows.drop_nulls().n_unique()
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        living = self.rows.drop_nulls("entity")
+        return {
+            "row_count": self.n_distinct,
+            "entity_count": living["entity"].n_unique(),
+            "as_of_min": living["as_of"].min(),
+            "as_of_max": living["as_of"].max(),
+        }
 
 
 @dataclass(frozen=True)
 class FileScores:
     """A row for each of the file's, in the file's order."""
 
-    keys: pl.DataFrame  # `entity` (null in an erased row of a file that was kept) and `as_of`
+    row_keys: RowKeys
     values: dict[str, pl.Series]  # by mapped column name; null where a score may be missing and is
     layout: Layout
     column_names: list[str]  # all of the file's
+
+    @property
+    def keys(self) -> pl.DataFrame:
+        return self.row_keys.rows
 
 
 @after_erasures
@@ -67,48 +95,52 @@ def revalidate(upload: Upload, attempt: Attempt) -> None:
 def _findings(score_file: ScoreFile) -> dict[str, Any]:
     """The fields that make a sound file `ready`. Raises UnusableFile for any other."""
     memo = memo_of(score_file.upload)
-    table, scores = _read(score_file)
-    row_count = _count_distinct_rows(table, scores, "missing_scores" in score_file.options)
+    table, scores = _read(score_file, memo)
+    _flag_conflicts(table, scores, "missing_scores" in score_file.options)
     table.raise_violations()
     memo[score_file.id, score_file.upload.version] = scores
-    keys = scores.keys.drop_nulls("entity")
     return {
         "status": ScoreFile.Status.READY,
         "layout": asdict(scores.layout),
         "fingerprint": score_file.upload.fingerprint,
         "upload_version": score_file.upload.version,
-        "row_count": row_count,
-        "entity_count": keys["entity"].n_unique(),
-        "as_of_min": keys["as_of"].min(),
-        "as_of_max": keys["as_of"].max(),
+        **scores.row_keys.summary,
     }
 
 
 def read_scores(score_file: ScoreFile) -> FileScores:
     """A validated file's scores, turned so that higher means more likely positive."""
     # Taken out of the memo, so that they are freed before the grading.
-    validated = memo_of(score_file.upload).pop((score_file.id, score_file.upload.version), None)
+    memo = memo_of(score_file.upload)
+    validated = memo.pop((score_file.id, score_file.upload.version), None)
     if isinstance(validated, FileScores):
         return validated
-    table, scores = _read(score_file)
+    table, scores = _read(score_file, memo)
     table.raise_violations()
     return scores
 
 
-def _read(score_file: ScoreFile) -> tuple[Table, FileScores]:
+def _read(score_file: ScoreFile, memo: Memo) -> tuple[Table, FileScores]:
     mapping, options = score_file.column_mapping, score_file.options
     upload, reading = score_file.upload, score_file.reading
     predicted = options.get("confidence_in")
-    columns = [*reading.mapped, *filter(None, [predicted])]
+    dating = [options.get(name) for name in (*TIME_OPTIONS, "as_of_value")]
+    alike = (
+        upload.id,
+        upload.version,
+        score_file.known_entity_type,
+        *score_file.key_columns,
+        *dating,
+    )
+    keys, layout = cast(Any, memo.get(alike, (None, reading.layout)))
+    columns = [*(score_file.score_columns if keys else reading.mapped), *filter(None, [predicted])]
     with offering_near_names(mapping):
-        table = read_upload(upload, columns, layout=reading.layout)
+        table = read_upload(upload, columns, layout=reading.layout or layout)
     table.decimal_mark = options.get("decimal_mark")
-    keys = living_ids(table, reading.name, upload, score_file.known_entity_type).to_frame()
-    if "as_of" in mapping:
-        as_of = table.times(mapping["as_of"], **{name: options.get(name) for name in TIME_OPTIONS})
-        keys = keys.with_columns(as_of=as_of)
-    else:
-        keys = keys.with_columns(as_of=datetime.fromisoformat(options["as_of_value"]))
+    if not keys:
+        keys = _keys(score_file, table)
+        if upload.claims > 1 and not (table.violation_count() or keys.rows["entity"].has_nulls()):
+            memo[alike] = keys, asdict(table.layout)
 
     values = {}
     for column in score_file.score_columns:
@@ -119,6 +151,17 @@ def _read(score_file: ScoreFile) -> tuple[Table, FileScores]:
             numbers = _as_chances(table, numbers, predicted, options.get("positive_value"))
         values[column] = _transformed(numbers.alias("score"), options.get("score_transform"))
     return table, FileScores(keys, values, table.layout, table.column_names)
+
+
+def _keys(score_file: ScoreFile, table: Table) -> RowKeys:
+    mapping, options = score_file.column_mapping, score_file.options
+    ids = living_ids(table, mapping["entity_id"], score_file.upload, score_file.known_entity_type)
+    as_of: pl.Series | datetime
+    if "as_of" in mapping:
+        as_of = table.times(mapping["as_of"], **{name: options.get(name) for name in TIME_OPTIONS})
+    else:
+        as_of = datetime.fromisoformat(options["as_of_value"])
+    return RowKeys(ids.to_frame().with_columns(as_of=as_of))
 
 
 def _as_chances(table: Table, confidence: pl.Series, predicted: str, positive: Any) -> pl.Series:
@@ -165,11 +208,10 @@ def _transformed(scores: pl.Series, transform: str | None) -> pl.Series:
     return -scores if transform == "negate" else scores
 
 
-def _count_distinct_rows(table: Table, scores: FileScores, may_be_missing: bool) -> int:
+def _flag_conflicts(table: Table, scores: FileScores, may_be_missing: bool) -> None:
     """Rows that repeat an entity and time count once, and are violations if their scores differ."""
-    distinct = scores.keys.drop_nulls().n_unique()
-    if distinct == scores.keys.height:
-        return distinct
+    if scores.row_keys.n_distinct == scores.keys.height:
+        return
     first = scores.keys.with_row_index().select(pl.col("index").first().over("entity", "as_of"))
     first_index = first.to_series()
     keyed = scores.keys["entity"].is_not_null() & scores.keys["as_of"].is_not_null()
@@ -186,4 +228,3 @@ def _count_distinct_rows(table: Table, scores: FileScores, may_be_missing: bool)
                 "the same instant. Keep the right one."
             ),
         )
-    return distinct

@@ -34,6 +34,7 @@ from tessera_core.tables.column_names import named
 from tessera_core.tables.column_names import words as name_in_words
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.outcomes import comparable, comparable_words, read_binary_outcomes
+from tessera_core.tables.preview import Profile
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.reading import once, profiles_of, read_upload
 from tessera_core.wording import duration, plural
@@ -149,8 +150,7 @@ def _confidence_doubt(
     remedies: list[Remedy] = []
     long_shots: list[Remedy] = []  # for a class that is no sign in itself
     has_class = is_a_chance = False
-    beside = partial(_classes_beside, score_file, matched.scores.column_names)
-    for name, cells in once(score_file.upload, ("classes", score_file.id), beside).items():
+    for name, cells in _classes_beside(score_file, matched.scores.column_names).items():
         tested = pl.DataFrame({"score": values, "class": cells})[matched.source_rows]
         tested = tested.with_columns(outcome=outcomes, entity=matched.keys["entity"]).drop_nulls()
         if _tell_alike(tested["class"], tested["outcome"]):
@@ -191,8 +191,14 @@ def _classes_beside(score_file: ScoreFile, column_names: list[str]) -> dict[str,
     upload, taken = score_file.upload, {"", *map(column_key, score_file.reading.mapped)}
     if taken.issuperset(map(column_key, column_names)):
         return {}
-    free = [each for each in profiles_of(upload) if each.key not in taken]
-    few = [each for each in free if 0 < comparable(each.distinct).n_unique() <= 2]
+    free = [each for each in profiles_of(upload) if each.key not in taken and not each.is_varied]
+    names = tuple(each.name for each in free)
+    read = partial(_two_valued, score_file, free)
+    return once(upload, ("classes", *score_file.key_columns, names), read)
+
+
+def _two_valued(score_file: ScoreFile, columns: list[Profile]) -> dict[str, pl.Series]:
+    few = [each for each in columns if 0 < comparable(each.distinct).n_unique() <= 2]
     # A tool writes its class after the features that it was given.
     likeliest = dict.fromkeys([*named(few, _A_PREDICTED_CLASS), *reversed(few)])
     names = [each.name for each in likeliest][:_MOST_COLUMNS]
@@ -200,7 +206,9 @@ def _classes_beside(score_file: ScoreFile, column_names: list[str]) -> dict[str,
         return {}
     classes = {}
     with suppress(UnusableFile):
-        table = read_upload(upload, [*score_file.key_columns, *names], layout=score_file.layout)
+        table = read_upload(
+            score_file.upload, [*score_file.key_columns, *names], layout=score_file.layout
+        )
         for name in names:
             with suppress(UnusableFile):
                 cells = comparable(table.classes(name))

@@ -59,7 +59,7 @@ class TextTable:
 
 @dataclass(frozen=True)
 class CiCase:
-    """A rule as a CI server shows it. An undecided one fails, since a skipped test blocks nothing."""
+    """A rule as a test. An undecided one fails, since a skipped test blocks nothing."""
 
     name: str
     group: str

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from comparators.matching import Leak, match
-from comparators.scores import FileScores
+from comparators.scores import FileScores, RowKeys
 from tessera_core.tables.layout import Layout
 
 DAYS = [datetime(2026, 3, day, tzinfo=UTC) for day in range(1, 7)]
@@ -49,7 +49,7 @@ def test_the_join_equals_a_plain_loop(until):
         try:
             found = match(
                 pl.DataFrame(targets, ["entity", "time"], orient="row"),
-                FileScores(file.drop("score"), {"score": file["score"]}, Layout(), []),
+                FileScores(RowKeys(file.drop("score")), {"score": file["score"]}, Layout(), []),
                 as_of_until=until.isoformat() if isinstance(until, datetime) else until,
             )
         except Leak as leak:

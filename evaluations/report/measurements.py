@@ -56,7 +56,9 @@ def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
     metrics, undefined = _measure_arm(graded, key, graded.target_metrics)
     return replace(
         coverage_of(arm, graded.label_id),
-        covered_target_set_fingerprint=fingerprint_columns(targets.filter(arm.covered)),
+        covered_target_set_fingerprint=graded.hold_out.file.test_fingerprint
+        if arm.covered.all()
+        else fingerprint_columns(targets.filter(arm.covered)),
         distinct_scores=None
         if isinstance(arm.scores, dict)
         else len(np.unique(arm.scores[arm.covered])),

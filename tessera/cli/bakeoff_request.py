@@ -201,7 +201,9 @@ def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
 
     models = request.get("model", [])
     arms = [*models, *request["against"]]
-    named = {part: request[part] for part in ("labels", "table", "test_ids") if part in request}
+    named: dict[str, Any] = {
+        part: request[part] for part in ("labels", "table", "test_ids") if part in request
+    }
     if len(models) == 1 and all(each.name != "model" for each in arms):
         named["model"] = models[0]
     if flags["events"]:

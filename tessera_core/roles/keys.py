@@ -124,9 +124,8 @@ def own_key(columns: Sequence[Profile]) -> Candidates:
 
 
 def _tells_rows_apart(column: Profile) -> bool:
-    return (
-        len(column.distinct) >= min(_FEWEST_ENTITIES, len(column.cells) / 2) or _rank(column) == 2
-    )
+    has_many = len(column.distinct) >= min(_FEWEST_ENTITIES, len(column.cells) / 2)
+    return _rank(column) == 2 or (has_many and 2 * len(column.filled) > len(column.cells))
 
 
 def _could_be_handles(column: Profile) -> bool:

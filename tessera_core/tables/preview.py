@@ -163,10 +163,23 @@ def _kind_of_type(kind: pa.DataType) -> Kind:
 class Profile(FileColumn):
     """What the cells show holds for the file. What they lack, it lacks only if `is_whole`."""
 
-    cells: pl.Series = field(compare=False, repr=False)  # as text; null where empty
     part: Table | None = field(default=None, compare=False, repr=False)  # that they are from
     is_whole: bool = False
     is_readable: bool = True  # not if it is nested, enormous, or one of two with its name
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        """As text, and null where empty."""
+        if self.part is None:
+            return pl.Series(dtype=pl.String)
+        text = self.part.text(self.name)
+        return null_where(spells_null(without_lone_points(text)), text)
+
+    @cached_property
+    def is_varied(self) -> bool:
+        """Whether its first cells alone show that it holds no few classes, however spelled."""
+        first = self.part.stored(self.name).head(_SAMPLED_ROWS) if self.part else self.cells
+        return 2 * first.n_unique() > _SAMPLED_ROWS
 
     @cached_property
     def filled(self) -> pl.Series:
@@ -252,14 +265,14 @@ def profile_columns(file: DataFile, columns: Sequence[FileColumn], rows: int = 0
         except UnusableFile as error:
             is_readable = error.reason not in _FAULTS_OF_A_COLUMN
             if is_readable or len(some) == 1:
-                nothing = pl.Series(dtype=pl.String)
-                return [Profile(e.name, e.kind, nothing, is_readable=is_readable) for e in some]
+                return [Profile(e.name, e.kind, is_readable=is_readable) for e in some]
             return read(some[: len(some) // 2]) + read(some[len(some) // 2 :])
 
     return read(columns) if columns else []
 
 
 def _profile(column: FileColumn, part: Table, *, is_whole: bool) -> Profile:
-    text = part.text(column.name)
-    cells = null_where(spells_null(without_lone_points(text)), text)
-    return Profile(column.name, column.kind, cells, part, is_whole)
+    profile = Profile(column.name, column.kind, part, is_whole)
+    if not part.holds_numbers(column.name):  # Those cannot fail, and are slow to spell.
+        _ = profile.cells
+    return profile

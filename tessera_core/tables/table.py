@@ -100,6 +100,10 @@ class Table:
         """The cells in the file's own type, with no rule applied."""
         return decoded(self._cells[column_key(column)])
 
+    def holds_numbers(self, column: str) -> bool:
+        """By the file's own type."""
+        return self._cells[column_key(column)].dtype.is_numeric()
+
     def put(self, column: str, cells: pl.Series) -> None:
         """Adds or replaces a column of a table read whole, such as a field of another's objects."""
         self._cells[column_key(column)] = cells

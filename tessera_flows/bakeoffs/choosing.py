@@ -188,9 +188,10 @@ class Chooser:
         return str((max if is_labels else min)(known, default=_SOME_TIME))
 
     def _choose_ids(self) -> None:
-        [first, *others] = list(self._files) or [None]
-        if first and first.holds_scores and not (others or self._files.has_stored_events):
-            self._choose_own_id(first)
+        labels = self._files.labels
+        is_alone = list(self._files) == [labels] and not self._files.has_stored_events
+        if labels and labels.holds_scores and is_alone:
+            self._choose_own_id(labels)
             return
         files, found = self._find_ids()
         if self._reads_every_row and not all(

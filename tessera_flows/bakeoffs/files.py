@@ -181,9 +181,13 @@ class InputFiles:
         """Those whose rows may all have one time, or none."""
         return [*filter(None, [self.labels]), *self.apart]
 
+    @property
+    def with_columns(self) -> list[InputFile]:
+        return list(filter(None, [self.labels, self.events, *self.scores, self.test_ids]))
+
     def __iter__(self) -> Iterator[InputFile]:
         """Each file once: the columns of a table are left out."""
-        return filter(None, [self.labels, self.events, *self.apart, self.test_ids])
+        return (file for file in self.with_columns if not file.table)
 
     def without(self, unusable: set[InputFile]) -> "InputFiles":
         single: dict[str, Any] = {e.part: None for e in unusable if e not in self.scores}

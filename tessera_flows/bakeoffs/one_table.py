@@ -74,7 +74,7 @@ def _turns(table: Table, id_column: str, outcomes: list[str], names: list[str]) 
     drawn = rows.with_columns(row=pl.col("row").rank("ordinal").over("id", "outcome"))
     turn = rows.select(pl.lit(drawn.hash_rows()).rank("ordinal").over("id")).to_series()
     start = pl.lit(datetime.fromisoformat(NO_TIME))
-    return pl.select((start + pl.duration(seconds=turn - 1)).alias(TURN_COLUMN)).to_series()
+    return pl.select((start + pl.duration(seconds=pl.lit(turn) - 1)).alias(TURN_COLUMN)).to_series()
 
 
 def _written(columns: list[pl.Series], table: Table, file_format: str) -> bytes:

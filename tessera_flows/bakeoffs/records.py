@@ -98,6 +98,8 @@ class RecordMaker:
         kind: Any = Model if file.part == "model" else Comparator
         register: Any = register_model if file.part == "model" else register_comparator
         fields = {"name": file.name, "column_mapping": mapping, "options": file.options}
+        # At once, since a score file of no known type is cut by a deletion of any.
+        of_type = {"graded_entity_types": [self._entity_type]}
         own_type = [] if self._entity_type == UNKNOWN_TYPE else [self._entity_type]
 
         def still_serves(held: ScoreFile) -> bool:
@@ -108,12 +110,12 @@ class RecordMaker:
             score_file: ScoreFile = self._find_or_make(
                 kind,
                 [fields, _content(file.uploads), *own_type],
-                lambda: register(self._actor, upload_id=upload.id, **fields),
+                lambda: register(self._actor, upload_id=upload.id, **fields, **of_type),
                 still_serves,
             )
-            # At once, since a score file of no known type is cut by a deletion of any.
             note_entity_type(score_file, self._entity_type)
-        share_file(upload, score_file.upload)
+        if score_file.upload_id != upload.id:
+            share_file(upload, score_file.upload)
         return score_file
 
     def protocol(self, **fields: Any) -> Protocol:

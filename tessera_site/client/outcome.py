@@ -98,6 +98,7 @@ class Outcome:
         """
         import mlflow
 
+        run: Any
         active = mlflow.active_run()
         with nullcontext(active) if run_id or active else mlflow.start_run() as run:
             into, tracking = run_id or run.info.run_id, mlflow.MlflowClient()

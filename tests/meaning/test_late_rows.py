@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from comparators.matching import match
-from comparators.scores import FileScores
+from comparators.scores import FileScores, RowKeys
 from evaluations.score_doubts import late_rows
 from tests.command import tessera
 from tests.meaning.people import FILES, START, People, criteria, on, warnings
@@ -28,7 +28,7 @@ def late_count(targets, rows):
         ]
         return pl.DataFrame(pairs, schema=["entity", name], orient="row")
 
-    scores = FileScores(frame(rows, "as_of"), {}, None, [])
+    scores = FileScores(RowKeys(frame(rows, "as_of")), {}, None, [])
     late = late_rows(match(frame(targets, "time"), scores, as_of_until="last_target"))
     return late.count if late else 0
 

@@ -35,11 +35,14 @@ if TYPE_CHECKING:
     from tessera_flows.bakeoffs.files import InputFile
 
 # What this step decides. The rest of an earlier request is carried over.
-_DECIDED_HERE = {*TITLES, "comparators", "window", "slices", "entity_type", "test_from"}
+_DECIDED_HERE = {*TITLES, "models", "comparators", "window", "slices", "entity_type", "test_from"}
+_ABOUT_THE_ID = "Rows with one id are one entity. If the table has none, each row is one."
 _ABOUT_THE_TYPE = (
     "Who or what a row is about. Reports use the word, and only deletions of this type cut these "
     "files."
 )
+# For each kind of score: its list in the request, and the field that ticks its columns.
+_SCORES = {"model": ("models", "Model columns"), "comparator": ("comparators", "Today's columns")}
 _TIMES = (".as_of", ".as_of_value", ".observed_at", ".observed_at_value")
 
 
@@ -65,18 +68,19 @@ class Columns(Step):
             raise InvalidArgument("no_files", "Start a bake-off by dropping its files.")
         earlier = self.earlier_request
         request = {name: each for name, each in earlier.items() if name not in TITLES}
-        for part in ("labels", "model", "test_ids"):
+        for part in ("labels", "test_ids"):
             for upload in self.uploads[part]:
                 request[part] = self._as_before(earlier.get(part, {}), upload)
         if self.uploads["events"]:
             request["events"] = self._events_as_before(earlier.get("events", {}))
-        before = {self._name_of(each): each for each in files_in(earlier, "comparator")}
-        return request | {
-            "comparators": [
+        for part, (field, _) in _SCORES.items():
+            given = files_in(earlier, part)
+            before = {self._name_of(each): each for each in given if "upload_id" in each}
+            request[field] = [
                 self._as_before(before.get(each.id) or before.get(each.file_name, {}), each)
-                for each in self.uploads["comparator"]
-            ]
-        }
+                for each in self.uploads[part]
+            ] + [each for each in given if "upload_id" not in each and "labels" in request]
+        return _with_a_lone_model(request)
 
     def _events_as_before(self, events: dict[str, Any]) -> dict[str, Any]:
         """An export's date goes when its file does, even if the successor has the same name."""
@@ -117,7 +121,12 @@ class Columns(Step):
         usable = files.without({file for file, sample in samples.items() if sample.fault})
         Chooser(usable, ignore_times=False).propose_columns()
         paths = {file: f"comparators.{place}" for place, file in enumerate(files.comparators)}
-        return [DraftFile(paths.get(file, file.part), file, samples[file]) for file in files]
+        if "models" in self.draft:
+            paths |= {file: f"models.{place}" for place, file in enumerate(files.models)}
+        return [
+            DraftFile(paths.get(file, file.part), file, samples[file.table or file])
+            for file in files.with_columns
+        ]
 
     def context(self) -> dict[str, Any]:
         names = {each.file.name for each in self.files}
@@ -145,7 +154,25 @@ class Columns(Step):
     def _sections_of(self, draft: DraftFile) -> Iterator[Section]:
         part, sample, prefix = draft.file.part, draft.sample, f"{draft.path}."
         faults = [each for each in self._faults() if each.get("file") == draft.file.name]
+        if draft.file.table:
+            options = {} if sample.fault else score_options(sample, prefix)
+            facts: dict[str, Any] = {"faults": faults}
+            yield Section(
+                f"The column {draft.file.name}", {}, "", options, "bakeoffs/column.html", facts
+            )
+            return
         shown, folded = ({}, {}) if sample.fault else _fields_of(draft.file, sample, prefix)
+        if part == "labels" and not sample.fault:
+            is_alone = not any(self.uploads[each] for each in TITLES if each != "labels")
+            has_scores = draft.file.holds_scores
+            (shown if is_alone or has_scores else folded).update(_score_columns(sample))
+            if is_alone:
+                shown[f"{prefix}column_mapping.entity_id"] = sample.column(
+                    "Entity id", _ABOUT_THE_ID
+                )
+                folded["each_row"] = fields.switch(
+                    "Take each row as an entity", "Even if ids repeat."
+                )
         facts = {"sample": sample, "faults": faults, "others": draft.file.uploads[1:]}
         yield Section(TITLES[part], shown, "", folded, "bakeoffs/file.html", facts)
         if part == "events":
@@ -160,11 +187,13 @@ class Columns(Step):
             file = each.file
             chosen = {"name": file.name, "column_mapping": file.mapping, "options": file.options}
             values |= flattened(chosen, f"{each.path}.")
-        values["model.column_mapping.scores"] = {
-            f"{label}: {name}" if name else label: column
-            for label, columns in values.get("model.column_mapping.scores", {}).items()
-            for name, column in (columns if isinstance(columns, dict) else {"": columns}).items()
-        }
+            if file.part == "model":
+                values[f"{each.path}.column_mapping.scores"] = _as_lines(
+                    file.mapping.get("scores", {})
+                )
+            if file.table and "score" in file.mapping:
+                values.setdefault(f"{file.part}_columns", []).append(file.mapping["score"])
+        values["each_row"] = flattened(self.draft).get("labels.column_mapping.entity_id") == ""
         if values.get("entity_type", UNKNOWN_TYPE) == UNKNOWN_TYPE:
             values["entity_type"] = _type_named_by(self.files[0].file.mapping.get("entity_id", ""))
         values = spell_conditions(values)
@@ -174,13 +203,22 @@ class Columns(Step):
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         if values["ignore_times"]:
             values = {name: each for name, each in values.items() if not name.endswith(_TIMES)}
+        values = dict(values)
+        each_row = values.pop("each_row", False)
+        ticked = {part: values.pop(f"{part}_columns", []) for part in _SCORES}
         for each in self.files:
             ids = [upload.id for upload in each.file.uploads]
-            if each.file.part == "events":
+            if each.file.table:
+                values[f"{each.path}.name"] = each.file.name
+                own = {k: v for k, v in each.file.mapping.items() if k != "entity_id"}
+                values[f"{each.path}.column_mapping"] = own
+            elif each.file.part == "events":
                 values["events.upload_ids"] = ids
             else:
                 values[f"{each.path}.upload_id"] = ids[0]
-        body = super().body(values)
+        body = _with_columns(super().body(values), ticked)
+        if each_row:
+            body["labels"].setdefault("column_mapping", {})["entity_id"] = ""
         if events := body.get("events"):
             finish_events(events, given=self.draft["events"].get("options"))
             # None means none, where the API would take silence as leave to choose.
@@ -195,6 +233,31 @@ class Columns(Step):
 
     def submit(self, **body: Any) -> Bakeoff:
         return start_bakeoff(self.actor, is_check=True, **body)
+
+
+def _with_columns(request: dict[str, Any], ticked: dict[str, list[str]]) -> dict[str, Any]:
+    """Its scores that are single columns of the outcomes become those that were ticked."""
+    lists = {}
+    for part, (field, _) in _SCORES.items():
+        columns = {
+            column: {"name": column, "column_mapping": {"score": column}} for column in ticked[part]
+        }
+        others = []
+        for each in files_in(request, part):
+            column = None if "upload_id" in each else each["column_mapping"].get("score")
+            if column is None:
+                others.append(each)
+            elif column in columns:
+                columns[column] = each
+        lists[field] = [*others, *columns.values()]
+    return _with_a_lone_model({k: each for k, each in request.items() if k != "model"} | lists)
+
+
+def _with_a_lone_model(request: dict[str, Any]) -> dict[str, Any]:
+    if len(models := request["models"]) > 1:
+        return request
+    del request["models"]
+    return request | ({"model": models[0]} if models else {})
 
 
 def faults_of(bakeoff: Bakeoff) -> list[dict[str, Any]]:
@@ -264,6 +327,14 @@ def _outcome_columns(sample: Preview, prefix: str) -> Fields:
     }
 
 
+def _score_columns(sample: Preview) -> Fields:
+    about = {"model": "Several are judged together.", "comparator": "What a model has to beat."}
+    return {
+        f"{part}_columns": fields.some_of(title, sample.names, about[part])
+        for part, (_, title) in _SCORES.items()
+    }
+
+
 def _outcome_options(sample: Preview, prefix: str) -> Fields:
     return {
         f"{prefix}options.task": fields.one_of("The outcome is", TASKS, blank="As its values show"),
@@ -274,6 +345,14 @@ def _outcome_options(sample: Preview, prefix: str) -> Fields:
         f"{prefix}column_mapping.features": fields.some_of(
             "Features", sample.names, "Known at that moment. Reference checks learn on them."
         ),
+    }
+
+
+def _as_lines(scores: dict[str, Any]) -> dict[str, str]:
+    return {
+        f"{label}: {name}" if name else label: column
+        for label, columns in scores.items()
+        for name, column in (columns if isinstance(columns, dict) else {"": columns}).items()
     }
 
 

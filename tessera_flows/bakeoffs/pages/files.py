@@ -9,6 +9,7 @@ from django import forms
 from django.shortcuts import redirect
 from django.urls import reverse
 
+from evaluations.declarations import MOST_CANDIDATES
 from protocols.terms import MOST_COMPARATORS
 from tessera_core.datasets.pages.sources import MOST_FILES
 from tessera_core.errors import InvalidArgument
@@ -17,7 +18,7 @@ from tessera_core.pages.forms import FormPage, Section
 from tessera_core.remedies import Remedy
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.pages import FilesField, store_file
-from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS
+from tessera_flows.bakeoffs.declarations import COLUMN_ROLES, FILE_OPTIONS, models_of
 from tessera_flows.bakeoffs.models import Bakeoff
 
 TITLES = {
@@ -27,11 +28,18 @@ TITLES = {
     "comparator": "Today's scores",
     "test_ids": "Test ids",
 }
-MOST = dict.fromkeys(TITLES, 1) | {"events": MOST_FILES, "comparator": MOST_COMPARATORS}
+MOST = dict.fromkeys(TITLES, 1) | {
+    "events": MOST_FILES,
+    "model": MOST_CANDIDATES,
+    "comparator": MOST_COMPARATORS,
+}
 OF_SOURCES = ("labels", "events")
 
 
 def files_in(request: dict[str, Any], part: str) -> list[dict[str, Any]]:
+    """With the scores that are columns of the outcomes, which have no `upload_id`."""
+    if part == "model":
+        return models_of(request)
     if part == "comparator":
         return list(request.get("comparators", ()))
     return [request[part]] if part in request else []
@@ -67,7 +75,8 @@ class Step(FormPage):
         from tessera_flows.bakeoffs.files import files_of  # Loads polars.
 
         entries = (entry for part in TITLES for entry in files_in(request, part))
-        files = dict(zip((e.name for e in files_of(self.actor, request)), entries, strict=True))
+        names = (each.name for each in files_of(self.actor, request).with_columns)
+        files = dict(zip(names, entries, strict=True))
         for remedy in self.taken:
             for key, value in remedy.settings.items():
                 place = request
@@ -88,7 +97,7 @@ class Step(FormPage):
         if self.earlier and not any(ids.values()):
             for part in ids:
                 for file in files_in(self.earlier_request, part):
-                    ids[part] += file.get("upload_ids") or [file["upload_id"]]
+                    ids[part] += file.get("upload_ids") or filter(None, [file.get("upload_id")])
         return {
             part: [self.actor.get(Upload.objects.all(), each) for each in ids[part]] for part in ids
         }
@@ -103,15 +112,20 @@ class DropFiles(Step):
     def sections(self) -> Sequence[Section]:
         happened = Section(
             "What happened",
-            self._zone("labels", "A row for each entity, with its outcome.")
+            self._zone(
+                "labels", "A row for each entity, with its outcome. It may hold the scores too."
+            )
             | self._zone("events", "Such as orders. Outcomes can be derived from them."),
             "Give outcomes, events, or both. With events, simple reference models compete too.",
             self._zone("test_ids", "Your own hold-out. Without it, Tessera chooses whom to test."),
         )
         predicted = Section(
             "What was predicted",
-            self._zone("model", "Without them, you get the bar that a model must clear.")
+            self._zone(
+                "model", f"Up to {MOST_CANDIDATES} candidates. Without any, you get the bar."
+            )
             | self._zone("comparator", f"Up to {MOST_COMPARATORS} files."),
+            "If the scores are columns of the outcomes, drop nothing here: you tick them next.",
         )
         kept = {
             f"kept_{part}": fields.some_of(
@@ -124,7 +138,7 @@ class DropFiles(Step):
         }
         about = (
             "Untick a file to leave it out. One that you drop below takes the place of the file "
-            "with its name, or of the only one that its part can have."
+            "with its name, or of the only outcomes, model or test ids."
         )
         return [*([Section("The files so far", kept, about)] if kept else []), happened, predicted]
 
@@ -148,7 +162,7 @@ class DropFiles(Step):
 
     def _kept(self, part: str, values: dict[str, Any]) -> list[str]:
         dropped = [file.name for file in values.get(part, ())]
-        if dropped and MOST[part] == 1:
+        if dropped and (MOST[part] == 1 or (part == "model" and len(self.uploads[part]) == 1)):
             return []
         ticked = values.get(f"kept_{part}", ())
         kept = [e.id for e in self.uploads[part] if e.id in ticked and e.file_name not in dropped]
