@@ -61,9 +61,6 @@ class AttemptsSerializer(Shape):
     before_protocol = serializers.BooleanField(
         help_text="Whether one did so before this protocol was declared."
     )
-    pass_survives = serializers.BooleanField(
-        required=False, help_text="Beside a report that passes: whether it would, allowing for all."
-    )
 
 
 class ProofEvaluation(BackgroundResource):
@@ -90,6 +87,9 @@ class ReportField(serializers.CharField):
 
 class ProofEvaluationDetail(ProofEvaluation):
     report = ReportField(source="report_json", required=False)
+    pass_survives_attempts = serializers.BooleanField(
+        required=False, help_text="For a pass that was not the only try: allowing for them all."
+    )
     winner = Text(
         required=False, allow_null=True, help_text="Of several candidates, the first if it passed."
     )
@@ -97,10 +97,10 @@ class ProofEvaluationDetail(ProofEvaluation):
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown = super().to_representation(instance)
-        if instance.overall == "pass":
+        n_tries = shown["attempts"]["model_evaluations"]
+        if instance.overall == "pass" and instance.report_json and n_tries > 1:
             report = decode_report(instance.basis, instance.report_json)
-            tries = shown["attempts"]
-            tries["pass_survives"] = pass_survives(report, tries["model_evaluations"])
+            shown["pass_survives_attempts"] = pass_survives(report, n_tries)
         if standings := shown.get("report", {}).get("leaderboard", {}).get("standings"):
             winner = standings[0]["model"] if standings[0]["overall"] == "pass" else None
             shown |= {"winner": winner, "leaderboard": standings}

@@ -13,6 +13,7 @@ PAGES = {
     "analyst": """
         ~/bakeoffs/new ~/bakeoffs/columns ~/evaluations/new ~/backtests/new ~/protocols/new
         ~/models/new ~/comparators/new ~/sources/new ~/labels/new ~/datasets/new bakeoffs/{id}/terms
+        reports/{id}/in-full
         reports/{id}/relaunch reports/{id}/verify backtests/{id}/relaunch protocols/{id}/evaluate
         protocols/{id}/backtest models/{id}/check models/{id}/deliver sources/{id}/add
         sources/{id}/label uploads/{id}/model uploads/{id}/comparator uploads/{id}/source

@@ -71,10 +71,10 @@ def _turns(table: Table, id_column: str, outcomes: list[str], names: list[str]) 
     rows = pl.DataFrame(
         {"id": table.entity_ids(id_column), "outcome": hashed(outcomes), "row": hashed(names)}
     )
-    drawn = rows.with_columns(row=pl.col("row").rank("ordinal").over("id", "outcome"))
-    turn = rows.select(pl.lit(drawn.hash_rows()).rank("ordinal").over("id")).to_series()
-    start = pl.lit(datetime.fromisoformat(NO_TIME))
-    return pl.select((start + pl.duration(seconds=pl.lit(turn) - 1)).alias(TURN_COLUMN)).to_series()
+    rows = rows.with_columns(row=pl.col("row").rank("ordinal").over("id", "outcome"))
+    turn = pl.col("drawn").rank("ordinal").over("id") - 1
+    moment = pl.lit(datetime.fromisoformat(NO_TIME)) + pl.duration(seconds=turn)
+    return rows.with_columns(drawn=rows.hash_rows()).select(moment.alias(TURN_COLUMN)).to_series()
 
 
 def _written(columns: list[pl.Series], table: Table, file_format: str) -> bytes:

@@ -146,7 +146,7 @@ def test_a_repeated_parameter_is_refused_unless_it_says_the_same(ana, api, shop)
 
 def test_a_second_file_for_a_part_that_takes_one_is_refused(ana, api, shop):
     first, second = (api.upload(csv(shop.scores(skill))) for skill in (1, 2))
-    page = ana.client.get(f"{ana.home}/bakeoffs/new?model={first}&model={second}")
+    page = ana.client.get(f"{ana.home}/bakeoffs/new?labels={first}&labels={second}")
     assert "give at most 1" in words(page)
 
 
