@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SPEED = ("interfaces", "pages", "worth", "paired", "erasure", "trickle")
-WITH_PEERS = ("speed", "command", "comparing")
+WITH_PEERS = ("speed", "command", "comparing", "leaderboard")
 WITH_SERVICES = ("workers", "reads", "faults", "full_disk")
 SLOW = (
     "pipeline",
@@ -13,6 +13,7 @@ SLOW = (
     "steadiness",
     "machines",
     "false_pass",
+    "best_of_many",
     "slices",
     "power",
     "backtests",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
+from tessera_core.canonical import fingerprint
 from tessera_core.entities.holders import Reader, readers_of
 from tessera_core.entities.models import Change
 from tessera_core.entities.reviews import hand_over
@@ -52,7 +53,7 @@ def copy_into_source(actor: Actor, upload: Upload, source_id: str) -> Upload:
     upload = uploads.lock(actor, upload.id)
     copy = uploads.copy_upload(actor, upload, source_id=source_id)
     inherit(copy, history(upload))
-    if upload.is_open and _types(upload) <= _types(copy):
+    if upload.is_open and types_of(upload) <= types_of(copy):
         hand_over(upload.id, copy.id)
     return copy
 
@@ -61,6 +62,18 @@ def inherit(heir: Upload, changes: list[Change]) -> None:
     for change in changes:
         change.pk, change.subject_id = None, heir.id
     Change.objects.bulk_create(changes)
+
+
+def inherit_as_a_conversion(heir: Upload, upload: Upload) -> None:
+    """For other bytes with the same rows, so that what deletions took is still counted."""
+    changes = history(upload)
+    for change in changes:
+        change.before, change.after = (
+            fingerprint(["converted", e]) for e in (change.before, change.after)
+        )
+    for change in changes[-1:]:
+        change.after = heir.version
+    inherit(heir, changes)
 
 
 def move_out(upload: Upload, readers: list[Reader]) -> Upload:
@@ -81,7 +94,7 @@ def followers(upload: Upload) -> list[Upload]:
     if upload.is_open:
         return []
     sharing = Upload.objects.filter(storage_key=upload.storage_key, status__in=Upload.OPEN)
-    return [each for each in sharing if _types(each) <= _types(upload)]
+    return [each for each in sharing if types_of(each) <= types_of(upload)]
 
 
 def share_file(spare: Upload, kept: Upload) -> None:
@@ -94,7 +107,7 @@ def share_file(spare: Upload, kept: Upload) -> None:
         if (
             not (spare.is_open and own_key and kept.storage_key)
             or own_key == kept.storage_key
-            or not _types(spare) <= _types(kept)
+            or not types_of(spare) <= types_of(kept)
             or original_fingerprint(spare) != original_fingerprint(kept)
         ):
             return
@@ -117,5 +130,5 @@ def follow(follower: Upload, upload: Upload) -> None:
         hand_over(follower.id, upload.id)
 
 
-def _types(upload: Upload) -> set[str | None]:
+def types_of(upload: Upload) -> set[str | None]:
     return {reader.entity_type for reader in readers_of(upload)}

@@ -10,26 +10,36 @@ from io import BytesIO
 import polars as pl
 
 from tessera_core.datasets.models import NO_TIME, ROW_COLUMN, TURN_COLUMN
+from tessera_core.entities.rewriting import drop_deleted
+from tessera_core.entities.services import Reading
+from tessera_core.entities.versions import inherit_as_a_conversion, types_of
+from tessera_core.jobs.runner import Attempt
 from tessera_core.projects.access import Actor
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import laid_out
+from tessera_core.uploads.reading import laid_out, read_upload
 from tessera_core.uploads.services import open_upload, receive_bytes
 from tessera_flows.bakeoffs.files import InputFile
 
 
-def keyed_copy(actor: Actor, file: InputFile) -> Upload | None:
-    """Also maps the file to the column that was added. None if its rows have keys already."""
-    [upload], mapping = file.uploads, file.mapping
+def needs_keys(file: InputFile) -> bool:
+    if not (id_column := file.mapping["entity_id"]):
+        return True
+    if file.options.get("observed_at_value") != NO_TIME:
+        return False
+    ids = read_upload(file.uploads[0], _required(file)).entity_ids(id_column)
+    return bool(ids.drop_nulls().is_duplicated().any())
+
+
+def keyed_copy(actor: Actor, file: InputFile, entity_type: str, attempt: Attempt) -> Upload:
+    """Also maps the file to the column that was added."""
+    [upload], mapping, required = file.uploads, file.mapping, _required(file)
     id_column, outcomes = mapping["entity_id"], mapping["labels"]
-    source = laid_out(upload, [*filter(None, [id_column]), *outcomes], None)
-    if id_column and not (
-        file.options.get("observed_at_value") == NO_TIME
-        and _repeats(source.read([id_column]), id_column)
-    ):
-        return None
-    table, names = source.read_every_column([*filter(None, [id_column]), *outcomes])
+    # No record will hold the original, so none would cut from it those who were deleted before.
+    if id_column and upload.is_open and types_of(upload) == {entity_type}:
+        drop_deleted(upload, Reading(id_column, required, None), entity_type, attempt)
+    table, names = laid_out(upload, required, None).read_every_column(required)
     names = [each for each in names if column_key(each) not in (ROW_COLUMN, TURN_COLUMN)]
     if id_column:
         added = _turns(table, id_column, outcomes, names)
@@ -41,11 +51,13 @@ def keyed_copy(actor: Actor, file: InputFile) -> Upload | None:
     table.raise_violations()
     content = _written([*(table.stored(e).alias(e) for e in names), added], table, upload.format)
     copy = open_upload(actor, file_name=upload.file_name, format=upload.format, is_for_source=True)
-    return receive_bytes(copy, stream=BytesIO(content), size=len(content))
+    copy = receive_bytes(copy, stream=BytesIO(content), size=len(content))
+    inherit_as_a_conversion(copy, upload)
+    return copy
 
 
-def _repeats(table: Table, id_column: str) -> bool:
-    return bool(table.entity_ids(id_column).drop_nulls().is_duplicated().any())
+def _required(file: InputFile) -> list[str]:
+    return [*filter(None, [file.mapping["entity_id"]]), *file.mapping["labels"]]
 
 
 def _row_ids(table: Table, names: list[str]) -> pl.Series:

@@ -129,18 +129,23 @@ def test_a_row_of_totals_is_no_entity():
     assert "looks like totals" in command.tessera(FLAGS).err
 
 
-def test_a_deletion_cuts_a_person_from_the_table_and_from_its_copy(settings):
-    rows = table().with_columns(customer_id=ids(600, 3))
+@pytest.mark.parametrize("rows_each", [1, 3])
+def test_a_deletion_cuts_a_person_from_the_table_now_and_when_it_comes_again(
+    python, settings, rows_each
+):
+    rows = table().with_columns(customer_id=ids(600, rows_each))
     asked = ASKED | {"model": ["lgbm", "logit"], "entity_type": "customer"}
-    first = tessera.bakeoff(rows, **asked)
+    first = python.bakeoff(table=rows, **asked)
     folder = settings.TESSERA_DATA_DIR / "files" / Evaluation.objects.first().environment_id
     assert files_holding(folder, "c-00007")
-    with tessera.connect() as client:
-        assert not client.delete("customer", "c-00007")["needs_review"]
-        assert client.verify(first.leaderboard[1].report_id).outcome == "changed_by_erasure"
-    assert basis(tessera.bakeoff(rows, **asked)) == (597, 199)
-    assert basis(tessera.bakeoff(rows.reverse(), **asked)) == (597, 199)
+    assert not python.delete("customer", "c-00007")["needs_review"]
     assert files_holding(folder, "c-00007") == []
+    assert python.verify(first.leaderboard[1].report_id).outcome == "changed_by_erasure"
+    for again in (rows, rows.reverse()):
+        outcome = python.bakeoff(table=again, **asked)
+        assert basis(outcome) == (600 - rows_each, 600 // rows_each - 1)
+        assert "deleted_targets" in warned(outcome)
+        assert files_holding(folder, "c-00007") == []
 
 
 def test_no_customers_number_deletes_a_row():

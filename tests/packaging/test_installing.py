@@ -11,6 +11,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.manual import blocks
+from tests.one_table.support import table
 from tests.services import Store
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -93,6 +95,9 @@ def test_the_demo_runs_and_its_pages_have_their_static_files(tmp_path, store, pa
     run(programs / "pip", "install", "--no-compile", *pins, package(tmp_path), cwd=tmp_path)
     run(programs / "python", "-c", IMPORT_EVERYTHING, cwd=tmp_path)
     run(programs / "python", "-c", USE_THE_PACKAGE, cwd=tmp_path)
+    table().write_csv(tmp_path / "scores.csv")
+    [first_lines, *_] = blocks("README.md", "python")
+    assert run(programs / "python", "-c", first_lines, cwd=tmp_path).startswith("Proven better.")
 
     command = [programs / "tessera", "demo", "--port", "0"]
     bucket = Store.CREDENTIALS | {"TESSERA_STORAGE_URL": store.url("demo")}
