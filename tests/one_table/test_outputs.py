@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 import tessera
 from tests import command
+from tests.manual import ROOT
 from tests.one_table.support import ASKED, criterion, ids, table
 from tests.shop import MARCH
 
@@ -127,3 +128,24 @@ def test_every_step_to_a_delivered_list_is_a_method(python, is_local):
     ranked = pl.read_csv(BytesIO(client.delivered(delivery["delivery_id"])))
     assert ranked["score"].to_list() == rows["lgbm"].head(100).sort(descending=True).to_list()
     assert len(list(client.records("evaluations", page_size="1"))) == 2
+
+
+@pytest.mark.slow
+def test_the_example_notebook_runs_and_leaves_its_host_as_it_was(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    for name in ("DJANGO_SETTINGS_MODULE", "DJANGO_ALLOW_ASYNC_UNSAFE", "TESSERA_DATA_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    notebook = nbformat.read(ROOT / "examples/one-table.ipynb", 4)
+    host = "import logging, time; print(time.tzname[0], logging.root.handlers)"
+    notebook.cells.append(nbformat.v4.new_code_cell(host))
+    nbclient.NotebookClient(notebook).execute()
+    *_, verdict, _, _, steps, host = (c.outputs for c in notebook.cells if c.cell_type == "code")
+    assert verdict[0].data["text/plain"].startswith("Proven better. gbdt beats recency on auc.")
+    assert "<svg" in verdict[0].data["text/html"]
+    assert steps[-1].text.endswith("verified\n")
+    assert host[0].text == "JST []\n"
+    assert (tmp_path / "tessera-data/tessera.sqlite3").exists()

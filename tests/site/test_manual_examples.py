@@ -10,6 +10,7 @@ import pytest
 from tessera.cli import main
 from tessera_flows.suites.policy import read_policy
 from tests.manual import PAGES, blocks
+from tests.one_table.support import table
 from tests.orders import orders
 from tests.shop import Shop
 
@@ -26,10 +27,11 @@ def files(tmp_path, monkeypatch):
     events = orders(0, customers=900, rows=6000, days=280).drop("kind")
     events = events.with_columns(pl.col("amount").abs())
     events.with_columns(pl.col("occurred_at").dt.offset_by("-60d")).write_csv("orders.csv")
+    table().write_csv("scores.csv")
     return shop
 
 
-@pytest.mark.parametrize("page", ["README.md", "bakeoff.md", "worth.md"])
+@pytest.mark.parametrize("page", ["README.md", "bakeoff.md", "worth.md", "table.md"])
 def test_each_bakeoff_passes(tessera, files, page):
     if page == "worth.md":
         files.outcomes(region=["north", "south"] * 2000).write_csv("labels.csv")
