@@ -114,8 +114,20 @@ def pass_rates(scenario: Scenario, past_boundary: float, n: int, seed: int) -> P
 
 def simulate(scenario: Scenario, n: int, n_power: int, seed: int) -> tuple[PassRates, PassRates]:
     """The pass rates on the rule's very boundary, then with a real gain."""
-    return pass_rates(scenario, 0.0, n, seed), pass_rates(
-        scenario, scenario.real_gain, n_power, seed
+    null = pass_rates(scenario, 0.0, n, seed)
+    return null, pass_rates(scenario, scenario.real_gain, n_power, seed)
+
+
+def table_row(scenario: Scenario, null: PassRates, real: PassRates) -> str:
+    within = f" within {scenario.tolerance}" if scenario.tolerance else ""
+    if scenario.equivalence_at:
+        within = f" equivalent, at {scenario.equivalence_at * scenario.tolerance:+}"
+    missed = " MISSED" * (null.guarded > MOST_FALSE_PASSES)
+    of = f" in `{scenario.power_on.metric}`" if scenario.power_on else ""
+    return (
+        f"| {scenario.name} | {scenario.n_entities:,} | `{scenario.metric}`{within} "
+        f"| **{null.guarded:.2%}**{missed} | {null.plain:.1%} "
+        f"| {scenario.real_gain}{of} | **{real.guarded:.0%}** | {real.plain:.0%} |"
     )
 
 
@@ -139,18 +151,8 @@ def main() -> int:
         n, n_power = options.trials, options.power_trials or options.trials
         results = pool.map(partial(simulate, n=n, n_power=n_power, seed=options.seed), chosen)
         for scenario, (null, real) in zip(chosen, results, strict=True):
-            missed = null.guarded > MOST_FALSE_PASSES
-            misses += missed
-            within = f" within {scenario.tolerance}" if scenario.tolerance else ""
-            if scenario.equivalence_at:
-                within = f" equivalent, at {scenario.equivalence_at * scenario.tolerance:+}"
-            of = f" in `{scenario.power_on.metric}`" if scenario.power_on else ""
-            print(
-                f"| {scenario.name} | {scenario.n_entities:,} | `{scenario.metric}`{within} "
-                f"| **{null.guarded:.2%}**{' MISSED' * missed} | {null.plain:.1%} "
-                f"| {scenario.real_gain}{of} | **{real.guarded:.0%}** | {real.plain:.0%} |",
-                flush=True,
-            )
+            misses += null.guarded > MOST_FALSE_PASSES
+            print(table_row(scenario, null, real), flush=True)
     return int(misses > 0)
 
 

@@ -386,7 +386,7 @@ SCENARIOS = (
         "Weights: wrong on the heaviest 0.2%",
         _heavy(_alike()),
         2000,
-        {"auc": 0.05, "average_precision": 0.04, "ks": 0.25, _BAD_RATE: 0.03},
+        {"auc": 0.05, "average_precision": 0.02, "ks": 0.25, _BAD_RATE: 0.03},
     ),
     # A rival weak enough to be matched with those at the top of the list
     *_each(

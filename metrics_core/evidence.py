@@ -19,6 +19,7 @@ class Evidence:
     effective_entities: float  # fewer than that when a handful of them carry the metric
     heaviness: float = 0.0  # of a regression outcome's tail, from 0 to 1
     heavy_share: float = 0.0  # of the metric, that a heavier entity than any here would hold
+    whale_share: float = 0.0  # the same for a larger amount, in a ranking of amounts
 
 
 def evidence_kind(scope: TargetScope, metric: Metric) -> str:
@@ -107,7 +108,7 @@ def _of_amounts(scope: TargetScope, metric: Metric) -> Evidence:
     """An entity counts by its share of the loss that a constant forecast would make."""
     is_deviance = metric.name == "poisson_deviance"
     amounts = scope.targets.outcome if is_deviance else scope.deviations
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         scaled = amounts / np.abs(amounts[scope.covered]).max()
         mean = scope.by_entity(scaled).sum() / scope.n_copies
         power = 1 if metric.name == "mae" else 2
@@ -121,9 +122,7 @@ def _of_amounts(scope: TargetScope, metric: Metric) -> Evidence:
         _entities(scope, scope.covered),
         effective,
         heaviness=min(count(scope.targets_by_entity > 0) / effective / HEAVY_KURTOSIS, 1.0),
-        heavy_share=(
-            0.0 if scope.targets.copies is None else _heavy_share(scope.mean_copies(scope.covered))
-        ),
+        heavy_share=_heavy_copies(scope),
     )
 
 
@@ -133,7 +132,12 @@ def _of_ranked_amounts(scope: TargetScope) -> Evidence:
     shares /= shares.max()
     entities = _entities(scope, scope.covered & (scope.deviations != 0))
     coverage = _target_coverage(scope)
-    return Evidence(coverage, entities, effective_count(shares), heavy_share=_heavy_share(shares))
+    heavy, whale = _heavy_copies(scope), _heavy_share(shares)
+    return Evidence(coverage, entities, effective_count(shares), 0.0, heavy, whale)
+
+
+def _heavy_copies(scope: TargetScope) -> float:
+    return 0.0 if scope.targets.copies is None else _heavy_share(scope.mean_copies(scope.covered))
 
 
 def _heavy_share(shares: Floats) -> float:

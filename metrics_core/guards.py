@@ -4,6 +4,7 @@ A percentile interval knows only what the sample shows. The widenings make room 
 skewed sample is likely to have missed. They are tuned with `python -m benchmarks.false_pass`.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,13 @@ import numpy as np
 from metrics_core.arrays import Floats
 from metrics_core.evidence import Evidence
 from metrics_core.intervals import Spread, finite_estimate
-from metrics_core.measures.measure import CutMeasure, ListMeasure, LossMeasure, Measure
+from metrics_core.measures.measure import (
+    CutMeasure,
+    ListMeasure,
+    LorenzMeasure,
+    LossMeasure,
+    Measure,
+)
 from metrics_core.noise import TAIL, Z_95, BoundReach, Noise
 from metrics_core.resampling import Resampler
 from metrics_core.results import Estimate
@@ -26,6 +33,7 @@ _UNSEEN_MISSES = 3.4  # a sample shows none of this many expected misses 3.3% of
 _UNSEEN_AMOUNTS = 10  # as many misses, each about three times a large amount that the sample has
 _AMOUNTS_GROW = 0.35  # the power of the entities by which a large amount rises in log-normal spend
 _UNSEEN_HEAVY = 1.5  # heavier entities than the sample has, and the arm is wrong about them all
+_FAR_APART, _FURTHEST = 0.3, 0.45  # two arms' places for the largest amounts, as shares of all
 _OPTIMISM = 3.5  # the sample flatters a cut that it picks, and a resample does so once more
 _STRETCH, _HEAVY_STRETCH = 7, 23  # divided by the effective entities
 _BELL_KURTOSIS, _WILD_KURTOSIS = 3, 5  # a lucky sample of very wild errors can show as little as 5
@@ -70,7 +78,7 @@ class GuardedPair:
         spread, evidence = self.spread, self.evidence
         stretch = (_STRETCH + _HEAVY_STRETCH * evidence.heaviness) / evidence.effective_entities
         open_tail = self.first.open_tail if isinstance(self.first, CutMeasure) else 0.0
-        is_open = evidence.heavy_share > 0
+        is_open = evidence.heavy_share + evidence.whale_share > 0
         growth = max(_AMOUNTS_GROW * max(open_tail, is_open), evidence.heaviness / 2)
         # The arm whose bad luck would move the difference down, and the one that would move it up.
         down, up = (self.first, self.second) if self.higher_is_better else (self.second, self.first)
@@ -130,6 +138,11 @@ class GuardedPair:
         if isinstance(arm, CutMeasure):
             return arm.open_tail * arm.one_hit
         heavy = _UNSEEN_HEAVY * self.evidence.heavy_share
+        if isinstance(arm, LorenzMeasure) and isinstance(other, LorenzMeasure):
+            # Arms that agree about the largest amounts here are likely to about larger ones.
+            gaps = np.sort(arm.places_of_largest - other.places_of_largest)
+            apart = min(math.sqrt(np.mean(gaps**2)), _FURTHEST) / _FAR_APART
+            heavy += _UNSEEN_HEAVY * self.evidence.whale_share * apart
         if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
             return heavy * (arm.spread(self.resampler).value - arm.worst) / arm.averaged_classes
         excess = arm.loss_by_entity - other.loss_by_entity

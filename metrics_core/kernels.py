@@ -3,7 +3,7 @@
 Lanes never mix and every sum runs in row order, so no number depends on the width of a block.
 
 A row takes up its `copies` times its entity's weight, and `finds` are already for all its copies.
-Sums of copies have their type. `_is_float` is known when compiling, so it costs nothing.
+Sums of copies have their type. `is_weighted` is known when compiling, so it costs nothing.
 """
 
 from typing import Any
@@ -36,17 +36,12 @@ def weighted_sum(weights: Weights, amounts: Floats) -> Floats:
 
 
 @kernel
-def _is_float(values: NDArray[Any]) -> bool:
-    return isinstance(values.dtype.type(0), np.float64)
-
-
-@kernel
 def weighted_counts(
     weights: Weights, entity: Codes, copies: Copies, group: Codes, n_groups: int
 ) -> NDArray[Any]:
     """[group, lane]: the total weight of each group's rows."""
     counts = np.zeros((n_groups, LANES), dtype=copies.dtype)
-    is_weighted = _is_float(copies)
+    is_weighted = isinstance(copies.dtype.type(0), np.float64)
     for row in range(len(entity)):
         row_entity, row_group = entity[row], group[row]
         size = copies[row] if is_weighted else 1
@@ -71,7 +66,8 @@ def _add_rows(
     Single rows that find 0 or 1 are only counted, in 16 bits, which is several times as fast.
     """
     counts = np.zeros((2, LANES), dtype=np.uint16)
-    last, is_weighted, adds_amounts = len(entity) - 1, _is_float(copies), _is_float(finds)
+    last, is_weighted = len(entity) - 1, isinstance(copies.dtype.type(0), np.float64)
+    adds_amounts = isinstance(finds.dtype.type(0), np.float64)
     for first in range(start, stop, _ROWS_IN_16_BITS):
         for row in range(first, min(first + _ROWS_IN_16_BITS, stop)):
             prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
@@ -123,7 +119,7 @@ def curve_sums(
     Gives the weight of the positives and of all rows, twice the area under the unscaled curve,
     and, if asked, the sum of the precision at each positive.
     """
-    is_weighted = _is_float(copies)
+    is_weighted = isinstance(copies.dtype.type(0), np.float64)
     narrow: Any = copies.dtype.type
     least = narrow(_TINY if is_weighted else 1)
     running = np.zeros((4, LANES), dtype=copies.dtype)  # one array needs no checks for overlap
@@ -167,7 +163,7 @@ def widest_gap(
     """
     running = np.zeros((2, LANES))
     gap, widest = running[0], running[1]
-    last, is_weighted = len(entity) - 1, _is_float(copies)
+    last, is_weighted = len(entity) - 1, isinstance(copies.dtype.type(0), np.float64)
     for row in range(len(entity)):
         prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
         row_entity, kind = entity[row], np.uint32(positive[row])
@@ -194,13 +190,17 @@ def top_sums(
     Lists come shortest first. A group of rows that a list ends in shares its places evenly.
     """
     found = np.zeros(places.shape)
-    is_weighted = _is_float(copies)
+    is_weighted = isinstance(copies.dtype.type(0), np.float64)
     never, least = (np.inf, _TINY) if is_weighted else (float(_NEVER), 1.0)
     longest_step = least  # the most that one row can take up
-    for size in copies:
-        longest_step = max(longest_step, size)
+    if is_weighted:
+        for row in range(len(copies)):
+            longest_step = max(longest_step, copies[row])
     longest_step *= MAX_WEIGHT
-    sums, running = np.zeros((2, LANES), finds.dtype), np.zeros((3, LANES), copies.dtype)
+    sums, running = (
+        np.zeros((2, LANES), dtype=finds.dtype),
+        np.zeros((3, LANES), dtype=copies.dtype),
+    )
     hits, earlier_hits, seen, earlier_seen = sums[0], sums[1], running[0], running[1]
     # The list that a lane has reached, and its places.
     filling, full_at = np.zeros(LANES, dtype=np.int32), running[2]
@@ -253,7 +253,7 @@ def top_sums(
         for lane in range(LANES):
             earlier_hits[lane] = hits[lane]
             earlier_seen[lane] = seen[lane]
-    for lane in range(LANES):  # Rounding can leave a list of everyone a hair short of full.
+    for lane in range(LANES if is_weighted else 0):  # Rounding can leave a list just short of full.
         for unfilled in range(filling[lane], len(places)):
             found[unfilled, lane] = hits[lane]
     return found

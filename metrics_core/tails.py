@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metrics_core.arrays import Floats, read_numbers
+from metrics_core.arrays import Flags, Floats, read_numbers
 
 HEAVY_KURTOSIS = 30  # a bell curve has 3, and an exponential 9
 _LARGE = 5  # the fifth largest tells the size of a tail more steadily than the largest
@@ -44,6 +44,10 @@ def effective_count(shares: Floats) -> float:
 
 def large_one(amounts: Floats) -> float:
     return float(_largest(amounts, _LARGE)[0]) if len(amounts) else 0.0
+
+
+def in_the_tail(amounts: Floats) -> Flags:
+    return (amounts > 0) & (amounts >= float(_largest(amounts, _TOP)[0]))
 
 
 def openness(amounts: Floats) -> float:

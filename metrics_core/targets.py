@@ -28,6 +28,7 @@ from metrics_core.results import ClassName
 from metrics_core.weights import MAX_WEIGHT
 
 MAX_TARGETS = np.iinfo(np.int32).max // MAX_WEIGHT  # the kernels add weights in 32 bits
+_MOST_VALUE = 1e100  # so that no sum or square of weighted values overflows
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _MISSING = "times holds a missing value."
@@ -176,6 +177,8 @@ def _read_values(given: ArrayLike, positive: Flags) -> Floats:
         raise ValueError("value_per_positive is missing for a positive target.")
     if (values < 0).any():
         raise ValueError("value_per_positive is negative for a positive target. The least is 0.")
+    if values.max() > _MOST_VALUE:
+        raise ValueError(f"value_per_positive is over {_MOST_VALUE:g}. Give it in larger units.")
     return values
 
 

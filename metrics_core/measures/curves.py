@@ -6,9 +6,10 @@ import numpy as np
 
 from metrics_core.arrays import Flags, Floats, divide
 from metrics_core.kernels import curve_sums, widest_gap
-from metrics_core.measures.measure import CutMeasure, Measure, Undefined, registered
+from metrics_core.measures.measure import CutMeasure, LorenzMeasure, Measure, Undefined, registered
 from metrics_core.resampling import Tally, WeightBlock
 from metrics_core.scopes import Ranking, View
+from metrics_core.tails import in_the_tail
 
 CHANCE_AUC = 0.5
 _ROUNDING = 1e-10  # of the square of a resample's size
@@ -73,7 +74,16 @@ def normalized_gini(view: View) -> Measure | Undefined:
         most[most <= _ROUNDING * perfect[1] ** 2] = 0
         return divide(_lorenz_area(own), most, otherwise=np.nan).clip(-1, 1)
 
-    return Measure((_lorenz(view), _lorenz(scope.by_outcome)), formula, span=2.0, worst=-1.0)
+    ranking, sizes = view.ranked_targets, scope.targets.weighted(np.abs(scope.deviations))
+    largest = -view.scores.values[in_the_tail(sizes * scope.covered)]
+    start, end = (np.searchsorted(-ranking.scores, largest, side) for side in ("left", "right"))
+    return LorenzMeasure(
+        (_lorenz(view), _lorenz(scope.by_outcome)),
+        formula,
+        span=2.0,
+        worst=-1.0,
+        places_of_largest=(ranking.reach[start] + ranking.reach[end]) / (2 * scope.n_copies),
+    )
 
 
 def _lorenz(view: View) -> Tally:

@@ -61,6 +61,11 @@ class ListMeasure(CutMeasure):
 
 
 @dataclass(eq=False, kw_only=True)
+class LorenzMeasure(Measure):
+    places_of_largest: Floats  # how far down the arm ranks the largest amounts, from 0 to 1
+
+
+@dataclass(eq=False, kw_only=True)
 class LossMeasure(Measure):
     """A function of a total loss, which is the first tally."""
 

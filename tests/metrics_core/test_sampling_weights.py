@@ -213,6 +213,7 @@ def test_a_slice_of_rows_that_weigh_nothing_is_not_shown():
         ({"weights": [0.5, 0.25, 0.25], "value_model": ValueModel(3)}, "count entities"),
         ({"value_model": ValueModel([1, 1, np.nan])}, "missing for a positive"),
         ({"value_model": ValueModel([1, 1, -1])}, "negative for a positive"),
+        ({"value_model": ValueModel([1, 1, 1e300])}, "larger units"),
         ({"value_model": ValueModel([1, 1])}, "has 2 values"),
     ],
 )

@@ -19,6 +19,11 @@ from benchmarks.scenarios import SCENARIOS
         "CDNOW spend, real forecasts",
         "Money: list of 10",
         "Value: the largest 0.2% missed",
+        "Many cuts against one",
+        "The largest 0.03% missed",
+        "Capped against the true mean",
+        "Weights: wrong on the heaviest 0.2%",
+        "Value by entity: the largest 1% missed",
     ],
 )
 @pytest.mark.slow

@@ -59,6 +59,16 @@ def test_normalized_gini_takes_losses_and_any_units():
     assert [moved.value, moved.lower] == pytest.approx([plain.value, plain.lower])
 
 
+def test_rankings_that_agree_about_the_largest_amounts_pay_little_for_unseen_ones():
+    is_large = np.quantile(SPEND, 0.96) < SPEND
+
+    def allowance(old):
+        found = difference("normalized_gini", MEAN + 1e6 * is_large, old, SPEND)
+        return found.unguarded.lower - found.lower
+
+    assert allowance(FAIR + 1e6 * is_large) < allowance(FAIR) / 4
+
+
 def test_spend_has_a_heavy_tail_and_a_bell_curve_has_not():
     assert has_heavy_tail(SPEND)
     assert has_heavy_tail([*(1e200 * SPEND), None])
