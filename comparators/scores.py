@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from comparators.models import ScoreFile
+from metrics_core.arrays import Codes, Flags, Integers, count, run_ends
 from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.models import Change
 from tessera_core.entities.rewriting import drop_deleted
@@ -18,6 +19,7 @@ from tessera_core.entities.tombstones import living_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.columns import offering_near_names
+from tessera_core.tables.id_order import ends_id, in_id_order
 from tessera_core.tables.layout import Layout
 from tessera_core.tables.options import TIME_OPTIONS
 from tessera_core.tables.table import Table
@@ -36,18 +38,37 @@ class RowKeys:
     joins: dict[Hashable, Any] = field(default_factory=dict)  # for `match` to keep
 
     @cached_property
+    def ordered(self) -> "OrderedRows":
+        living = self.rows.with_row_index("row").drop_nulls()
+        as_of = living["as_of"].dt.epoch("us")
+        order, ids = in_id_order(living["entity"], as_of)
+        ends = ends_id(ids)
+        rows, times = (each.to_numpy()[order] for each in (living["row"], as_of))
+        return OrderedRows(rows, times, ends, ids if ends.all() else ids.filter(ends))
+
+    @cached_property
     def n_distinct(self) -> int:
-        return self.rows.drop_nulls().n_unique()
+        return count(self.ordered.ends_entity | run_ends(self.ordered.as_of))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        living = self.rows.drop_nulls("entity")
+        times = self.rows.drop_nulls()["as_of"]
         return {
             "row_count": self.n_distinct,
-            "entity_count": living["entity"].n_unique(),
-            "as_of_min": living["as_of"].min(),
-            "as_of_max": living["as_of"].max(),
+            "entity_count": len(self.ordered.entities),
+            "as_of_min": times.min(),
+            "as_of_max": times.max(),
         }
+
+
+@dataclass(frozen=True)
+class OrderedRows:
+    """Those that have a key, by entity and time."""
+
+    index: Codes  # in the file
+    as_of: Integers  # in microseconds
+    ends_entity: Flags
+    entities: pl.Series  # each once
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, cast
 
 import polars as pl
 
@@ -102,14 +102,19 @@ def null_where(mask: pl.Series, values: pl.Series) -> pl.Series:
 def read_distinct(cells: pl.Series, rule: Callable[[pl.Series], Parsed]) -> Parsed:
     """Applies a costly rule to the text of each distinct cell once, where cells repeat."""
     text = cells.cast(pl.String).fill_null("")
-    if (text.approx_n_unique() or 0) * 2 > len(text):  # type: ignore[operator]
+    about = cast(int, text.approx_n_unique())
+    if about * 2 > len(text):
         return rule(as_text(text))
-    distinct = text.unique()
+    is_constant = about == 1 and (text == text[0]).all()
+    distinct = text.head(1) if is_constant else text.unique()
     reading = rule(as_text(distinct))
     faults = {fault: mask for fault, mask in reading.faults.items() if mask.any()}
     if not faults and reading.values.equals(distinct, check_dtypes=True):
         return Parsed(text)
-    positions = text.cast(pl.Enum(distinct)).to_physical()
+    if is_constant:
+        positions = pl.zeros(len(text), pl.UInt32, eager=True)
+    else:
+        positions = text.cast(pl.Enum(distinct)).to_physical()
     return Parsed(
         reading.values.gather(positions),
         {fault: mask.gather(positions) for fault, mask in faults.items()},
@@ -135,7 +140,8 @@ def _next_part(queues: Sequence["_RowQueue"], rows: int, limits: Limits) -> list
             limits.check_decoded_bytes(decoded_bytes)
             pieces.append(piece)
         if pieces:
-            columns += pl.concat(pieces, rechunk=True).get_columns()
+            # Left in pieces, on which polars works side by side.
+            columns += pl.concat(pieces, rechunk=len(queues) > 1).get_columns()
     return columns
 
 

@@ -1,15 +1,18 @@
 """Reads the mapped columns of a CSV file as text, a block of records at a time."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
 from tessera_core.tables.cells import Fault, RawRows, regroup
-from tessera_core.tables.columns import locate_columns
+from tessera_core.tables.columns import column_key, locate_columns
 from tessera_core.tables.csv_header import (
     SEARCHED_BYTES,
     Row,
@@ -31,17 +34,32 @@ from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.violations import UnusableFile, Violation
 
 BLOCK_BYTES = 8 << 20
+_MOST_THREADS = 8
 
 _REPEATED_HEADER = Fault(
     "repeated_header", "This row repeats the header, as when files are joined. Remove it."
 )
 
 
+@dataclass
+class ParsedColumns:
+    """Columns that several readings of one file will want. The first parses them for all."""
+
+    keys: set[str]
+    by_layout: dict[Layout, list[pl.DataFrame]] = field(default_factory=dict)
+
+
 class CsvFile:
     def __init__(
-        self, data: bytes, columns: Sequence[str], limits: Limits, layout: Layout | None
+        self,
+        data: bytes,
+        columns: Sequence[str],
+        limits: Limits,
+        layout: Layout | None,
+        parsed: ParsedColumns | None = None,
     ) -> None:
         self._data = data
+        self._parsed = parsed
         self._limits = limits
         self._encoding, self._header = read_head(data, columns, limits, layout)
         self.layout = layout_of(self._encoding, self._header)
@@ -56,14 +74,42 @@ class CsvFile:
 
     def _pieces(self, positions: list[int]) -> Iterator[pl.DataFrame]:
         """The rows below the header, with columns named by position. A ragged row is all null."""
-        row_count = 0
-        for block in record_blocks(Utf8Text(self._data, self._encoding), self._header):
-            if not block:
+        parsed, row_count = self._parsed, 0
+        wanted = [
+            at for at, name in enumerate(self.names) if parsed and column_key(name) in parsed.keys
+        ]
+        is_kept = set(positions) <= set(wanted)
+        kept = parsed.by_layout.get(self.layout) if parsed and is_kept else None
+        seen = []
+        for rows in kept or self._blocks(wanted if is_kept else positions):
+            if rows is None:
                 raise unclosed_quote(row_count + 1)
-            rows = _read_block(block, self._header, positions)
             row_count += rows.height
             self._limits.check_rows(row_count)
-            yield rows
+            seen += [rows] * is_kept
+            yield rows.select(map(str, positions))
+        if parsed and is_kept:
+            parsed.by_layout[self.layout] = seen
+
+    def _blocks(self, positions: list[int]) -> Iterator[pl.DataFrame | None]:
+        """None for a record that never ends. After the first, they are parsed side by side."""
+
+        def read(block: bytes) -> pl.DataFrame | None:
+            return _read_block(block, self._header, positions) if block else None
+
+        blocks = record_blocks(Utf8Text(self._data, self._encoding), self._header)
+        yield from map(read, islice(blocks, 1))
+        threads = min(pl.thread_pool_size(), _MOST_THREADS)
+        ahead: deque[Future[pl.DataFrame | None]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for block in blocks:
+                ahead.append(pool.submit(read, block))
+                if not block:
+                    break
+                if len(ahead) > threads:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
 
 
 def read_head(
@@ -173,7 +219,7 @@ def parse_records(block: bytes, header: Row, positions: list[int]) -> pl.DataFra
             block_size=len(block) + 2,
             use_threads=False,
         ),
-        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in block),
         pyarrow.csv.ConvertOptions(
             include_columns=kept, column_types=dict.fromkeys(kept, pa.string())
         ),

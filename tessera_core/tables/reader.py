@@ -10,7 +10,7 @@ import polars as pl
 from tessera_core.remedies import Remedy
 from tessera_core.tables.cells import RawRows, TableFile
 from tessera_core.tables.columns import column_key, locate_columns
-from tessera_core.tables.csv_file import CsvFile
+from tessera_core.tables.csv_file import CsvFile, ParsedColumns
 from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.signatures import check_signature
 from tessera_core.tables.table import Table
@@ -32,6 +32,7 @@ class DataFile:
     format: str
     limits: Limits
     layout: Layout | None = None
+    parsed: ParsedColumns | None = field(default=None, repr=False)
 
     def read(self, columns: Sequence[str]) -> Table:
         return self._all_rows(self._open(columns), columns)
@@ -118,7 +119,7 @@ class DataFile:
 
             file = JsonLinesFile(self.data, self.limits)
         else:
-            file = CsvFile(self.data, columns, self.limits, self.layout)
+            file = CsvFile(self.data, columns, self.limits, self.layout, self.parsed)
         locate_columns(file.names, columns)
         return file
 

@@ -10,6 +10,7 @@ from django.conf import settings
 
 from tessera_core.projects.models import Environment
 from tessera_core.tables.columns import column_key
+from tessera_core.tables.csv_file import ParsedColumns
 from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.reader import DataFile
 from tessera_core.tables.table import Table
@@ -62,7 +63,21 @@ def bytes_of(upload: Upload) -> bytes:
 
 
 def file_of(upload: Upload, *, of_events: bool = True) -> DataFile:
-    return DataFile(bytes_of(upload), upload.format, limits_of(upload, of_events=of_events))
+    limits = limits_of(upload, of_events=of_events)
+    parsed = cast(ParsedColumns | None, memo_of(upload).get("parsed"))
+    return DataFile(bytes_of(upload), upload.format, limits, parsed=parsed)
+
+
+def parse_once(upload: Upload, columns: Iterable[str]) -> None:
+    """For columns that several steps are about to read, inside `reading_once`."""
+    memo_of(upload)["parsed"] = ParsedColumns(set(map(column_key, columns)))
+
+
+def free_contents(upload: Upload) -> None:
+    """Its bytes and its parsed text are large, and no later step is likely to need them."""
+    memo = memo_of(upload)
+    for name in ("parsed", StoredFile(upload.storage_key, upload.fingerprint)):
+        memo.pop(name, None)
 
 
 def profiles_of(upload: Upload) -> list["Profile"]:
