@@ -5,6 +5,7 @@ The API promises its error envelope for both.
 """
 
 import json
+from copy import copy
 from typing import Any, cast
 
 from django.conf import settings
@@ -16,6 +17,9 @@ from waitress.utilities import Error
 from tessera_core.errors import InvalidArgument, Refusal, ResourceExhausted, Unavailable
 from tessera_core.jobs.outages import outage_behind
 from tessera_core.web.envelope import envelope_of
+
+# A bake-off's form brings its outcomes and its scores in one request.
+LARGEST_FILES_IN_A_FORM = 4
 
 
 def largest_body() -> int:
@@ -62,11 +66,18 @@ class _Spool:
         return self._buffer.getfile()
 
 
+def _is_form(request: Any) -> bool:
+    return str(request.headers.get("CONTENT_TYPE", "")).startswith("multipart/form-data")
+
+
 class _SpoolingParser(HTTPRequestParser):
     _spool: _Spool | None = None
 
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
+        if _is_form(self):
+            self.adj = copy(self.adj)
+            self.adj.max_request_body_size = LARGEST_FILES_IN_A_FORM * largest_body() + 1
         if self.body_rcv is not None:
             receiver = cast(Any, self.body_rcv)
             self._spool = receiver.buf = _Spool(receiver.buf)
@@ -89,6 +100,9 @@ class _EnvelopedError(ErrorTask):
         elif error.code == ResourceExhausted.http_status:
             limit = largest_body()
             message = f"No file may be larger than {limit:,} bytes. Split it into several."
+            if _is_form(self.request):
+                limit *= LARGEST_FILES_IN_A_FORM
+                message = f"A form's files may have {limit:,} bytes in all. Use `tessera bakeoff`."
             refusal = ResourceExhausted("file_too_large", message, limit_bytes=limit)
         body = json.dumps(envelope_of(refusal)).encode()
         status = f"{error.code} {error.reason}"

@@ -13,7 +13,7 @@ from django.http.request import split_domain_port
 from tessera_site import data_folder
 from tessera_site import environment as env
 
-MIB = 1024 * 1024
+MIB, GIB = 1 << 20, 1 << 30
 
 # A wheel carries the templates and static files inside this package.
 _PACKAGE = Path(__file__).resolve().parent
@@ -44,12 +44,12 @@ def _secret_key() -> str:
 
 SECRET_KEY = env.text("TESSERA_SECRET_KEY") or _secret_key()
 
-TESSERA_MAX_SCORE_FILE_BYTES = env.count("TESSERA_MAX_SCORE_FILE_BYTES", 64 * MIB)
-TESSERA_MAX_SCORE_FILE_ROWS = env.count("TESSERA_MAX_SCORE_FILE_ROWS", 20_000_000)
-TESSERA_MAX_SOURCE_FILE_BYTES = env.count("TESSERA_MAX_SOURCE_FILE_BYTES", 1024 * MIB)
+TESSERA_MAX_SCORE_FILE_BYTES = env.count("TESSERA_MAX_SCORE_FILE_BYTES", 2 * GIB)
+TESSERA_MAX_SCORE_FILE_ROWS = env.count("TESSERA_MAX_SCORE_FILE_ROWS", 50_000_000)
+TESSERA_MAX_SOURCE_FILE_BYTES = env.count("TESSERA_MAX_SOURCE_FILE_BYTES", 2 * GIB)
 TESSERA_MAX_EVENT_FILE_ROWS = env.count("TESSERA_MAX_EVENT_FILE_ROWS", 200_000_000)
-TESSERA_MAX_TABLE_ROWS = env.count("TESSERA_MAX_TABLE_ROWS", 20_000_000)
-TESSERA_MAX_DECODED_BYTES = env.count("TESSERA_MAX_DECODED_BYTES", 4096 * MIB)
+TESSERA_MAX_TABLE_ROWS = env.count("TESSERA_MAX_TABLE_ROWS", 50_000_000)
+TESSERA_MAX_DECODED_BYTES = env.count("TESSERA_MAX_DECODED_BYTES", 4 * GIB)
 TESSERA_MAX_DERIVED_TARGETS = env.count("TESSERA_MAX_DERIVED_TARGETS", 10_000_000)
 TESSERA_MAX_FEATURE_VALUES = env.count("TESSERA_MAX_FEATURE_VALUES", 500_000_000)
 TESSERA_MAX_COLUMNS = env.count("TESSERA_MAX_COLUMNS", 2_000)
@@ -177,7 +177,7 @@ def file_storage(url: str) -> dict[str, Any]:
 
 FILE_UPLOAD_TEMP_DIR = TESSERA_DATA_DIR  # Where a large file from a bucket is spooled.
 FILE_UPLOAD_HANDLERS = [
-    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "tessera_core.web.parsers.SmallFiles",
     "tessera_core.web.parsers.NamelessFiles",
 ]
 STORAGES = {

@@ -67,6 +67,8 @@ class UploadContent(APIView):
         length = str(request.META.get("CONTENT_LENGTH", ""))
         if not length.isdecimal():
             raise LengthRequired("length_required", "Send the file with a Content-Length header.")
-        stream, part = cast(IO[bytes], request.stream), request.query_params.get("part")
+        # waitress has spooled the body, and Django's wrapper would hide that it can seek.
+        body, part = request.META["wsgi.input"], request.query_params.get("part")
+        stream = cast(IO[bytes], body if body.seekable() else request.stream)
         upload = receive_bytes(upload, stream=stream, size=int(length), part=part)
         return Response(UploadReceipt(upload).data)

@@ -1,12 +1,13 @@
+import io
 from collections.abc import Iterator
-from contextlib import suppress
-from os import SEEK_END
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 from storages.backends.s3 import S3Storage
 
 LARGEST_PUT_BYTES = 5_000_000_000
+_FETCHED_BYTES = 1 << 16  # at the least
 
 
 class BucketFiles(S3Storage):  # type: ignore[misc]
@@ -17,6 +18,13 @@ class BucketFiles(S3Storage):  # type: ignore[misc]
         root = self._normalize_name("")
         traces = [*self._versions(prefix), *self._unfinished(prefix)]
         return {each["Key"].removeprefix(root) for each in traces}
+
+    def open_in_place(self, name: str) -> IO[bytes]:
+        with _as_os_error():
+            if not self.exists(name):
+                raise FileNotFoundError(name)
+            ranges = _Ranges(self.bucket.Object(self._normalize_name(name)))
+        return io.BufferedReader(ranges, _FETCHED_BYTES)
 
     def delete(self, name: str) -> None:
         client = self.connection.meta.client
@@ -32,7 +40,7 @@ class BucketFiles(S3Storage):  # type: ignore[misc]
 
     def _save(self, name: str, content: Any) -> str:
         """In one request if it fits, since some stores cannot list the parts that a crash left."""
-        size = content.seek(0, SEEK_END)
+        size = content.seek(0, io.SEEK_END)
         if size > LARGEST_PUT_BYTES:
             return str(super()._save(name, content))
         content.seek(0)
@@ -40,11 +48,8 @@ class BucketFiles(S3Storage):  # type: ignore[misc]
         return name
 
     def _open(self, name: str, mode: str = "rb") -> Any:
-        # As an OSError, an outage fails a run and is never written into a report as a failed block.
-        try:
+        with _as_os_error():
             return super()._open(name, mode).open()
-        except (BotoCoreError, ClientError) as error:
-            raise OSError(f"The bucket could not be read: {error}") from error
 
     def _versions(self, prefix: str) -> Iterator[dict[str, Any]]:
         for page in self._pages("list_object_versions", prefix):
@@ -58,3 +63,38 @@ class BucketFiles(S3Storage):  # type: ignore[misc]
     def _pages(self, listing: str, prefix: str) -> Any:
         pages = self.connection.meta.client.get_paginator(listing)
         return pages.paginate(Bucket=self.bucket_name, Prefix=self._normalize_name(prefix))
+
+
+class _Ranges(io.RawIOBase):
+    """An object of which each read is one request."""
+
+    def __init__(self, stored: Any) -> None:
+        self._stored, self._size, self._place = stored, int(stored.content_length), 0
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._place + len(buffer), self._size)
+        if end <= self._place:
+            return 0
+        with _as_os_error():
+            block = self._stored.get(Range=f"bytes={self._place}-{end - 1}")["Body"].read()
+        buffer[: len(block)] = block
+        self._place += len(block)
+        return len(block)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._place = offset + (0, self._place, self._size)[whence]
+        return self._place
+
+    def seekable(self) -> bool:
+        return True
+
+    readable = seekable
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """So that an outage fails a run, and is never written into a report as a failed block."""
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise OSError(f"The bucket could not be read: {error}") from error

@@ -1,6 +1,6 @@
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import IO, Any
 
 from django.core.files.storage import FileSystemStorage
 
@@ -13,6 +13,9 @@ class LocalFiles(FileSystemStorage):
     def keys_under(self, prefix: str) -> set[str]:
         found = Path(self.path(prefix)).rglob("*")
         return {path.relative_to(self.location).as_posix() for path in found if path.is_file()}
+
+    def open_in_place(self, name: str) -> IO[bytes]:
+        return Path(self.path(name)).open("rb")
 
     def delete(self, name: str) -> None:
         disk.remove(Path(self.path(name)))

@@ -40,7 +40,7 @@ class Upload(JobSubject, Archivable):
     expires_at = models.DateTimeField()
     # Not a foreign key: sources stand on uploads, not the other way round.
     source_id = models.CharField(max_length=32, blank=True, db_index=True)
-    # Whether it has a source's limits, which are higher than those of a score file.
+    # Whether it has a source's limits, or those of a score file.
     is_for_source = models.BooleanField()
     # When a file of events left its system, if the user has said.
     exported_at = models.DateTimeField(null=True)

@@ -113,11 +113,9 @@ class FilesField(forms.FileField):
         spool = storage.spool()
         plain = _Unpacked(spool, name_of_part(name, part))
         self.widget.open_files.append(plain)
-        with storage.spool() as packed:  # A small file is in memory.
-            packed.writelines(file.chunks())
-            table = unpack_within_limits(
-                packed, spool, name=name, part=part, is_for_source=self._for_source
-            )
+        table = unpack_within_limits(
+            stream, spool, name=name, part=part, is_for_source=self._for_source
+        )
         plain.format, plain.size = table.format, table.size
         return plain
 

@@ -1,6 +1,9 @@
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
+from os import SEEK_END
 from typing import IO
 
 from django.conf import settings
@@ -69,7 +72,9 @@ def unpack_within_limits(
     packed: IO[bytes], plain: IO[bytes], *, name: str, part: str | None, is_for_source: bool
 ) -> Unpacked:
     request = Request(part, byte_limit(is_for_source), decoded_byte_limit(is_for_source))
-    return unpack(packed, plain, request, name=name, spool=storage.spool)
+    packed.seek(0)
+    with _spooled(packed) as file:  # It may be in memory, where no other process can read it.
+        return unpack(file, plain, request, name=name, spool=storage.spool)
 
 
 def receive_bytes(
@@ -81,20 +86,34 @@ def receive_bytes(
     """
     require_open(upload)
     _check_size(upload, size)
-    with storage.spool() as spool, storage.spool() as plain, storage.drafts(upload) as files:
-        shutil.copyfileobj(stream, spool)
-        if spool.tell() != size:
-            raise InvalidArgument(
-                "upload_incomplete", f"Only {spool.tell():,} of {size:,} bytes came. Send it again."
-            )
+    whole = nullcontext(stream) if stream.seekable() else _spooled(stream)
+    with whole as file, storage.drafts(upload) as files:
+        _require_size(file.seek(0, SEEK_END), size)
         name = upload.file_name
-        if not is_packed(spool, name=name, part=part):
-            return _attach(upload.id, files.store(spool), size)
-        table = unpack_within_limits(
-            spool, plain, name=name, part=part, is_for_source=upload.is_for_source
-        )
-        found = {"format": table.format, "file_name": name_of_part(name, part)}
-        return _attach(upload.id, files.store(plain), table.size, **found)
+        if not is_packed(file, name=name, part=part):
+            stored = files.store(file)
+            _require_size(file.tell(), size)  # Something may still be writing it.
+            return _attach(upload.id, stored, size)
+        with storage.spool() as plain:
+            table = unpack_within_limits(
+                file, plain, name=name, part=part, is_for_source=upload.is_for_source
+            )
+            found = {"format": table.format, "file_name": name_of_part(name, part)}
+            return _attach(upload.id, files.store(plain), table.size, **found)
+
+
+@contextmanager
+def _spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    with storage.spool() as spool:
+        shutil.copyfileobj(stream, spool, storage.BLOCK_BYTES)
+        spool.seek(0)
+        yield spool
+
+
+def _require_size(came: int, size: int) -> None:
+    if came != size:
+        fault = f"Only {came:,} of {size:,} bytes came." if came < size else "The file grew."
+        raise InvalidArgument("upload_incomplete", f"{fault} Send it again.")
 
 
 def copy_upload(actor: Actor, upload: Upload, *, source_id: str) -> Upload:

@@ -1,11 +1,12 @@
 """Stored files. Each is written once under a new key, and checked whenever it is read."""
 
 import hashlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import io
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any, cast
 
 from django.conf import settings
 from django.core.files import File
@@ -16,6 +17,9 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.projects.ids import new_id
 from tessera_core.projects.models import ScopedRecord
 from tessera_core.uploads.references import NamedFile, named_files, unreferenced
+
+BLOCK_BYTES = 1 << 20
+_REMEDY = "Restore it from a backup, or upload it anew."
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,40 @@ def keys_under(prefix: str) -> set[str]:
 
 
 def store(owner: ScopedRecord, content: IO[bytes], *, prefix: str = "") -> StoredFile:
-    fingerprint = _fingerprint(content)
-    key = default_storage.save(f"{folder_of(owner)}/{prefix}{new_id('file')}", File(content))
-    return StoredFile(key, fingerprint)
+    """All of a file that can seek. It is hashed on its way into the store."""
+    content.seek(0)
+    hashed = _Hashed(content)
+    key = f"{folder_of(owner)}/{prefix}{new_id('file')}"
+    key = default_storage.save(key, _InBlocks(cast(IO[bytes], hashed)))
+    return StoredFile(key, hashed.digest.hexdigest())
+
+
+class _InBlocks(File):  # type: ignore[type-arg]
+    DEFAULT_CHUNK_SIZE = BLOCK_BYTES
+
+
+class _Hashed(io.RawIOBase):
+    """Hashes each byte the first time that it is read. A bucket's client may read twice."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._hashed = file, 0
+        self.digest = hashlib.sha256()
+
+    def read(self, size: int = -1) -> bytes:
+        seen = self._hashed - self._file.tell()
+        block = self._file.read(size)
+        if 0 <= seen < len(block):
+            self.digest.update(block[seen:])
+            self._hashed += len(block) - seen
+        return block
+
+    def seek(self, *place: Any) -> int:
+        return self._file.seek(*place)
+
+    def seekable(self) -> bool:
+        return True
+
+    readable = seekable
 
 
 class Drafts:
@@ -74,25 +109,41 @@ def drafts(owner: ScopedRecord) -> Iterator[Drafts]:
 
 
 def open_verified(file: StoredFile, *, owner_id: str) -> IO[bytes]:
-    if not file.key:
-        message = f"The stored files of {owner_id} were purged. Upload the original files again."
-        raise JobFailure("files_purged", message, details={"id": owner_id})
-    remedy = "Restore it from a backup, or upload it anew."
-    try:
-        stored: IO[bytes] = default_storage.open(file.key)
-    except FileNotFoundError:
-        message = f"The stored file of {owner_id} is gone. {remedy}"
-        raise JobFailure("file_missing", message, details={"id": owner_id}) from None
-    if _fingerprint(stored) != file.fingerprint:
-        stored.close()
-        message = f"The stored file of {owner_id} no longer has its recorded fingerprint. {remedy}"
-        raise JobFailure("file_fingerprint_mismatch", message, details={"id": owner_id})
+    with ExitStack() as unless_it_passes:
+        stored = unless_it_passes.enter_context(_open(file, owner_id, default_storage.open))
+        _check(file, owner_id, hashlib.file_digest(stored, "sha256"))  # type: ignore[call-overload]
+        unless_it_passes.pop_all()
+    stored.seek(0)
     return stored
 
 
 def read_verified(file: StoredFile, *, owner_id: str) -> bytes:
-    with open_verified(file, owner_id=owner_id) as stored:
-        return stored.read()
+    with _open(file, owner_id, default_storage.open) as stored:
+        data = stored.read()
+    _check(file, owner_id, hashlib.sha256(data))
+    return data
+
+
+def open_unverified(file: StoredFile, *, owner_id: str) -> IO[bytes]:
+    """For a glance that decides nothing. Only the bytes that are read are fetched."""
+    return _open(file, owner_id, default_storage.open_in_place)  # type: ignore[attr-defined]
+
+
+def _open(file: StoredFile, owner_id: str, opener: Callable[[str], Any]) -> IO[bytes]:
+    if not file.key:
+        message = f"The stored files of {owner_id} were purged. Upload the original files again."
+        raise JobFailure("files_purged", message, details={"id": owner_id})
+    try:
+        return cast(IO[bytes], opener(file.key))
+    except FileNotFoundError:
+        message = f"The stored file of {owner_id} is gone. {_REMEDY}"
+        raise JobFailure("file_missing", message, details={"id": owner_id}) from None
+
+
+def _check(file: StoredFile, owner_id: str, digest: "hashlib._Hash") -> None:
+    if digest.hexdigest() != file.fingerprint:
+        message = f"The stored file of {owner_id} no longer has its recorded fingerprint. {_REMEDY}"
+        raise JobFailure("file_fingerprint_mismatch", message, details={"id": owner_id})
 
 
 def discard(key: str) -> None:
@@ -144,10 +195,3 @@ def _lost(named: list[NamedFile], listed: set[str], folders: set[str]) -> list[N
 
 def _folder(key: str) -> str:
     return key.rpartition("/")[0]
-
-
-def _fingerprint(content: IO[bytes]) -> str:
-    content.seek(0)
-    digest: str = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
-    content.seek(0)
-    return digest

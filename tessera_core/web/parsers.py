@@ -9,11 +9,14 @@ from typing import IO, Any
 import msgspec
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
-from django.core.files.uploadhandler import FileUploadHandler
+from django.core.files.uploadhandler import FileUploadHandler, MemoryFileUploadHandler
 from django.http import QueryDict
 from rest_framework.parsers import BaseParser
 
 from tessera_core.errors import InvalidArgument, ResourceExhausted
+
+# A form is parsed in the smallest of its handlers' chunks, and Django's own are slow.
+_CHUNK_BYTES = 1 << 20
 
 
 class BoundedJson(BaseParser):
@@ -66,8 +69,14 @@ class Unambiguous(QueryDict):
         return super().__getitem__(name)
 
 
+class SmallFiles(MemoryFileUploadHandler):
+    chunk_size = _CHUNK_BYTES
+
+
 class NamelessFiles(FileUploadHandler):
     """Spools a form's large files. Django's have names, so a crash would hide them from erasure."""
+
+    chunk_size = _CHUNK_BYTES
 
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         super().new_file(*args, **kwargs)

@@ -17,7 +17,7 @@ from tessera_site.client.failures import with_remedies
 from tessera_site.client.frames import Frame, as_parquet
 from tessera_site.client.frames import is_frame as is_frame
 
-_MOST_PIPED_BYTES = 1 << 30
+_MOST_PIPED_BYTES = 2 << 30
 _MOST_DECODED_BYTES = 1 << 32
 
 Table = str | os.PathLike[str] | Frame
@@ -106,7 +106,8 @@ def _open_path(path: Path) -> IO[bytes]:
                 spool.write(block)
         if spool.tell() > _MOST_PIPED_BYTES:
             spool.close()
-            raise InvalidArgument("file_too_large", f"{path} gives over 1 GiB. Save it as a file.")
+            message = f"{path} gives over {_MOST_PIPED_BYTES >> 30} GiB. Save it as a file."
+            raise InvalidArgument("file_too_large", message)
         spool.seek(0)
         return spool
     except OSError as error:

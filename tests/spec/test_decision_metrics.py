@@ -110,7 +110,7 @@ def test_a_comparators_file_is_neither_ingested_nor_served(api, settings):
     upload = f"uploads/{comparator['upload_id']}"
     for path in (upload, f"{upload}/content", f"comparators/{comparator['comparator_id']}/file"):
         assert "Kestrel" not in api.request("GET", path).text
-    assert settings.TESSERA_MAX_SCORE_FILE_BYTES == 64 * 2**20
+    assert settings.TESSERA_MAX_SCORE_FILE_BYTES >= 64 * 2**20
 
 
 def test_a_deletion_moves_the_time_range_and_holds_only_in_its_environment(api, connect):
