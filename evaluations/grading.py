@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import polars as pl
-
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from metrics_core import Grading, grade
@@ -22,10 +20,12 @@ from metrics_core.registry import (
     standard_metrics,
     worth_metrics,
 )
+from metrics_core.slices import SliceIndex
 from protocols.criteria import MODEL_ARM
 from protocols.models import Protocol
 from protocols.rules import Slice
 from tessera_core.datasets.target_sets import fingerprint_columns
+from tessera_core.datasets.weighing import require_countable
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,6 @@ class GradedLabel:
     arms: dict[str, Arm]
     metrics: list[Metric]
     grading: Grading
-    # By column, its distinct values. The grading knows each by its place here.
-    slice_values: dict[str, pl.Series]
     contest: "Contest | None" = None  # if the model is one of several
     _slices: dict[tuple[Slice, str], Grading | None] = field(default_factory=dict)
 
@@ -86,8 +84,11 @@ class GradedLabel:
         if part is None:
             return self.grading
         if (part, metric) not in self._slices:
-            code = self.slice_values[part.column].index_of(part.value)
-            self._slices[part, metric] = self.grading.within(part.column, code, metrics=[metric])
+            # A rule's slice need not be one of its column's groups, so it is a column of its own.
+            measurer, inside = self.grading.measurer, self.hold_out.rows_in(part)
+            alone = SliceIndex(part.column, Coded(range(2), inside), measurer.targets)
+            sliced = Grading(measurer, {part.column: alone})
+            self._slices[part, metric] = sliced.within(part.column, 1, metrics=[metric])
         return self._slices[part, metric]
 
 
@@ -160,9 +161,12 @@ def grade_label(
     terms: dict[str, Any] = {}
     if protocol:
         terms = {"policy": protocol.banding_policy, "min_coverage": protocol.terms["min_coverage"]}
-        if protocol.terms.get("value_model") and hold_out.task == "binary":
-            terms["value_model"] = ValueModel(**protocol.terms["value_model"])
-    values = {name: each.unique().sort(nulls_last=True) for name, each in hold_out.slices.items()}
+        if (money := protocol.terms.get("value_model")) and hold_out.task == "binary":
+            value: Any = hold_out.worth if protocol.worth_column else money["value_per_positive"]
+            terms["value_model"] = ValueModel(value, money["cost_per_contact"])
+    if hold_out.weights is not None:
+        require_countable(hold_out.label, hold_out.weights)  # A period's may not be.
+        terms["weights"] = hold_out.weights.to_numpy()
     grading = grade(
         targets["value"].to_numpy(),
         {key: arm.scores for key, arm in arms.items()},
@@ -170,7 +174,7 @@ def grade_label(
         times=targets["time"].dt.epoch("us").to_numpy(),
         task=hold_out.task,
         metrics=[metric.name for metric in metrics],
-        slices={name: _codes(each) for name, each in hold_out.slices.items()},
+        slices={name: each.groups[1] for name, each in hold_out.slices.items()},
         resamples=RESAMPLES,
         seed=inputs.seed,
         declared_direction=[key for key, arm in arms.items() if arm.direction_declared],
@@ -178,13 +182,7 @@ def grade_label(
         class_weights={key: arm.class_weights for key, arm in arms.items()},
         **terms,
     )
-    return GradedLabel(hold_out, arms, metrics, grading, values, contest)
-
-
-def _codes(values: pl.Series) -> Coded:
-    """Each value's place among the distinct ones, with null last."""
-    codes = (values.rank("dense") - 1).fill_null(values.drop_nulls().n_unique())
-    return Coded(range(values.n_unique()), codes.to_numpy())
+    return GradedLabel(hold_out, arms, metrics, grading, contest)
 
 
 def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:

@@ -11,6 +11,7 @@ from protocols.terms import MOST_COMPARATORS
 from tessera_core.datasets.models import Label
 from tessera_core.errors import InvalidArgument
 from tessera_core.learners import CHECKS
+from tessera_core.tables.columns import column_key
 
 
 def check_terms(protocol: Protocol, labels: Sequence[Label]) -> None:
@@ -37,7 +38,26 @@ def check_terms(protocol: Protocol, labels: Sequence[Label]) -> None:
                 "slice_not_in_label",
                 f"No label has {column!r} among its `slice_columns`. Define one that has.",
             )
+    for column in protocol.terms["reference_groups"]:
+        if column not in protocol.terms["slices"]:
+            raise InvalidArgument(
+                "slice_not_declared",
+                f"A reference group is given for {column!r}, which is not among `slices`.",
+            )
+    if protocol.worth_column:
+        _require_worth(protocol.worth_column, labels)
     _check_rules(protocol, labels)
+
+
+def _require_worth(column: str, labels: Sequence[Label]) -> None:
+    for label in labels:
+        if label.task == Label.Task.BINARY and column_key(label.worth_column) != column_key(column):
+            raise InvalidArgument(
+                "value_column_not_in_label",
+                f"`value_per_positive` names the column {column!r}, which is not the "
+                f"`worth_column` of the label {label.name!r}. Define one that has it.",
+                label=label.id,
+            )
 
 
 def _require_a_criterion(label: Label, metrics: list[str], references: list[str]) -> None:

@@ -54,6 +54,13 @@ class Protocol(Archivable):
         return fingerprint(self.terms["banding_policy"])
 
     @property
+    def worth_column(self) -> str:
+        """The labels' column that `value_per_positive` names, if it is no number."""
+        money = self.terms.get("value_model")
+        value = money and money["value_per_positive"]
+        return value if isinstance(value, str) else ""
+
+    @property
     def references(self) -> list[str]:
         terms = self.terms
         return [*self.comparator_ids, *terms["comparator_slots"], *terms["reference_checks"]]

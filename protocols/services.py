@@ -6,7 +6,14 @@ from django.db import transaction
 from comparators.models import Comparator
 from protocols.consistency import check_terms
 from protocols.models import Protocol
-from protocols.terms import DEFAULT_BANDS, ProtocolRule, ProtocolTerms, Provenance, banding_policy
+from protocols.terms import (
+    DEFAULT_BANDS,
+    ProtocolRule,
+    ProtocolTerms,
+    Provenance,
+    as_cell,
+    banding_policy,
+)
 from tessera_core.datasets.models import Label
 from tessera_core.datasets.services import require_entity_type
 from tessera_core.declarations import defaults_of
@@ -52,6 +59,10 @@ def declare_protocol(
     terms["safeguards"] = sorted(terms["safeguards"])
     terms["rules"] = [_normalized(rule, labels) for rule in terms["rules"]]
     terms["slices"] = list(dict.fromkeys(_slice_column(labels, name) for name in terms["slices"]))
+    terms["reference_groups"] = {
+        _slice_column(labels, name): as_cell(each)
+        for name, each in terms["reference_groups"].items()
+    }
     protocol = Protocol(
         environment=actor.environment,
         name=name,
@@ -75,5 +86,8 @@ def _slice_column(labels: Sequence[Label], name: str) -> str:
 def _normalized(rule: ProtocolRule, labels: Sequence[Label]) -> ProtocolRule:
     rule = {"margin": 0.0, **rule}
     if part := rule.get("slice"):
-        rule["slice"] = {**part, "column": _slice_column(labels, part["column"])}
+        rule["slice"] = {
+            "column": _slice_column(labels, part["column"]),
+            "value": as_cell(part["value"]),
+        }
     return rule

@@ -7,12 +7,16 @@ from metrics_core.decisions import Kind
 from metrics_core.registry import UnknownMetric, declared_metric
 from protocols.rules import Safeguard
 from tessera_core.datasets.declarations import MOST_SLICE_COLUMNS, LabelNames
-from tessera_core.declarations import Field, defaults_of
+from tessera_core.declarations import LARGEST_NUMBER, Field, defaults_of
 from tessera_core.errors import InvalidArgument
 from tessera_core.learners import Check
 
 MOST_COMPARATORS = 4
 MOST_METRICS = 50
+ABOUT_THE_VALUE = (
+    "What reaching one positive is worth: a number, or a column of the outcomes. With the cost, it "
+    "gives the list's net value."
+)
 
 
 def _check_metric(name: str) -> None:
@@ -51,9 +55,28 @@ class BandingTerms(TypedDict, total=False):
     ]
 
 
+SliceValue = Annotated[
+    str | Annotated[int, Field(least=-LARGEST_NUMBER, most=LARGEST_NUMBER)] | float,
+    Field("A cell, or in a column of numbers a range such as `30 to under 40`."),
+]
+
+
+def as_cell(value: SliceValue) -> str:
+    """A number as a slice column's cells are spelled."""
+    return value if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def number_or_column(typed: str) -> float | str:
+    """A `value_per_positive` from a flag or a form."""
+    try:
+        return float(typed)
+    except ValueError:
+        return typed
+
+
 class RuleSlice(TypedDict):
     column: Annotated[str, Field("One of `slices`.")]
-    value: str
+    value: SliceValue
 
 
 class ProtocolRule(TypedDict, total=False):
@@ -68,12 +91,7 @@ class ProtocolRule(TypedDict, total=False):
 
 class ValueTerms(TypedDict):
     value_per_positive: Annotated[
-        _Amount,
-        Field(
-            "What reaching one positive is worth. With the cost, it gives the list's net value.",
-            "Value of a positive reached",
-            validator=_check_above_zero,
-        ),
+        Annotated[_Amount, Field(validator=_check_above_zero)] | str, Field(ABOUT_THE_VALUE)
     ]
     cost_per_contact: Annotated[
         _Amount, Field("What each entity on the list costs.", "Cost of a contact")
@@ -105,6 +123,13 @@ class SharedTerms(TypedDict, total=False):
     ]
     slices: Annotated[
         list[str], Field("Some of the labels' `slice_columns`.", most=MOST_SLICE_COLUMNS)
+    ]
+    reference_groups: Annotated[
+        dict[str, SliceValue],
+        Field(
+            "By slice column, the group that the others are compared with. Default: the largest.",
+            most=MOST_SLICE_COLUMNS,
+        ),
     ]
     comparator_slots: Annotated[
         list[str], Field("Names, which each evaluation binds to comparators.")

@@ -16,8 +16,9 @@ def bakeoff(table: Given | None = None, /, **request: Unpack[BakeoffArguments]) 
     """Is the model really better than today's scores?
 
     `table` is a frame or a path. `label` names its outcome, `model` one column of scores or
-    several, and `against` today's. `id` names the column that says whom a row is about. Higher
-    scores mean more likely positive. The other arguments are those of `Client.bakeoff`.
+    several, and `against` today's. `id` names the column that says whom a row is about, and
+    `weight` one of sampling weights. Higher scores mean more likely positive. The other
+    arguments are those of `Client.bakeoff`.
 
     >>> outcome = tessera.bakeoff(frame, label="churned", model=["lgbm", "logit"], against="today")
     >>> outcome.overall, outcome.winner

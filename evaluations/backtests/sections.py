@@ -11,7 +11,7 @@ from evaluations.report.sections import (
     criterion_headings,
     criterion_record,
 )
-from evaluations.report.wording import arm_names, counted, is_unjudged, with_slice
+from evaluations.report.wording import arm_names, counted, is_unjudged, weights_in_words, with_slice
 from tessera_core.sections import ReportSection, Shown, TextTable, select
 from tessera_core.wording import IN_A_PERIOD, explain, title
 
@@ -54,7 +54,10 @@ def _criterion(series: CriterionSeries, report: BacktestReport) -> ReportSection
 
 def _verdict(report: BacktestReport, series: list[CriterionSeries]) -> Iterator[ReportSection]:
     verdict = report.verdict
-    yield ReportSection(f"{title(verdict.overall, verdict.claim)}. {verdict.headline}")
+    yield ReportSection(
+        f"{title(verdict.overall, verdict.claim)}. {verdict.headline}",
+        weights_in_words(report.evaluation_basis.labels),
+    )
     unjudged = (str(each.pooled.reason) for each in series if is_unjudged(each.pooled))
     reasons = dict.fromkeys(explain(reason, IN_A_PERIOD) for reason in unjudged)
     yield ReportSection(notes=[*reasons, *(each.message for each in report.warnings)])

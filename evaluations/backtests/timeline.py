@@ -1,6 +1,5 @@
 """A backtest's test targets and scores, matched once for all periods, and cut into them."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import zip_longest
@@ -15,7 +14,6 @@ from evaluations.report.basis import AlignedFiles
 from tessera_core.canonical import short_rfc3339
 from tessera_core.datasets.models import Dataset, TargetFile
 from tessera_core.datasets.snapshots import Snapshot
-from tessera_core.datasets.target_sets import fingerprint_columns
 from tessera_core.jobs.failures import JobFailure
 
 Arms = dict[str, Arm]
@@ -43,7 +41,7 @@ class Timeline:
         times = pl.concat(each["time"] for each in tested).unique().sort()
         self.spans = _spans([datetime.fromisoformat(each) for each in origins], times)
         self.hold_outs = [
-            HoldOut.of(file, targets.filter(self.spans[0].origin <= _TIME), inputs.protocol)
+            HoldOut.of(file, targets.filter(self.spans[0].origin <= _TIME), inputs)
             for file, targets in zip(inputs.target_files, tested, strict=True)
         ]
         for each in self.hold_outs:
@@ -64,7 +62,7 @@ class Timeline:
             {key: _part(arm, rows) for key, arm in arms_on(whole.label.id).items()}
             for arms_on in (self.files.on, self.files.candidates_on)
         )
-        return _hold_out(whole, rows), files, candidates
+        return whole.part(rows), files, candidates
 
 
 class KnownAtOrigin(Snapshot):
@@ -109,13 +107,6 @@ def _spans(origins: list[datetime], times: pl.Series) -> list[Span]:
                 details={"origin": origin},
             )
     return spans
-
-
-def _hold_out(whole: HoldOut, rows: pl.Series) -> HoldOut:
-    """Its file is a copy that names these targets, and is never saved."""
-    file, targets = copy(whole.file), whole.targets.filter(rows)
-    file.test_fingerprint = fingerprint_columns(targets)
-    return HoldOut(file, targets, {name: each.filter(rows) for name, each in whole.slices.items()})
 
 
 def _part(arm: Arm, rows: pl.Series) -> Arm:

@@ -3,7 +3,8 @@
 import math
 
 from evaluations.report.schema import Criterion, ModelReport, Report
-from evaluations.report.wording import Names, is_unjudged, title_of
+from evaluations.report.wording import Names, counted, is_unjudged, title_of, whole
+from metrics_core.registry import FOR_HEAVY_TAILS
 from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.wording import figures, plural
 
@@ -26,9 +27,15 @@ def answer(names: Names, entity_type: str) -> str:
         if not (lists and label.task == "binary"):
             return ""
         arm, cut = max(lists.items(), key=lambda pair: pair[1].positives / pair[1].n_top)
-        found = f"{plural(cut.positives, 'case')} of “{label.name}”"
-        return f"In a list of {cut.n_top:,} {noun}, {names.arm(arm)} finds {found}."
+        found = f"{plural(round(cut.positives), 'case')} of “{label.name}”"
+        return f"In a list of {whole(cut.n_top)} {noun}, {names.arm(arm)} finds {found}."
 
+    # The mean miss rewards the median, so on skewed amounts it can contradict these.
+    if any(
+        each.label == label.label and each.metric in FOR_HEAVY_TAILS
+        for each in counted(names.criteria)
+    ):
+        return ""
     metric = _ERROR_METRIC if label.task == "regression" else _LIST_METRIC
     compared = [
         each
@@ -50,7 +57,7 @@ def answer(names: Names, entity_type: str) -> str:
     more = round((hardest.delta or 0) * size)
     found = f"{_more(more)} {'case' if abs(more) == 1 else 'cases'}" if more else "as many cases"
     sentence = (
-        f"In a list of {size:,} {noun}, {report.model.name} finds {found} of “{label.name}” "
+        f"In a list of {whole(size)} {noun}, {report.model.name} finds {found} of “{label.name}” "
         f"{'than' if more else 'as'} {names.arm(hardest.arm)} "
         f"({_range(math.floor(low + _FUZZ), math.ceil(high - _FUZZ))})."
     )

@@ -14,7 +14,7 @@ from evaluations.pages.panels import panels
 from evaluations.report.schema import ModelReport, Report, decode_report
 from evaluations.report.sections import leaderboard, report_sections
 from evaluations.report.tries import tries_in_words
-from evaluations.report.wording import Names, gate_sentence
+from evaluations.report.wording import Names, gate_sentence, whole
 from metrics_core.blocks import BandMatrix, Measurement
 from metrics_core.registry import Metric, find_metric
 from protocols.criteria import MODEL_ARM
@@ -76,7 +76,7 @@ def _heat_map(matrix: BandMatrix, about: str, arms: Mapping[str, str]) -> HeatMa
             return "0", "", 0
         # By the square root, or the large lowest band would leave every other cell pale.
         shade = math.ceil(HEAT_LEVELS * math.sqrt(count / largest))
-        return f"{count:,}", f"{positives / count:.0%}", shade
+        return whole(count), f"{positives / count:.0%}", shade
 
     cells = [
         (band, list(map(cell, row[:size], positives)))

@@ -55,8 +55,7 @@ def build_reports(inputs: Inputs, *, report_progress: Callable[[float], None]) -
     """Among candidates, the same pass gives the report of each."""
     snapshot = Snapshot(inputs.dataset)
     hold_outs = [
-        HoldOut.of(file, snapshot.targets(file, "test"), inputs.protocol)
-        for file in inputs.target_files
+        HoldOut.of(file, snapshot.targets(file, "test"), inputs) for file in inputs.target_files
     ]
     files, basis = AlignedFiles(inputs, hold_outs), basis_of(inputs, hold_outs)
     labels = in_parallel(
@@ -154,7 +153,7 @@ class LabelStages:
         for name in inputs.checks:
             with isolated(f"the {name} check on {label_id}"):
                 self._checks |= trainer.arms([name])
-        self._n_train = len(trainer.train.outcomes) if self._checks else 0
+        self._n_train = trainer.train_targets.height if self._checks else 0
         self._skipped, self.artifacts = trainer.skipped, trainer.artifacts
         arms = files.on(label_id) | self._checks
         self.contest = Contest.among(inputs, hold_out, files.candidates_on(label_id), arms)

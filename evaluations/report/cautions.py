@@ -1,6 +1,6 @@
 """What the inputs alone give cause to say. The preflight and the report both say it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +10,10 @@ from evaluations.arms import Arm, HoldOut
 from protocols.criteria import MODEL_ARM
 from tessera_core.datasets.doubts import in_words
 from tessera_core.datasets.models import Dataset
+from tessera_core.tables.violations import quoted
 from tessera_core.wording import duration, listed, plural, share
 
+SQUARED_ERRORS = ("r2", "rmse")
 STALE_FACTOR = 2
 STALE_BY_SECONDS = 86_400
 _FEWEST_STALE = 0.01  # of the targets
@@ -30,6 +32,7 @@ class Caution:
 
 def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> Iterator[Caution]:
     yield from _of_the_build(dataset, hold_out.label.id)
+    yield from _of_the_terms(hold_out)
     if hold_out.label.is_timeless:
         yield Caution(
             "point_in_time_not_checked",
@@ -69,10 +72,39 @@ def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> It
             )
 
 
+def heavy_tail_in_words(metrics: Sequence[str]) -> str:
+    return (
+        "a few very large amounts decide any squared error, so a win on r2 or rmse can hardly be "
+        f"proven. Judge by {listed([f'`{each}`' for each in metrics])}, which they sway far less."
+    )
+
+
 def counts_of(dataset: Dataset, label_id: str) -> dict[str, Any]:
     """The label's entry in the build's manifest."""
     labels: list[dict[str, Any]] = (dataset.manifest or {})["labels"]
     return next(each for each in labels if each["label"] == label_id)
+
+
+def _of_the_terms(hold_out: HoldOut) -> Iterator[Caution]:
+    if not (protocol := hold_out.protocol):
+        return
+    policy, weights = protocol.banding_policy, hold_out.weights
+    counts_entities = policy.list_size or policy.alert_budget or protocol.terms.get("value_model")
+    if weights is not None and counts_entities and (n_light := int((weights < 1).sum())):
+        yield Caution(
+            "weights_below_one",
+            f"the weight is below 1 for {plural(n_light, 'target')}, so the weights may have been "
+            "rescaled. The list's length and the money hold only if each weight is the number of "
+            "entities that its row stands for.",
+        )
+    for column, place in hold_out.reference_groups.items():
+        if place is None:
+            yield Caution(
+                "reference_group_not_found",
+                f"the reference group for {quoted(column)} is not one of the groups that are large "
+                "enough to show, so the largest stands in. Check how it is spelled.",
+                facts={"column": column},
+            )
 
 
 def _of_the_build(dataset: Dataset, label_id: str) -> Iterator[Caution]:
@@ -85,6 +117,13 @@ def _of_the_build(dataset: Dataset, label_id: str) -> Iterator[Caution]:
             "deleted_targets",
             f"deletions have removed {removed}.",
             facts={"n_deleted_entities": entities, "n_deleted_targets": targets},
+        )
+    if column := counts.get("unused_weight_column"):
+        yield Caution(
+            "weights_not_used",
+            f"the column {quoted(column)} is named like a sampling weight, but every row counted "
+            "once. If the rows are a sample, name it as the weight: the verdict may differ.",
+            facts={"column": column},
         )
     for source in (dataset.manifest or {}).get("event_sources", ()):
         if doubted := [each for each in source["rows_in_doubt"] if not each["is_answered"]]:

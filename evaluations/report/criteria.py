@@ -71,7 +71,7 @@ def _measure(
 ) -> Criterion:
     criterion = blank(inputs, requirement, of_class=of_class)
     arm, metric, part = criterion.arm, criterion.metric, criterion.slice
-    if part and part.column not in graded.slice_values:
+    if part and part.column not in graded.hold_out.slices:
         return replace(criterion, reason="slice_not_measured")
     if not (grading := graded.within(part, metric)):
         return replace(criterion, reason="slice_too_thin")

@@ -1,6 +1,6 @@
 """The blocks that hold one label's numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
@@ -12,13 +12,17 @@ from evaluations.arms import Arm, HoldOut
 from evaluations.grading import GradedLabel
 from evaluations.inputs import Inputs
 from evaluations.report import schema
-from metrics_core.blocks import Measurement
+from evaluations.slicing import SliceCells
+from metrics_core.blocks import GroupComparison, Measurement
+from metrics_core.groups import LARGEST
 from metrics_core.registry import Metric, find_metric, primary_metric
 from metrics_core.results import ListEnd
-from metrics_core.slices import SliceComparison, SlicedColumn
+from metrics_core.slices import SliceComparison, SlicedColumn, SliceValue
+from metrics_core.tails import effective_count
 from protocols.criteria import MODEL_ARM
 from tessera_core.canonical import short_rfc3339
 from tessera_core.datasets.target_sets import fingerprint_columns
+from tessera_core.learners import CHECKS
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LONGEST_VALUE = 200
@@ -35,6 +39,18 @@ def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
         n_positive_targets=int(targets["value"].sum()) if hold_out.task == "binary" else None,
         n_prediction_times=hold_out.n_prediction_times,
         target_set_fingerprint=fingerprint_columns(targets),
+        weights=weighting(hold_out),
+    )
+
+
+def weighting(hold_out: HoldOut) -> schema.Weighting | None:
+    if hold_out.weights is None:
+        return None
+    latest = hold_out.weights.to_numpy()[hold_out.is_latest]
+    return schema.Weighting(
+        column=hold_out.label.weight_column,
+        weighted_entities=float(latest.sum()),
+        effective_entities=effective_count(latest),
     )
 
 
@@ -175,7 +191,32 @@ def _worth(graded: GradedLabel, of_class: str | None) -> schema.Worth:
         deciles=figures.deciles,
         calibration=figures.calibration,
         swap_sets=figures.swaps,
+        groups=list(_groups(graded, of_class)),
     )
+
+
+def _groups(graded: GradedLabel, of_class: str | None) -> Iterator[GroupComparison]:
+    """Of the score files' lists: nobody acts on a check's."""
+    hold_out, files = graded.hold_out, {key: key for key in graded.arms if key not in CHECKS}
+    if hold_out.task == "regression" or not (files and hold_out.slices):
+        return
+    grading = graded.grading.with_arms(files)
+    for column, cells in hold_out.slices.items():
+        declared = hold_out.reference_groups.get(column)
+        reference = LARGEST if declared is None else declared
+        if not (found := grading.groups(column, reference=reference, of_class=of_class)):
+            continue
+        # A list that has only one group, or lacks the reference, has nothing to compare.
+        found.arms = {
+            key: arm
+            for key, arm in found.arms.items()
+            if len(arm.groups) > 1 and any(each.value == found.reference for each in arm.groups)
+        }
+        found.reference = _name_of(cells, found.reference)
+        for group in (each for arm in found.arms.values() for each in arm.groups):
+            group.value = _name_of(cells, group.value)
+        if found.arms:
+            yield found
 
 
 def label_slices(inputs: Inputs, graded: GradedLabel) -> schema.LabelSlices:
@@ -200,10 +241,9 @@ def label_slices(inputs: Inputs, graded: GradedLabel) -> schema.LabelSlices:
 
 
 def _column(graded: GradedLabel, name: str, column: SlicedColumn) -> schema.SliceColumn:
-    values = graded.slice_values[name]
     slices = [
         schema.SliceResult(
-            value=_shortened(values[int(each.value or 0)]),
+            value=_name_of(graded.hold_out.slices[name], each.value),
             n_targets=each.n_targets,
             n_entities=each.n_entities,
             differences=list(map(_difference, each.differences)),
@@ -213,7 +253,9 @@ def _column(graded: GradedLabel, name: str, column: SlicedColumn) -> schema.Slic
     return schema.SliceColumn(name, slices, column.n_withheld_slices, column.n_withheld_targets)
 
 
-def _shortened(value: str | None) -> str | None:
+def _name_of(cells: SliceCells, place: SliceValue) -> str | None:
+    """The grading knows a group by its place."""
+    value = cells.groups[0][int(place or 0)]
     return f"{value[:_LONGEST_VALUE]}…" if value and len(value) > _LONGEST_VALUE else value
 
 

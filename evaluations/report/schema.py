@@ -14,9 +14,11 @@ from metrics_core.blocks import (
     Count,
     Curves,
     Decile,
+    GroupComparison,
     Measurement,
     Power,
     SwapSet,
+    Total,
 )
 from metrics_core.decisions import Kind, Outcome, Overall
 from protocols.rules import Claim, Safeguard, Slice
@@ -39,6 +41,14 @@ class Warning(Block):
     message: str
 
 
+class Weighting(Block, kw_only=True):
+    """Over each entity's latest target. Metrics and figures are about the weighted entities."""
+
+    column: str
+    weighted_entities: float
+    effective_entities: Annotated[float, Meta(description="Equal ones that would tell as much.")]
+
+
 class LabelBasis(Block, kw_only=True):
     label: str
     name: str
@@ -49,6 +59,7 @@ class LabelBasis(Block, kw_only=True):
     n_prediction_times: Count
     n_masked: Annotated[dict[str, Count], Meta(description="Of the whole build, by reason.")] = {}
     target_set_fingerprint: Fingerprint
+    weights: Weighting | None = None
 
 
 class Basis(Block, kw_only=True):
@@ -161,11 +172,11 @@ class ComparatorBlock(Block, kw_only=True):
 class Cut(Block, kw_only=True):
     """Where a metric's list ends. `shared_value` is the metric with a tie there shared evenly."""
 
-    n_top: Count
-    positives: Count
+    n_top: Total
+    positives: Total
     cut_score: float
-    above_cut_score: Count
-    at_cut_score: Count
+    above_cut_score: Total
+    at_cut_score: Total
     shared_value: float | None = None
 
 
@@ -226,7 +237,7 @@ class Criterion(Block, kw_only=True):
 class Money(Block):
     """The protocol's value model."""
 
-    value_per_positive: float
+    value_per_positive: Annotated[float | str, Meta(description="Or the column that has each one.")]
     cost_per_contact: float
 
 
@@ -243,6 +254,7 @@ class Worth(Block, kw_only=True):
     deciles: dict[str, list[Decile]] = {}
     calibration: dict[str, Calibration] = {}
     swap_sets: dict[str, SwapSet] = {}
+    groups: list[GroupComparison] = []
 
 
 class SliceDifference(Block, kw_only=True):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from evaluations.report import wording, worth
+from evaluations.report.groups import furthest_groups, groups
 from evaluations.report.schema import Criterion, Report, Standing
 from evaluations.report.tries import tries_in_words
 from evaluations.report.wording import Names, counted, is_unjudged, outcome_of
@@ -36,6 +37,7 @@ def report_sections(report: Report, wanted: Shown, *, n_tries: int = 0) -> list[
                 (label.value_captured(), Shown.DETAILS),
                 (label.deciles(), at_length),
                 (label.calibration(), at_length),
+                (groups(label), at_length),
             )
         ),
         (worth.slices(names), at_length),
@@ -112,13 +114,22 @@ def _verdict(names: Names, labels: list[worth.LabelWorth], n_tries: int) -> Iter
     report = names.report
     if not report.verdict:
         yield ReportSection(
-            wording.gate_sentence(report), notes=[e.message for e in report.warnings]
+            wording.gate_sentence(report),
+            wording.weights_in_words(report.evaluation_basis.labels),
+            notes=[each.message for each in report.warnings],
         )
         return
     yield ReportSection(f"{wording.title_of(report)}. {report.verdict.headline}")
     yield ReportSection(
         sentences=[
+            *wording.weights_in_words(report.evaluation_basis.labels),
             *worth.summary(names, labels),
+            *(
+                f"{names.about('Groups', label.worth.label)}: {sentence}"
+                for label in labels
+                if label.worth.of_class is None
+                for sentence in furthest_groups(label)
+            ),
             *_unused_rows(names),
             *tries_in_words(report, n_tries),
         ]

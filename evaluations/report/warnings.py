@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evaluations.grading import GradedLabel
 from evaluations.inputs import Inputs
-from evaluations.report.cautions import cautions
+from evaluations.report.cautions import SQUARED_ERRORS, cautions, heavy_tail_in_words
 from evaluations.report.schema import LabelSlices, SliceDifference, Warning
 from evaluations.report.worth import slice_name
 from evaluations.score_doubts import turned_round
@@ -18,6 +18,7 @@ from tessera_core.wording import listed, with_interval
 
 NEAR_PERFECT = 0.99
 _MOST_NAMED = 3
+_RANKS_AMOUNTS = "normalized_gini"
 
 
 def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
@@ -28,6 +29,7 @@ def label_warnings(inputs: Inputs, graded: GradedLabel) -> list[Warning]:
         *_backwards(graded),
         *_near_perfect(graded),
         *_id_order_matters(graded),
+        *_heavy_tail(inputs, graded),
     ]
     name = graded.hold_out.label.name
     return [Warning(reason, f"On {name}, {words}") for reason, words in found]
@@ -123,11 +125,31 @@ def _near_perfect(graded: GradedLabel) -> Iterator[tuple[str, str]]:
         far_ahead = reference is not None and 1 - value < (1 - reference) / 2
         if value >= NEAR_PERFECT or far_ahead:
             how = "is almost perfect" if value >= NEAR_PERFECT else "is far ahead of the gbdt check"
-            yield (
-                "suspected_label_leak",
-                f"{graded.arms[key].name} {how} ({metric} {value:.3f}). Check that its scores "
-                "were computed without the outcome.",
-            )
+            yield _leak(graded.arms[key].name, how, metric, value)
+        # A leaked amount in other units has a poor R², and still ranks perfectly.
+        elif graded.has(_RANKS_AMOUNTS) and (
+            (ranks := graded.grading.metric(key, _RANKS_AMOUNTS).value or 0) >= NEAR_PERFECT
+        ):
+            yield _leak(graded.arms[key].name, "is almost perfect", _RANKS_AMOUNTS, ranks)
+
+
+def _leak(name: str, how: str, metric: str, value: float) -> tuple[str, str]:
+    advice = "Check that its scores were computed without the outcome."
+    return "suspected_label_leak", f"{name} {how} ({metric} {value:.3f}). {advice}"
+
+
+def _heavy_tail(inputs: Inputs, graded: GradedLabel) -> Iterator[tuple[str, str]]:
+    required = inputs.requirements(graded.label_id) if graded.candidate else []
+    undecided = (
+        each
+        for each in required
+        if each.metric in SQUARED_ERRORS and graded.has(each.metric) and each.arm in graded.arms
+        if graded.grading.difference(MODEL_ARM, each.arm, each.metric)
+        .decide(each.rule.margin, each.rule.kind)
+        .reason.startswith("interval_overlaps")
+    )
+    if any(undecided) and (metrics := graded.hold_out.metrics_for_its_tail):
+        yield "heavy_tail", heavy_tail_in_words(metrics)
 
 
 def _id_order_matters(graded: GradedLabel) -> Iterator[tuple[str, str]]:

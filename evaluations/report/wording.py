@@ -4,7 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from evaluations.report.schema import ComparatorBlock, Criterion, ModelBlock, ModelReport, Report
+from evaluations.report.schema import (
+    ComparatorBlock,
+    Criterion,
+    LabelBasis,
+    ModelBlock,
+    ModelReport,
+    Report,
+    Weighting,
+)
 from metrics_core.blocks import Measurement
 from metrics_core.decisions import BY_ID_ORDER, Kind
 from protocols.criteria import MODEL_ARM, NOT_APPLICABLE
@@ -92,9 +100,32 @@ def gate_sentence(report: Report) -> str:
     return f"{GATE[gate.status]} on {listed(labels)}. {explain(str(gate.reason))}"
 
 
+def whole(count: float) -> str:
+    """Weights can make a count of entities a fraction."""
+    return f"{count:,.0f}"
+
+
+def weights_in_words(labels: Sequence[LabelBasis]) -> list[str]:
+    return [
+        f"{label.name} is {weighting_in_words(label.weights, label.n_entities)}"
+        for label in labels
+        if label.weights
+    ]
+
+
+def weighting_in_words(weights: Weighting, n_entities: int) -> str:
+    return (
+        f"weighted by {weights.column}: {n_entities:,} test entities stand for "
+        f"{whole(weights.weighted_entities)}, and tell as much as "
+        f"{whole(weights.effective_entities)} of equal weight. Metrics, lists and figures are "
+        "about those they stand for."
+    )
+
+
 def masked_in_words(counts: Mapping[str, int]) -> str:
     why = {
         "empty_value": "with no outcome",
+        "zero_weight": "with a weight of 0",
         "not_matured": "too recent for the outcome to be known",
         "not_active": "with no recent event",
         "outside_time_range": "outside the time range",

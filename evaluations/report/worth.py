@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from evaluations.report.schema import Criterion, LabelSlices, SliceColumn, Worth
-from evaluations.report.wording import Names, outcome_of
+from evaluations.report.wording import Names, outcome_of, whole
 from metrics_core.blocks import Curves, Group, Measurement, Point, Power
 from metrics_core.decisions import BY_ID_ORDER
 from metrics_core.registry import find_metric
@@ -40,6 +40,12 @@ class LabelWorth:
         self.is_amount = tasks[worth.label] == "regression"
         self.rival = closest_rival(names, worth)
 
+    @property
+    def worth_column(self) -> str:
+        money = self.names.report.value_model
+        value = money and money.value_per_positive
+        return value if isinstance(value, str) else ""
+
     def scores(self, key: str) -> str:
         return self.names.scores(key, self.worth.label)
 
@@ -55,11 +61,11 @@ class LabelWorth:
         rows = []
         for key, points in profit.arms.items():
             best, listed = max(points, key=lambda point: point.value), list_point(points)
-            cells: list[Cell | str] = [self.scores(key), f"{listed.n_top:,}", number(listed)]
+            cells: list[Cell | str] = [self.scores(key), whole(listed.n_top), number(listed)]
             if profit.differences:
                 gains = profit.differences.get(key)
                 cells.append(_gain(list_point(gains) if gains else None, number))
-            pays: Row = [f"{best.n_top:,}", number(best)]
+            pays: Row = [whole(best.n_top), number(best)]
             rows.append([*cells, *(pays if best.value > 0 else ["No list pays", ""])])
         lead = ["The model adds"] if profit.differences else []
         headings = ["Scores", "List", "Net value", *lead, "Best list", "Its net value"]
@@ -76,7 +82,7 @@ class LabelWorth:
                 gains = {point.n_top: point for point in curves.differences.get(key, ())}
                 rows: list[Row] = [
                     [
-                        f"{point.n_top:,}",
+                        whole(point.n_top),
                         percent(point.share),
                         cell(point),
                         *([_gain(gains.get(point.n_top), cell)] if gains else []),
@@ -92,7 +98,7 @@ class LabelWorth:
         rows: list[Row] = [
             [
                 self.scores(key),
-                f"{swaps.entering.n_entities:,} of {swaps.n_top:,}",
+                f"{whole(swaps.entering.n_entities)} of {whole(swaps.n_top)}",
                 *map(self._rate, (swaps.entering, swaps.leaving, swaps.staying)),
                 RuleOutcome.NOT_JUDGED if swaps.withheld else number(swaps.gained, signed=True),
             ]
@@ -120,7 +126,7 @@ class LabelWorth:
             rows: list[Row] = [
                 [
                     str(each.decile),
-                    f"{each.n_entities:,}",
+                    whole(each.n_entities),
                     amount(each.found) if self.is_amount else f"{each.found:,.0f}",
                     self._rate(each),
                     "" if each.lift is None else f"{each.lift:.2f}",
@@ -140,8 +146,16 @@ class LabelWorth:
         ]
         if rows:
             headings = ["Scores", "Predicted", "Observed", "Mean gap"]
-            table = self._table("Calibration", headings, rows)
-            yield self._section("Calibration", "calibration", [table])
+            tables = [self._table("Calibration", headings, rows)]
+            fits: list[Row] = [
+                [self.names.arm(key), number(each.slope), number(each.observed_to_expected)]
+                for key, each in self.worth.calibration.items()
+                if each.slope or each.observed_to_expected
+            ]
+            if fits:
+                headings = ["Scores", "Slope", "Observed to expected"]
+                tables.append(self._table("Calibration slope and ratio", headings, fits))
+            yield self._section("Calibration", "calibration", tables)
 
     def summary(self) -> list[str]:
         """In money if there is a value model, or else in entities."""
@@ -155,12 +169,14 @@ class LabelWorth:
         listed = {key: list_point(points) for key, points in profit.arms.items()}
         key = MODEL_ARM if MODEL_ARM in listed else max(listed, key=lambda each: listed[each].value)
         sentence = (
-            f"A list of {listed[key].n_top:,} by {self.scores(key)} nets {number(listed[key])}"
+            f"A list of {whole(listed[key].n_top)} by {self.scores(key)} nets {number(listed[key])}"
         )
         if self.rival and self.rival in profit.differences:
             gain = list_point(profit.differences[self.rival])
             added = "not judged" if gain.withheld else number(gain, signed=True)
             sentence += f", which is {added} against {self.scores(self.rival)}"
+        if self.worth_column:
+            sentence += f", with each positive worth its {self.worth_column}"
         return f"{sentence}."
 
     def _against_rival(self) -> list[str]:
@@ -169,8 +185,9 @@ class LabelWorth:
         swaps, against = self.worth.swap_sets[self.rival], f"Against {self.scores(self.rival)}"
         entering, leaving = swaps.entering, swaps.leaving
         if not (entering.rate and leaving.rate and swaps.gained):
-            return [f"{against}, the list of {swaps.n_top:,} stays the same."]
-        change = f"{against}, {entering.n_entities:,} of the {swaps.n_top:,} on the list change."
+            return [f"{against}, the list of {whole(swaps.n_top)} stays the same."]
+        swapped = f"{whole(entering.n_entities)} of the {whole(swaps.n_top)}"
+        change = f"{against}, {swapped} on the list change."
         if swaps.withheld:
             return [f"{change} The gain is not judged. {explain(swaps.withheld)}"]
         if self.is_amount:
@@ -358,8 +375,8 @@ def slices_sentence(sliced: LabelSlices) -> str:
     )
 
 
-def slice_name(value: str | None) -> str:
-    return "(empty)" if value is None else value
+def slice_name(value: str | int | None) -> str:
+    return "(empty)" if value is None else str(value)
 
 
 def withheld_slices(column: SliceColumn) -> str:

@@ -18,6 +18,7 @@ register.filter("gate_sentence", wording.gate_sentence)
 register.filter("masked", wording.masked_in_words)
 register.filter("plain", plain)
 register.filter("share_of", share)
+register.filter("weights", wording.weights_in_words)
 register.simple_tag(slice_columns)
 register.simple_tag(figures, name="figures")
 

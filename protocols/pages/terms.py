@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from metrics_core.registry import METRICS
-from protocols.terms import SharedTerms
+from protocols.terms import ABOUT_THE_VALUE, SharedTerms, number_or_column
 from tessera_core.errors import InvalidArgument
 from tessera_core.pages import fields
 from tessera_core.pages.forms import Section, flattened, grid, nested
@@ -15,6 +15,7 @@ KINDS = {"superiority": "Better", "non_inferiority": "No worse", "equivalence": 
 BAND_LIMITS = {"top_fraction": "The share from the top", "min_score": "The lowest score"}
 NARROWER_RULES = 3
 _UNUSED = "Not a criterion"
+_VALUE = "value_model.value_per_positive"
 
 
 def criteria_section(tasks: Collection[str]) -> Section:
@@ -41,7 +42,14 @@ def list_section() -> Section:
         "How you act on the scores",
         shown,
         folded={
+            _VALUE: fields.text("Value of a positive reached", ABOUT_THE_VALUE),
             **declared,
+            "groups": fields.lines(
+                "Reference groups",
+                "What a slice column's other groups are compared with, if not the largest. A line "
+                "each, such as `sex = male`.",
+                read=fields.named_words,
+            ),
             "bands": fields.lines(
                 "Bands",
                 "From the top, a line each. Left empty: `high = 0.1`, `medium = 0.3`, `low = 1`.",
@@ -52,7 +60,7 @@ def list_section() -> Section:
             ),
             "more_metrics": fields.lines(
                 "More criteria",
-                "To be better on, a line each with its margin, such as `lift@20pct = 0`.",
+                "To be better on, a line each with its margin, such as `recall@1fpr = 0`.",
                 read=fields.named_numbers,
             ),
         },
@@ -91,7 +99,8 @@ def terms_body(values: Mapping[str, Any]) -> dict[str, Any]:
         name: each for name, each in values.items() if not name.startswith(("kind_", "margin_"))
     }
     margins, bands, limit = (rest.pop(name) for name in ("more_metrics", "bands", "bands_by"))
-    body = dict(nested(rest))
+    groups, rest[_VALUE] = rest.pop("groups"), number_or_column(rest[_VALUE])
+    body = dict(nested(rest)) | ({"reference_groups": groups} if groups else {})
     margins = dict(margins or {})
     metrics = list(margins)
     rules = [{"id": f"rule-{n}", **rule} for n, rule in enumerate(body.get("rules", ()), 1)]
@@ -133,6 +142,7 @@ def criteria_initial(metrics: Sequence[str], terms: Mapping[str, Any]) -> dict[s
         "more_metrics": {name: margins.get(name, 0) for name in metrics if name not in METRICS},
         "bands": {band["band"]: band[limit] for band in bands},
         "bands_by": limit,
+        "groups": terms.get("reference_groups"),
     }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from comparators.declarations import LAST_TARGET
+from protocols.terms import ABOUT_THE_VALUE, number_or_column
 from tessera.cli.conditions import parse_conditions, spell_conditions
 from tessera.cli.local import BadInput
 from tessera_core.canonical import rfc3339
@@ -26,6 +27,9 @@ _HAVE_FLAGS = ("all_events", "exported_at")
 _SET_KEYS = {k: each for k, each in (COLUMN_ROLES | FILE_OPTIONS).items() if k not in _HAVE_FLAGS}
 # The terms that have a flag of their own name, each with its path in the request.
 _TERM_FLAGS = {path.split(".")[-1]: (path, each) for path, each in titled_fields(BakeoffTerms)}
+_TERM_PATHS = {name: path for name, (path, _) in _TERM_FLAGS.items()} | {
+    "value_per_positive": "value_model.value_per_positive"
+}
 
 
 def flag_name(parameter: str) -> str:
@@ -40,6 +44,9 @@ _BAKEOFF_OPTIONS = (
         help="In place of --labels: outcomes and scores. --model and --against name its columns.",
     ),
     click.option("--label", metavar="COLUMN", multiple=True, help="The outcome to predict."),
+    click.option(
+        "--weight", metavar="COLUMN", help="Of the outcomes: how many entities a row stands for."
+    ),
     click.option(
         "--model",
         metavar="[NAME=]FILE",
@@ -57,6 +64,13 @@ _BAKEOFF_OPTIONS = (
         "--no-worse-than", metavar="METRIC=X", multiple=True, help="Pass if at most X worse."
     ),
     click.option("--slice", metavar="COLUMN", multiple=True, help="Break the results down by it."),
+    click.option(
+        "--reference-group",
+        metavar="COLUMN=VALUE",
+        multiple=True,
+        help="What a slice column's other groups are compared with. Default: the largest.",
+    ),
+    click.option("--value-per-positive", metavar="X|COLUMN", help=ABOUT_THE_VALUE),
     *(
         click.option(
             flag_name(name), type=_COUNT if each.type is int else each.type, help=each.field.about
@@ -128,6 +142,10 @@ def bakeoff_request(flags: dict[str, Any]) -> dict[str, Any]:
     request |= _protocol(flags, request) if flags["protocol"] else _terms(flags)
     if flags["label"]:
         request["label"] = list(flags["label"])
+    if flags["weight"]:
+        if not _has_outcomes(flags):
+            raise BadInput("--weight names a column of --labels or --table, and there is none.")
+        request["weight"] = flags["weight"]
     if flags["entity_type"]:
         request["entity_type"] = flags["entity_type"]
     if flags["test_from"]:
@@ -166,6 +184,8 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         dated = {Path(each.rpartition("=")[0]).name for each in flags["exported"]}
         pairs = (f"{name}={time}" for name, time in value.items() if name not in dated)
         return shlex.join(word for pair in pairs for word in ("--exported", pair))
+    if key == "weight" and flags["weight"]:
+        return f"{shlex.join(['--weight', value])} # in place of the one given"
     if key == "labels":
         return shlex.join(word for column in value for word in ("--label", column))
     if key in _SET_KEYS and _is_names(_SET_KEYS[key]) and not any("," in each for each in value):
@@ -286,9 +306,12 @@ def _terms(flags: dict[str, Any]) -> dict[str, Any]:
             for metric, x in _margins("--no-worse-than", flags["no_worse_than"]).items()
         ],
         "slices": list(flags["slice"]),
+        "reference_groups": _reference_groups(flags["reference_group"]),
     }
     terms = {field: given for field, given in terms.items() if given}
-    for flag, (path, _) in _TERM_FLAGS.items():
+    if value := flags["value_per_positive"]:
+        flags = flags | {"value_per_positive": number_or_column(value)}
+    for flag, path in _TERM_PATHS.items():
         if isinstance(flags[flag], float) and not math.isfinite(flags[flag]):
             raise BadInput(f"{flag_name(flag)} takes a finite number.")
         if flags[flag] is not None:
@@ -300,7 +323,7 @@ def _terms(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _protocol(flags: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    for flag in ("metric", "margin", "no_worse_than", "slice", *_TERM_FLAGS):
+    for flag in ("metric", "margin", "no_worse_than", "slice", "reference_group", *_TERM_PATHS):
         if flags[flag] not in (None, ()):
             raise BadInput(
                 f"{flag_name(flag)} would restate the --protocol. Give one or the other."
@@ -368,6 +391,13 @@ def _margins(flag: str, texts: Sequence[str]) -> dict[str, float]:
         if not math.isfinite(margins[metric]):
             raise BadInput(f"{flag} takes METRIC=NUMBER, such as auc=0.01.")
     return margins
+
+
+def _reference_groups(texts: Sequence[str]) -> dict[str, str]:
+    groups = {column: value for column, _, value in (each.partition("=") for each in texts)}
+    if len(groups) < len(texts) or not all([*groups, *groups.values()]):
+        raise BadInput("--reference-group takes COLUMN=VALUE, once for each --slice column.")
+    return groups
 
 
 def _instant(text: str, zone: str | None) -> str:

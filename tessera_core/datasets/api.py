@@ -61,6 +61,7 @@ class LabelCounts(Shape):
     n_deleted_entities = serializers.IntegerField(
         required=False, help_text="Whose events or outcomes deletions removed."
     )
+    unused_weight_column = Text(required=False, help_text="It is named like a sampling weight.")
     n_rows_corrected_since = serializers.IntegerField(
         required=False, help_text="Rows from before a target that a later export has changed."
     )
@@ -175,5 +176,5 @@ class Datasets(ArchivableCollection):
     @action(["GET"], detail=True, url_path="/targets")
     @downloads(TargetsQuery)
     def targets(self, id: str, **query: Any) -> IO[bytes]:
-        """A split's targets and features, with their outcomes except in the test split."""
+        """A split's targets and features, with outcomes and weights except in the test split."""
         return services.export_targets(self.actor, id, **query)

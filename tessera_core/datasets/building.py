@@ -15,10 +15,12 @@ from tessera_core.datasets.label_tables import read_targets
 from tessera_core.datasets.models import Dataset, Label, Occasion, Source, SourceFile
 from tessera_core.datasets.splits import read_listed_ids, split_targets, with_mask
 from tessera_core.datasets.target_sets import feature_keys
+from tessera_core.datasets.weighing import unused_weight_column
 from tessera_core.entities.coordination import after_erasures
 from tessera_core.entities.models import Change, Part
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
+from tessera_core.tables.violations import storable
 from tessera_core.uploads import storage
 from tessera_core.uploads.models import Upload
 
@@ -37,11 +39,11 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
     listed_ids = read_listed_ids(dataset, attempt)
     by_id = Label.objects.select_related("source").in_bulk(dataset.label_ids)
     labels = [by_id[label_id] for label_id in dataset.label_ids]
-    found = {
-        label: with_mask(dataset, label, read_targets(label, dataset.files_of(label.source)))
-        for label in labels
-        if not label.is_derived
-    }
+    found, unused_weights = {}, {}
+    for label in (each for each in labels if not each.is_derived):
+        rows, columns = read_targets(label, dataset.files_of(label.source))
+        found[label] = with_mask(dataset, label, rows)
+        unused_weights[label] = unused_weight_column(label, columns)
     scan = Scan({}, None, 0, {})
     if dataset.event_source_ids or len(found) < len(labels):
         scan = scan_events(
@@ -52,6 +54,8 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
     targets, summaries = {}, []
     for label in labels:
         targets[label], summary = split_targets(dataset, label, found[label], listed_ids)
+        if column := unused_weights.get(label):
+            summary["unused_weight_column"] = storable(column)
         used = {*dataset.event_source_ids, label.source_id} & set(scan.changes)
         changes = [scan.changes[each] for each in used if scan.changes[each].height]
         if changes and (count := count_changed_since(changes, feature_keys(label, targets[label]))):

@@ -91,7 +91,11 @@ class Contents:
         """The same when its files come again after a purge, whoever has been deleted since."""
         source = label.source
         files = sorted(map(original_fingerprint, self._dataset.uploads.filter(source_id=source.id)))
-        terms = [label.definition | {"source_id": ""}, label.task, label.positive_value]
+        # Weighing the same outcomes anew is another attempt on them.
+        rule = {
+            k: v for k, v in label.definition.items() if k not in ("weight_column", "worth_column")
+        }
+        terms = [rule | {"source_id": ""}, label.task, label.positive_value]
         return fingerprint([files, source.column_mapping, source.options, *terms])
 
 

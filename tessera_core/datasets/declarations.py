@@ -27,6 +27,10 @@ LabelNames = Annotated[list[str], Field(least=1, most=MOST_LABELS)]
 FeatureColumns = Annotated[list[str], Field("What was known at that moment.", most=500)]
 PositiveValue = Annotated[CellValue, Field("Any other value is then negative.")]
 MaturationDays = Annotated[Days, Field("How long until an outcome is known.")]
+WeightColumn = Annotated[
+    str,
+    Field("How many entities each row stands for. Blank says that no column does.", least=0),
+]
 _SomeDays = Annotated[Days, Field(least=1)]
 _Share = Annotated[float, Field(least=0, most=1)]
 
@@ -127,6 +131,10 @@ class LabelTable(TypedDict):
     observed_at_column: NotRequired[Annotated[str, Field("The moment that the prediction is for.")]]
     observed_at_value: NotRequired[Annotated[Instant, Field("That moment, if no column has it.")]]
     feature_columns: NotRequired[FeatureColumns]
+    weight_column: NotRequired[WeightColumn]
+    worth_column: NotRequired[
+        Annotated[str, Field("What each positive is worth, for a `value_per_positive` to name.")]
+    ]
     slice_columns: NotRequired[
         Annotated[
             list[str],

@@ -62,6 +62,19 @@ def _check_table(label: Label, table: dict[str, Any]) -> None:
         [*keys, table["value_column"], *label.slice_columns],
         which="The id, the time, the value and each slice column",
     )
+    numbers = [*keys, table["value_column"], *filter(None, [label.weight_column])]
+    # Where rows were sampled by their outcome, a weight gives the outcome away.
+    require_distinct_columns(
+        [*numbers, *table.get("feature_columns", ())],
+        which="The id, the time, the outcome, the weight and each feature",
+    )
+    if label.worth_column:
+        if label.task != Label.Task.BINARY:
+            raise InvalidArgument("invalid_value", "Only a binary label has a `worth_column`.")
+        require_distinct_columns(
+            [*numbers, label.worth_column],
+            which="The id, the time, the outcome, the weight and the value of a positive",
+        )
 
 
 def window_task(window: dict[str, Any]) -> str:

@@ -11,8 +11,11 @@ from tessera_core.datasets.target_sets import (
     SLICE_PREFIX,
     TARGET_COLUMNS,
     TIME,
+    WEIGHT,
+    WORTH,
     stored_name,
 )
+from tessera_core.datasets.weighing import read_numbers_of
 from tessera_core.entities.tombstones import living_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.tables.columns import column_key
@@ -29,18 +32,19 @@ _HOW_TO_CORRECT = (
 )
 
 
-def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
-    """Distinct, ordered targets (`value` is null when empty), with their features and slices."""
+def read_targets(label: Label, files: Sequence[SourceFile]) -> tuple[pl.DataFrame, list[str]]:
+    """Distinct, ordered targets (`value` is null when empty), and all the files' column names."""
     features = _by_stored_name(FEATURE_PREFIX, label.definition.get("feature_columns", ()))
     slices = _by_stored_name(SLICE_PREFIX, label.slice_columns)
-    frames = [
-        _read_rows(label, file, features, slices).with_columns(file=number)
-        for number, file in enumerate(files)
-        if file.row_count  # Deletions can leave a file with no rows.
-    ]
+    frames, names = [], []
+    for number, file in enumerate(files):
+        if file.row_count:  # Deletions can leave a file with no rows.
+            frame, own_names = _read_rows(label, file, features, slices)
+            frames.append(frame.with_columns(file=number))
+            names += own_names
     if not frames:
-        return pl.DataFrame(schema={"entity": pl.String, "time": TIME, "value": pl.Float64})
-    others = [*features, *slices]
+        return pl.DataFrame(schema={"entity": pl.String, "time": TIME, "value": pl.Float64}), []
+    others = [*features, *slices, *(each for each in (WEIGHT, WORTH) if each in frames[0])]
     _require_one_kind_of_feature(label, features, frames)
     rows = pl.concat(frames, how="vertical_relaxed")
     _require_the_positive_value(label, rows)
@@ -53,7 +57,7 @@ def read_targets(label: Label, files: Sequence[SourceFile]) -> pl.DataFrame:
     ).filter(repeat & disagrees)
     if conflicts.height:
         raise _with_advice(_conflict(label, conflicts, files))
-    return rows.filter(~repeat).select(*TARGET_COLUMNS, *others)
+    return rows.filter(~repeat).select(*TARGET_COLUMNS, *others), names
 
 
 def _changes(column: str) -> pl.Expr:
@@ -64,12 +68,16 @@ def _by_stored_name(prefix: str, columns: Sequence[str]) -> Columns:
     return {stored_name(prefix, column): column for column in sorted(columns, key=column_key)}
 
 
-def _read_rows(label: Label, file: SourceFile, features: Columns, slices: Columns) -> pl.DataFrame:
+def _read_rows(
+    label: Label, file: SourceFile, features: Columns, slices: Columns
+) -> tuple[pl.DataFrame, list[str]]:
     id_column = label.definition["entity_id_column"]
     time_column = label.definition.get("observed_at_column")
     value_column = label.definition["value_column"]
     mapped = [*filter(None, [id_column, time_column]), value_column, *features.values()]
-    mapped += [each for each in slices.values() if column_key(each) not in map(column_key, mapped)]
+    for each in filter(None, [*slices.values(), label.weight_column, label.worth_column]):
+        if column_key(each) not in map(column_key, mapped):
+            mapped.append(each)
     try:
         table = read_upload(file.upload, mapped, layout=file.layout)
         table.decimal_mark = label.source.options.get("decimal_mark")
@@ -87,13 +95,15 @@ def _read_rows(label: Label, file: SourceFile, features: Columns, slices: Column
             **{name: table.feature(column) for name, column in features.items()},
             **{name: table.classes(column) for name, column in slices.items()},
         }
+        columns |= read_numbers_of(label, table, columns["value"])
         if label.positive_value is not None:
             columns["spelling"] = table.classes(value_column)
         table.raise_violations()
     except UnusableFile as error:
         where = {"label": label.id, "upload_id": file.upload_id}
         raise _with_advice(JobFailure.of_file(error, details=where)) from None
-    return pl.DataFrame(columns).with_row_index("row", offset=1).drop_nulls("entity")
+    rows = pl.DataFrame(columns).with_row_index("row", offset=1).drop_nulls("entity")
+    return rows, table.column_names
 
 
 def _values(label: Label, table: Table, column: str) -> pl.Series:

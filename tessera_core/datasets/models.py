@@ -140,6 +140,14 @@ class Label(Archivable):
     def slice_columns(self) -> list[str]:
         return list(self.definition.get("slice_columns", ()))
 
+    @property
+    def weight_column(self) -> str:
+        return str(self.definition.get("weight_column", ""))
+
+    @property
+    def worth_column(self) -> str:
+        return str(self.definition.get("worth_column", ""))
+
     def has_slice_column(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.slice_columns)
 

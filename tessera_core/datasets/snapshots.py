@@ -9,6 +9,7 @@ from tessera_core.datasets.models import Dataset, Label, TargetFile
 from tessera_core.datasets.target_sets import (
     FEATURE_PREFIX,
     SLICE_PREFIX,
+    WEIGHT,
     feature_keys,
     stored_name,
 )
@@ -16,6 +17,7 @@ from tessera_core.uploads.frames import load_frame
 from tessera_core.uploads.storage import StoredFile
 
 _KEYS = ["entity", "cutoff", "time"]
+_OF_WEIGHTS = "_weight"
 
 
 class Snapshot:
@@ -23,7 +25,7 @@ class Snapshot:
         self._dataset = dataset
 
     def targets(self, file: TargetFile, split: str) -> pl.DataFrame:
-        """One split's targets, followed by the label's own feature and slice columns."""
+        """One split's targets, followed by the label's other columns."""
         return in_split(self.all_targets(file), split)
 
     def all_targets(self, file: TargetFile) -> pl.DataFrame:
@@ -74,7 +76,7 @@ def targets_table(dataset: Dataset, split: str) -> pl.DataFrame:
     owners: dict[str, str] = {}
     for label in labels:
         targets = snapshot.targets(files[label.id], split)
-        outcomes = [] if split == "test" else [_outcomes(label, targets["value"])]
+        outcomes = [] if split == "test" else _for_training(label, targets)
         keys = feature_keys(label, targets).with_columns(targets["time"])
         features = [
             each
@@ -87,19 +89,25 @@ def targets_table(dataset: Dataset, split: str) -> pl.DataFrame:
     # Labels that share a source's feature column have it once.
     stacked = pl.concat(by_label, how="diagonal_relaxed")
     rows = stacked.group_by(_KEYS).agg(pl.all().drop_nulls().first()).sort(_KEYS)
-    outcomes = [rows[label.id] for label in labels if label.id in rows]
+    wanted = {e.id + ending: e.name + ending for e in labels for ending in ("", _OF_WEIGHTS)}
+    wanted = {key: name for key, name in wanted.items() if key in rows}
     table = pl.DataFrame(
         [
             rows["entity"].alias("entity_id"),
             rows["time"].alias("target_time"),
             *snapshot.event_features(rows.select("entity", "cutoff")),
-            *rows.drop(*_KEYS, *dataset.label_ids, strict=False),
+            *rows.drop(*_KEYS, *wanted),
         ]
     )
-    taken = [*table.columns, *(label.name for label in labels)]
-    names = {label.id: label.name for label in labels if taken.count(label.name) == 1}
-    return table.hstack([each.alias(names.get(each.name, each.name)) for each in outcomes])
+    taken = [*table.columns, *(wanted | {label.id: label.name for label in labels}).values()]
+    return table.hstack(
+        [rows[key].alias(name if taken.count(name) == 1 else key) for key, name in wanted.items()]
+    )
 
 
-def _outcomes(label: Label, values: pl.Series) -> pl.Series:
-    return (values.cast(pl.Int8) if label.task == Label.Task.BINARY else values).alias(label.id)
+def _for_training(label: Label, targets: pl.DataFrame) -> list[pl.Series]:
+    """Weights go with the outcomes, which they give away if rows were sampled by outcome."""
+    values = targets["value"]
+    outcomes = (values.cast(pl.Int8) if label.task == Label.Task.BINARY else values).alias(label.id)
+    weights = [targets[WEIGHT].alias(label.id + _OF_WEIGHTS)] if label.weight_column else []
+    return [outcomes, *weights]

@@ -8,6 +8,8 @@ import polars as pl
 from tessera_core.datasets.entity_hash import unit_hash
 from tessera_core.datasets.erasure import deleted_before
 from tessera_core.datasets.models import SPLITS, Dataset, Label
+from tessera_core.datasets.target_sets import WEIGHT
+from tessera_core.datasets.weighing import require_countable
 from tessera_core.entities.rewriting import drop_deleted
 from tessera_core.entities.tombstones import living_ids
 from tessera_core.jobs.failures import JobFailure
@@ -40,6 +42,7 @@ def with_mask(dataset: Dataset, label: Label, targets: pl.DataFrame) -> pl.DataF
 
     masked = _first_that_applies(
         empty_value=pl.col("value").is_null(),
+        zero_weight=pl.col(WEIGHT) == 0 if WEIGHT in targets else pl.lit(False),
         outside_time_range=outside,
         not_matured=immature,
         not_active=inactive,
@@ -101,6 +104,8 @@ def split_targets(
             "Check the split, the time range, and when the outcomes mature.",
             details=summary,
         )
+    if label.weight_column:
+        require_countable(label, targets.filter(split="test")[WEIGHT])
     return targets, summary
 
 

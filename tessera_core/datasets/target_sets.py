@@ -13,6 +13,7 @@ TIME = pl.Datetime("us", "UTC")
 TARGET_COLUMNS = ["entity", "time", "value"]
 # What a label table's other columns are called in its targets, before their own keys.
 FEATURE_PREFIX, SLICE_PREFIX = "column_", "slice_"
+WEIGHT, WORTH = "weight", "worth"
 
 
 def stored_name(prefix: str, column: str) -> str:

@@ -259,6 +259,8 @@ class Chooser:
         labels = self._files.labels
         positives, negatives = outcomes.class_words(self._files)
         columns = [e for e in self._data_of(file) if not outcomes.copies_outcome(labels, file, e)]
+        weight = column_key(labels.mapping.get("weight", "")) if labels else ""
+        columns = [each for each in columns if not weight or each.key != weight]
         found = score_column(
             columns,
             outcomes=outcomes.outcome_keys(labels),

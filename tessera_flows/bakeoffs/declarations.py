@@ -40,6 +40,7 @@ class OutcomeMapping(TypedDict, total=False):
     observed_at: str
     labels: datasets.LabelNames
     features: datasets.FeatureColumns
+    weight: datasets.WeightColumn
 
 
 class OutcomeOptions(ReadingOptions, total=False):
@@ -147,6 +148,8 @@ def _parts_go_together(request: NewBakeoff) -> None:
         raise ValueError("A `window` needs `events`.")
     if "window" in request and request.get("slices"):
         raise ValueError("`slices` are columns of `labels`, so they need one.")
+    if "window" in request and worth_column_of(request):
+        raise ValueError("`value_per_positive` names a column of `labels`, so it needs one.")
     if "test_ids" in request and "test_from" in request:
         raise ValueError("Give `test_ids` or `test_from`, not both.")
     if "model" in request and "models" in request:
@@ -161,6 +164,11 @@ def _parts_go_together(request: NewBakeoff) -> None:
     outcomes = request.get("labels", OutcomeFile(upload_id=""))
     if outcomes.get("column_mapping", {}).get("entity_id") == "" and not is_unjoined:
         raise ValueError("Files are joined by their ids, so `labels` needs an `entity_id`.")
+
+
+def worth_column_of(request: Mapping[str, Any]) -> str:
+    value = request.get("value_model", {}).get("value_per_positive")
+    return value if isinstance(value, str) else ""
 
 
 def models_of(request: Mapping[str, Any]) -> list[dict[str, Any]]:

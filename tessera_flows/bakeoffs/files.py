@@ -20,7 +20,12 @@ from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import file_of, profiles_of
 from tessera_core.uploads.unpacking import stem_of
-from tessera_flows.bakeoffs.declarations import models_of, score_files_of
+from tessera_flows.bakeoffs.declarations import (
+    COLUMN_ROLES,
+    models_of,
+    score_files_of,
+    worth_column_of,
+)
 
 Part = Literal["labels", "events", "model", "comparator", "test_ids"]
 
@@ -91,6 +96,9 @@ class InputFile:
         if outcomes := [each for each in mapping["labels"] if column_key(each) in own]:
             message = f"{quoted(outcomes[0])} is the outcome, so it cannot be a score too."
             raise InvalidArgument("column_mapped_twice", message)
+        if (weight := mapping.get("weight")) and column_key(weight) in own:
+            message = f"{quoted(weight)} is the weight, so it cannot be a score too."
+            raise InvalidArgument("column_mapped_twice", message)
         self.uploads = self.table.uploads
         self.mapping["entity_id"] = mapping["entity_id"]
         self.options = {k: options[k] for k in READING_OPTIONS if k in options} | self.options
@@ -131,7 +139,8 @@ class InputFile:
     def _near_names(self, violations: Sequence[dict[str, Any]]) -> list[Remedy]:
         missing = [e["column"] for e in violations if e.get("reason") == "missing_column"]
         free = [each.name for each in self.free_columns] if missing else []
-        return list(near_name_remedies(self.mapping, missing, free))
+        roles = {role: each for role, each in self.mapping.items() if role in COLUMN_ROLES}
+        return list(near_name_remedies(roles, missing, free))
 
     def _as_one_moment(self, violations: Sequence[dict[str, Any]]) -> Iterator[Remedy]:
         reasons = {each.get("reason") for each in violations}
@@ -236,6 +245,8 @@ def files_of(actor: Actor, request: Mapping[str, Any]) -> InputFiles:
     names |= {"table" for each in score_files_of(request) if "upload_id" not in each}
     if labels and request.get("slices"):
         labels.mapping["slices"] = request["slices"]
+    if labels and (column := worth_column_of(request)):
+        labels.mapping["worth"] = column
     return InputFiles(
         labels=labels,
         events=optional("events"),

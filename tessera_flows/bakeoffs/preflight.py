@@ -11,17 +11,25 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from msgspec.structs import asdict
 
 from evaluations.aligning import Alignment, align_each
-from evaluations.arms import Arm, HoldOut
+from evaluations.arms import DEVIANCE, Arm, HoldOut
 from evaluations.checks import Trainer
 from evaluations.grading import grade_label
 from evaluations.inputs import Inputs
-from evaluations.report.cautions import cautions, counts_of
+from evaluations.report.cautions import SQUARED_ERRORS, cautions, counts_of, heavy_tail_in_words
 from evaluations.report.criteria import criteria_of
+from evaluations.report.measurements import weighting
 from evaluations.report.schema import Criterion
 from evaluations.report.verdict import with_safeguards
-from evaluations.report.wording import check_name, is_unjudged, masked_in_words, slice_in_words
+from evaluations.report.wording import (
+    check_name,
+    is_unjudged,
+    masked_in_words,
+    slice_in_words,
+    weighting_in_words,
+)
 from evaluations.runtime import Workload, require_within_budget
 from evaluations.score_doubts import guard_remedies
 from evaluations.services import require_scores_for
@@ -80,7 +88,7 @@ def preflight(
             for model in inputs.models:
                 require_scores_for(model, file.label)
             targets = snapshot.all_targets(file)
-            hold_outs.append(HoldOut.of(file, in_split(targets, "test"), inputs.protocol))
+            hold_outs.append(HoldOut.of(file, in_split(targets, "test"), inputs))
             with_a_target[file.label_id] = targets["entity"].unique()
     aligned = {
         score_file.id: align_each(score_file, hold_outs, is_model=score_file in inputs.models)
@@ -152,11 +160,10 @@ class LabelFindings:
         self._dataset = inputs.dataset
         self._protocol = cast(Protocol, inputs.protocol)
         self._arms = arms
-        self._is_latest = hold_out.targets["entity"].is_last_distinct().to_numpy()
 
     def all(self, unjudged: Sequence[Criterion]) -> list[Finding]:
         """An error takes in the finding that gives its numbers."""
-        found = [*self._targets(), *self._cautions()]
+        found = [*self._targets(), *self._heavy_tail(), *self._cautions()]
         for arm in self._arms.values():
             found += self._of_file(arm)
         for error in self._errors(unjudged):
@@ -190,12 +197,18 @@ class LabelFindings:
         words = f"It leaves out {masked_in_words(masked)}." if masked else "No target is left out."
         check = "immature_targets" if "not_matured" in masked else "masked_targets"
         if masked or not counts.get("n_deleted_entities"):
-            # Those who had already left are left out on purpose.
-            yield self._finding(check, bool(set(masked) - {"not_active"}), words, n_masked=masked)
+            # Those who had already left, or who weigh nothing, are left out on purpose.
+            yield self._finding(
+                check, bool(set(masked) - {"not_active", "zero_weight"}), words, n_masked=masked
+            )
         if missing := counts.get("n_listed_without_target"):
             words = f"{missing:,} of the test ids have no target."
             yield self._finding("test_ids", True, words, n_listed_without_target=missing)
         yield self._support(None)
+        if weights := weighting(self._hold_out):
+            words = f"It is {weighting_in_words(weights, int(self._hold_out.is_latest.sum()))}"
+            is_thin = weights.effective_entities < MIN_ENTITIES
+            yield self._finding("weights", is_thin, words, **asdict(weights))
         rules = (each.rule for each in self._protocol.requirements(self._hold_out.label.id))
         for part in dict.fromkeys(rule.slice for rule in rules):
             if part and part.column in self._hold_out.slices:
@@ -204,6 +217,20 @@ class LabelFindings:
                 words = f"A rule is about the {count:,} entities {slice_in_words(part)}."
                 facts: dict[str, Any] = {"n_entities": count, "slice": slice_in_words(part)}
                 yield self._finding("slice_support", count < MIN_ENTITIES, words, **facts)
+
+    def _heavy_tail(self) -> Iterator[Finding]:
+        """Its `metrics` are those that the files allow, for the terms page to begin with."""
+        if not (metrics := self._hold_out.metrics_for_its_tail):
+            return
+        words = heavy_tail_in_words(metrics)
+        unfit = [arm.name for arm in self._arms.values() if self._lacks_deviance(arm)]
+        if unfit and DEVIANCE in metrics:
+            metrics = [each for each in metrics if each != DEVIANCE]
+            words += (
+                f" But `{DEVIANCE}` needs forecasts above 0, which {listed(unfit)} must first get."
+            )
+        warns = not set(self._protocol.terms["metrics"]).isdisjoint(SQUARED_ERRORS)
+        yield self._finding("heavy_tail", warns, words[0].upper() + words[1:], metrics=metrics)
 
     def _cautions(self) -> Iterator[Finding]:
         for each in cautions(self._dataset, self._hold_out, self._arms):
@@ -268,9 +295,15 @@ class LabelFindings:
                 return key
             if reason == "scores_not_probabilities" and not arm.has_probabilities:
                 return key
+            if reason == "forecasts_not_positive" and self._lacks_deviance(arm):
+                return key
         rival = pair.get(criterion.arm)
         is_about_targets = _CHECKS.get(str(reason)) in ("support", "slice_support")
         return criterion.arm if rival and not (is_about_targets and rival.covered.all()) else None
+
+    def _lacks_deviance(self, arm: Arm) -> bool:
+        forecasts, outcomes = np.asarray(arm.scores), self._hold_out.targets["value"].to_numpy()
+        return bool(np.where(outcomes > 0, forecasts <= 0, forecasts < 0).any())
 
     def _name_of(self, arm: str) -> str:
         return check_name(arm) if arm in CHECKS else self._arms[arm].name
@@ -297,11 +330,15 @@ class LabelFindings:
         )
 
     def _bands(self, arm: Arm) -> Iterator[Finding]:
-        scores = np.asarray(arm.scores)[arm.covered & self._is_latest]
+        rows, weights = arm.covered & self._hold_out.is_latest, self._hold_out.weights
+        scores = np.asarray(arm.scores)[rows]
         if not len(scores):
             return
         ranked = rank(scores, self._protocol.banding_policy)
-        sizes = np.bincount(ranked.band, minlength=len(ranked.band_names)).tolist()
+        copies = None if weights is None else weights.to_numpy()[rows][ranked.order]
+        sizes = (
+            np.ceil(np.bincount(ranked.band, copies, len(ranked.band_names))).astype(int).tolist()
+        )
         counts = dict(zip(ranked.band_names, sizes, strict=True))
         *bands, unbanded = counts
         empty = [band for band in bands if not counts[band]]

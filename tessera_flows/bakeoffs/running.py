@@ -325,11 +325,16 @@ class BakeoffRun:
             "feature_columns": mapping.get("features"),
             "slice_columns": mapping.get("slices"),
         }
+        shared = {key: each for key, each in shared.items() if each}
+        if "weight" in mapping:
+            shared["weight_column"] = mapping["weight"]
+        worth = {"worth_column": mapping["worth"]} if "worth" in mapping else {}
         return [
             self._records.label(
                 name=column,
                 task=task,
-                definition={key: each for key, each in shared.items() if each}
+                definition=shared
+                | (worth if task == Label.Task.BINARY else {})
                 | {"value_column": column},
                 **_only(options, "positive_value", "maturation_days"),
             )

@@ -47,6 +47,7 @@ class BakeoffArguments(BakeoffSettings, total=False):
     labels: Given
     label: str | Sequence[str]
     id: str  # the id column of every file. Blank takes each row of a `table` as an entity.
+    weight: str  # the outcomes' column that says how many entities each row stands for
     model: Scores
     against: Scores
     events: Given | Sequence[Given]
@@ -172,8 +173,11 @@ class BaseClient(StepClient):
             if "labels" in request:
                 raise InvalidArgument("invalid_value", "Give `table` or `labels`, not both.")
             request["labels"] = request.pop("table")
-        if label is not None and "labels" not in request:
-            raise InvalidArgument("invalid_value", "`label` names a column of `labels`. Give both.")
+        weight = request.pop("weight", None)
+        for name in given(label=label, weight=weight) if "labels" not in request else ():
+            raise InvalidArgument(
+                "invalid_value", f"`{name}` names a column of `labels`. Give both."
+            )
 
         def uploaded(given: Given, *, for_source: bool = False) -> Json:
             file = _file(given)
@@ -194,9 +198,8 @@ class BaseClient(StepClient):
         given_id = given(entity_id=id_column)
         if "labels" in request:
             labels = request["labels"] = uploaded(request["labels"], for_source=True)
-            if label is not None:
-                named = {"labels": _several(label)}
-                labels["column_mapping"] = _agreed([labels["column_mapping"], named])
+            named = given(labels=None if label is None else _several(label), weight=weight)
+            labels["column_mapping"] = _agreed([labels["column_mapping"], named])
         if "events" in request:
             files = [uploaded(each, for_source=True) for each in _several(request["events"])]
             request["events"] = {

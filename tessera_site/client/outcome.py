@@ -13,7 +13,7 @@ import msgspec
 from evaluations.report.schema import REPORT_TYPES, ModelReport, Report, Standing
 from evaluations.report.sections import criterion_record
 from evaluations.report.tries import tries_in_words
-from evaluations.report.wording import Names, counted, gate_sentence, title_of
+from evaluations.report.wording import Names, counted, gate_sentence, title_of, weights_in_words
 from metrics_core.blocks import Measurement
 from tessera_core.errors import InvalidArgument
 from tessera_core.wording import plural
@@ -118,7 +118,7 @@ class Outcome:
         return str(into)
 
     def __repr__(self) -> str:
-        lines = [self._headline]
+        lines = [self._headline, *weights_in_words(self.report.evaluation_basis.labels)]
         if tied := [each.model for each in self.leaderboard[1:] if not each.is_behind]:
             shown = ", ".join([*tied[:5], *(["…"] if tied[5:] else [])])
             lines.append(f"Cannot be told from {self.leaderboard[0].model}: {shown}.")

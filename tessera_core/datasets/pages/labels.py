@@ -23,6 +23,7 @@ AGGREGATES = {
     "count": "How many events",
     "sum": "The total of an amount",
 }
+ABOUT_WEIGHTS = "If the rows are a sample: how many entities each stands for."
 
 
 def outcome_options(prefix: str = "") -> dict[str, forms.Field]:
@@ -160,6 +161,10 @@ class DefineLabel(FormPage):
                     "Features",
                     sample.names,
                     "Known at that moment. Reference checks learn on them.",
+                ),
+                "source.weight_column": sample.column("Sampling weight", ABOUT_WEIGHTS),
+                "source.worth_column": sample.column(
+                    "Value of a positive", "For a protocol that counts each at its own value."
                 ),
                 "source.slice_columns": fields.some_of(
                     "Slices", sample.names, "Groups, such as a region, to break results down by."

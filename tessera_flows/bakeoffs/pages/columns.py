@@ -10,7 +10,13 @@ from django import forms
 from comparators.pages import score_columns, score_options
 from comparators.services import lasting_options
 from tessera_core.datasets.pages.builds import overlap_fields
-from tessera_core.datasets.pages.labels import TASKS, finish_window, outcome_options, window_section
+from tessera_core.datasets.pages.labels import (
+    ABOUT_WEIGHTS,
+    TASKS,
+    finish_window,
+    outcome_options,
+    window_section,
+)
 from tessera_core.datasets.pages.mapping import Preview, entity_type_field, sample_of, time_options
 from tessera_core.datasets.pages.sources import (
     amount_choices,
@@ -23,6 +29,7 @@ from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.pages import fields
 from tessera_core.pages.forms import Section, flattened
+from tessera_core.tables.columns import column_key
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import require_usable
 from tessera_flows.bakeoffs.declarations import NewBakeoff
@@ -229,7 +236,10 @@ class Columns(Step):
         carried = {name: each for name, each in self.draft.items() if name not in _DECIDED_HERE}
         if not can_learn(body := carried | body):
             body.pop("reference_checks", None)
-        return body
+        sliced = set(map(column_key, body.get("slices", ())))
+        groups = body.pop("reference_groups", {})  # One goes when its slice column does.
+        kept = {name: each for name, each in groups.items() if column_key(name) in sliced}
+        return body | ({"reference_groups": kept} if kept else {})
 
     def submit(self, **body: Any) -> Bakeoff:
         return start_bakeoff(self.actor, is_check=True, **body)
@@ -341,6 +351,7 @@ def _outcome_options(sample: Preview, prefix: str) -> Fields:
         **outcome_options(f"{prefix}options."),
         **time_options(prefix),
         f"{prefix}options.observed_at_value": fields.moment("All predicted for", "With no column."),
+        f"{prefix}column_mapping.weight": sample.column("Sampling weight", ABOUT_WEIGHTS),
         "slices": fields.some_of("Slices", sample.names, "Groups to break the result down by."),
         f"{prefix}column_mapping.features": fields.some_of(
             "Features", sample.names, "Known at that moment. Reference checks learn on them."

@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
-from metrics_core.registry import TASKS, primary_metric
+from metrics_core.registry import FOR_HEAVY_TAILS, TASKS, primary_metric
 from protocols.pages import terms
 from tessera_core.declarations import fields_of
 from tessera_core.learners import CHECKS
@@ -124,15 +124,24 @@ class TermsPage(FormPage):
 
     def initial(self) -> dict[str, Any]:
         request = self.record.request
-        metrics = request.get("metrics") or [*map(primary_metric, self.tasks)]
+        metrics = request.get("metrics") or self._recommended()
         return {"reference_checks": list(CHECKS)} | terms.criteria_initial(metrics, request)
+
+    def _recommended(self) -> list[str]:
+        """Each task's primary metric or, for amounts with a heavy tail, those that suit it."""
+        findings = self.record.findings or ()
+        tails = [each["facts"]["metrics"] for each in findings if each["check"] == "heavy_tail"]
+        primary = [primary_metric(each) for each in self.tasks if not tails or each != "regression"]
+        return primary + [
+            name for name in FOR_HEAVY_TAILS if tails and all(name in e for e in tails)
+        ]
 
     def body(self, values: dict[str, Any]) -> dict[str, Any]:
         kept = {name: each for name, each in self.record.request.items() if name not in _TERMS}
         if can_learn(kept):  # None chosen means none, where the API would take silence for all.
             kept["reference_checks"] = values["reference_checks"]
         chosen = terms.terms_body(values)
-        # What the form begins with is the default, which answers for the list as well.
+        # The primary metrics alone are the default, which answers for the list as well.
         has_rule = any("slice" not in rule for rule in chosen.get("rules", ()))
         if set(chosen["metrics"]) == set(map(primary_metric, self.tasks)) and not has_rule:
             del chosen["metrics"]
