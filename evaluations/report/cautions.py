@@ -16,6 +16,7 @@ from tessera_core.wording import duration, listed, plural, share
 SQUARED_ERRORS = ("r2", "rmse")
 STALE_FACTOR = 2
 STALE_BY_SECONDS = 86_400
+_CLEAR_SHIFT = 0.05  # in the rate of positives, from the population to the sample
 _FEWEST_STALE = 0.01  # of the targets
 
 
@@ -62,6 +63,8 @@ def cautions(dataset: Dataset, hold_out: HoldOut, arms: Mapping[str, Arm]) -> It
         if key in ages and not any(doubt.reason == "late_scores" for doubt in arm.doubts):
             yield from _stale(key, arms, ages)
             yield from _graced(key, arm, ages[key])
+        if key in ages and hold_out.task == "binary":
+            yield from _fitted_to_the_sample(key, arm, hold_out)
         if key in ages and key != MODEL_ARM and hold_out.task == "binary" and arm.is_yes_or_no:
             yield Caution(
                 "yes_or_no_scores",
@@ -159,6 +162,32 @@ def _stale(key: str, arms: Mapping[str, Arm], ages: Mapping[str, Any]) -> Iterat
             f"against {duration(fresh)}. Some of the difference between them may be freshness.",
             key,
             {"n_stale_targets": int(rows.sum()), "median_score_age_seconds": age},
+        )
+
+
+def _fitted_to_the_sample(key: str, arm: Arm, hold_out: HoldOut) -> Iterator[Caution]:
+    """Such chances lose on calibration to any that allow for the sampling, however they rank."""
+    metrics = hold_out.protocol.terms["metrics"] if hold_out.protocol else []
+    if hold_out.weights is None or {"brier", "log_loss"}.isdisjoint(metrics):
+        return
+    if not (arm.covered.any() and arm.has_probabilities):
+        return
+    scores, outcomes, weights = (
+        np.asarray(each)[arm.covered]
+        for each in (arm.scores, hold_out.targets["value"], hold_out.weights)
+    )
+    errors = scores - outcomes
+    gap, shift = (
+        np.average(errors, weights=weights),
+        outcomes.mean() - np.average(outcomes, weights=weights),
+    )
+    if abs(shift) > _CLEAR_SHIFT and abs(gap) > max(2 * abs(errors.mean()), abs(shift) / 4):
+        yield Caution(
+            "calibrated_to_the_sample",
+            f"{arm.name} suits the sample's rate of positives, and not the weighted one, so almost "
+            "any score beats it on brier and log_loss. Correct it for the sampling first.",
+            key,
+            starts_with_name=True,
         )
 
 

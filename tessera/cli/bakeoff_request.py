@@ -175,7 +175,11 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         paths = {name: path for path, name in map(_path_and_name, flags["model"])}
         path = paths.get(target.rpartition(".")[0]) or next(iter(paths.values()), "FILE")
         return shlex.join(["--test-ids", path, "--set", column])
-    if key == "test_from" or (key == "timezone" and not flags[key]):
+    if (
+        key == "test_from"
+        or (key == "timezone" and not flags[key])
+        or (key == "weight" and flags[key])
+    ):
         return shlex.join([flag_name(key), value])
     if key == "where" and not any(each.startswith(target) for each in flags["set"]):
         given = parse_conditions(flags["where"])
@@ -184,8 +188,6 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         dated = {Path(each.rpartition("=")[0]).name for each in flags["exported"]}
         pairs = (f"{name}={time}" for name, time in value.items() if name not in dated)
         return shlex.join(word for pair in pairs for word in ("--exported", pair))
-    if key == "weight" and flags["weight"]:
-        return f"{shlex.join(['--weight', value])} # in place of the one given"
     if key == "labels":
         return shlex.join(word for column in value for word in ("--label", column))
     if key in _SET_KEYS and _is_names(_SET_KEYS[key]) and not any("," in each for each in value):

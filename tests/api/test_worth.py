@@ -86,7 +86,7 @@ def test_a_slice_s_column_and_value_are_plain_text_on_the_terminal(api, shop, ca
     print_verdict(msgspec.convert(report, ModelReport), details=True)
     out = capsys.readouterr().out
     assert "where [/x]?[2J is south Proven better., even" in out
-    assert ("\x1b" in out, out.count("[/x]?[2J")) == (False, 3)
+    assert ("\x1b" in out, out.count("[/x]?[2J")) == (False, 8)
 
 
 def test_a_baseline_has_each_reference_s_figures_and_its_bar_in_a_slice(api, shop):

@@ -52,7 +52,8 @@ def test_every_figure_is_shown_and_a_cell_stays_text(api, shop):
     html = page(report)
     assert headings(html) == [
         *("What this test set can show", "What a list finds", "Money"),
-        *("Who enters and leaves the list", "Deciles", "Calibration", "Slices"),
+        *("Who enters and leaves the list", "Deciles", "Calibration"),
+        *("Groups against each other", "Slices"),
     ]
     for words in ("<script> 300 entities", "(empty)", "auc where region is south", "Finding a"):
         assert words in text(html)

@@ -19,7 +19,7 @@ def sampled(count=600):
     random = np.random.default_rng(1)
     return table(count).with_columns(
         customer_id=ids(count),
-        w=pl.when(churned=1).then(1.0).otherwise(7.3),
+        w=pl.when(churned=1).then(1.0).otherwise(7.25),
         clv=pl.when(churned=1).then(pl.Series(random.integers(10, 500, count))),
     )
 
@@ -106,7 +106,7 @@ def test_a_check_learns_the_population_and_the_export_hides_test_weights():
         train, test = (
             pl.read_csv(io.BytesIO(client._download(path + e))) for e in ("train", "test")
         )
-    assert set(train.select("churned", "churned_weight").rows()) == {(1, 1), (0, 7.3)}
+    assert set(train.select("churned", "churned_weight").rows()) == {(1, 1), (0, 7.25)}
     assert "churned_weight" not in test
 
 
@@ -120,6 +120,14 @@ def test_repeated_rows_and_corrected_odds_give_the_weighted_mean(task):
     [mean] = population.corrected(outcomes[rows].mean(keepdims=True))
     assert mean == pytest.approx(np.average(outcomes, weights=weights), rel=0.03)
     assert len(rows) <= 8 * 2000
+
+
+def test_a_rival_that_is_calibrated_to_the_sample_is_pointed_out():
+    odds = pl.col("lgbm") / (1 - pl.col("lgbm")) / 7.25
+    rows = sampled().with_columns(today="lgbm", lgbm=odds / (1 + odds))
+    outcome = tessera.bakeoff(rows, weight="w", metrics=["brier"], **ASKED)
+    [said] = (e.message for e in outcome.report.warnings if e.reason == "calibrated_to_the_sample")
+    assert said.startswith("On churned, today suits")
 
 
 def test_a_backtest_weighs_each_period():
