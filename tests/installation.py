@@ -18,6 +18,7 @@ class Installation:
 
     def __init__(self, folder, **variables):
         self.folder = folder
+        self.command = [Path(sys.executable).with_name("tessera")]
         self.environment = {
             **os.environ,
             "TESSERA_DATA_DIR": str(folder),
@@ -28,7 +29,7 @@ class Installation:
 
     def start(self, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **variables):
         return subprocess.Popen(
-            [Path(sys.executable).with_name("tessera"), *arguments],
+            [*self.command, *arguments],
             env=self.environment | variables,
             stdin=subprocess.DEVNULL,
             stdout=stdout,

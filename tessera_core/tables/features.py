@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
 import polars as pl
 
 from tessera_core.tables.cells import Fault, Parsed, as_text, read_distinct, spells_null
@@ -33,6 +34,9 @@ def find_feature_kind(column: Iterable[pl.Series], has_amounts: Callable[[], boo
     """The kind of a text column, given in parts. `has_amounts` says whether $3 is a number."""
     numbers = others = 0
     for cells in column:
+        if (plain := _count_if_plain(cells)) is not None:
+            numbers += plain
+            continue
         distinct, counts = cells.alias("cell").value_counts().get_columns()
         text = _booleans_as_digits(as_text(distinct))
         is_numeric = is_number(text)
@@ -45,9 +49,17 @@ def find_feature_kind(column: Iterable[pl.Series], has_amounts: Callable[[], boo
 
 
 def read_numeric_feature(cells: pl.Series, style: NumberStyle) -> Parsed:
-    if cells.dtype.is_numeric():
+    if cells.dtype.is_numeric() or _count_if_plain(cells) is not None:
         return read_numbers(cells, style)
     return _read_with_words(cells, style, _booleans_as_digits, _NOT_A_NUMBER)
+
+
+def _count_if_plain(cells: pl.Series) -> int | None:
+    """How many numbers there are, in text that has only empty cells and what programs write."""
+    if cells.dtype != pl.String:
+        return None
+    count = int(np.isfinite(cells.cast(pl.Float64, strict=False).to_numpy()).sum())
+    return count if count == len(cells) or count == (cells != "").sum() else None
 
 
 def holds_times(cells: pl.Series) -> bool:
