@@ -90,7 +90,7 @@ def _csv(rows: list[CsvRow]) -> bytes:
 
     file = BytesIO()
     if rows:
-        write_table(pl.DataFrame(rows, infer_schema_length=None), file, file_format="csv")
+        write_table([pl.DataFrame(rows, infer_schema_length=None)], file, file_format="csv")
     return file.getvalue()
 
 

@@ -1,6 +1,6 @@
 """A finished build's stored frames, and the table of them that users train a model on."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 import polars as pl
@@ -13,7 +13,7 @@ from tessera_core.datasets.target_sets import (
     feature_keys,
     stored_name,
 )
-from tessera_core.uploads.frames import load_frame
+from tessera_core.uploads.frames import aligned, frame_parts, load_frame
 from tessera_core.uploads.storage import StoredFile
 
 _KEYS = ["entity", "cutoff", "time"]
@@ -67,10 +67,32 @@ def slice_values(targets: pl.DataFrame, columns: Iterable[str]) -> dict[str, pl.
     return {column: targets[name] for column, name in names.items() if name in targets}
 
 
-def targets_table(dataset: Dataset, split: str) -> pl.DataFrame:
-    """A row for each entity and time that any label has in the split."""
-    snapshot = Snapshot(dataset)
+class _Part(Snapshot):
+    """What a snapshot has about a range of entities."""
+
+    def __init__(
+        self, dataset: Dataset, files: Collection[TargetFile], frames: list[pl.DataFrame]
+    ) -> None:
+        super().__init__(dataset)
+        self._targets = dict(zip(files, frames, strict=False))
+        if dataset.features_key:
+            self.all_features = frames[-1]
+
+    def all_targets(self, file: TargetFile) -> pl.DataFrame:
+        return self._targets[file]
+
+
+def targets_table(dataset: Dataset, split: str) -> Iterator[pl.DataFrame]:
+    """A row for each entity and time that any label has in the split, in parts."""
     files = dataset.target_files_by_label()
+    stored = [StoredFile(each.storage_key, each.file_fingerprint) for each in files.values()]
+    if dataset.features_key:
+        stored.append(StoredFile(dataset.features_key, dataset.features_fingerprint))
+    for frames in aligned([frame_parts(each, owner_id=dataset.id) for each in stored], "entity"):
+        yield _table_of(_Part(dataset, files.values(), frames), files, split)
+
+
+def _table_of(snapshot: Snapshot, files: Mapping[str, TargetFile], split: str) -> pl.DataFrame:
     labels = [file.label for file in files.values()]
     by_label = []
     owners: dict[str, str] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import IO
 
 import polars as pl
 import pyarrow as pa
@@ -14,6 +15,7 @@ from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.violations import UnusableFile, unsupported_type
 
 _BATCH_BYTES = 16 << 20
+_BUFFER_BYTES = 1 << 16
 _BATCH_ROWS = 1 << 16
 _FEWEST_DELTA_ROWS = 256
 _MAX_DECIMAL_DIGITS = 38
@@ -23,7 +25,9 @@ _MAX_DECIMAL_DIGITS = 38
 def refusing_damage() -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError):
+    except (pa.ArrowException, OSError, ValueError) as error:
+        if error.__cause__:  # An open file's own, such as an outage of the bucket.
+            raise
         # The library's text can quote cells.
         raise damaged() from None
 
@@ -36,11 +40,12 @@ def damaged() -> UnusableFile:
 
 
 class ParquetFile:
-    def __init__(self, data: bytes, limits: Limits) -> None:
+    def __init__(self, data: bytes | IO[bytes], limits: Limits) -> None:
+        """An open file is read only as far as rows are asked for."""
         self._data = data
         self._limits = limits
         with refusing_damage():
-            self._metadata = pq.read_metadata(pa.BufferReader(data))
+            self._metadata = pq.read_metadata(self._source())
             fields = list(self.open(coerce_int96_timestamp_unit="us").schema_arrow)
             limits.check_rows(self._metadata.num_rows)
             limits.check_columns(len(fields))
@@ -63,12 +68,16 @@ class ParquetFile:
 
     def open(self, **options: object) -> pq.ParquetFile:
         return pq.ParquetFile(
-            pa.BufferReader(self._data),
+            self._source(),
             metadata=self._metadata,
             page_checksum_verification=True,
             pre_buffer=False,
+            buffer_size=0 if isinstance(self._data, bytes) else _BUFFER_BYTES,
             **options,
         )
+
+    def _source(self) -> pa.BufferReader | IO[bytes]:
+        return pa.BufferReader(self._data) if isinstance(self._data, bytes) else self._data
 
     def _pieces(self, key: str, position: int, rows_per_part: int) -> Iterator[pl.DataFrame]:
         field = self.schema[position]
@@ -107,7 +116,7 @@ class ParquetFile:
         parts_in_group = max(1, self._group_rows[group] / rows_per_part)
         self._limits.check_decoded_bytes(int(chunk.total_uncompressed_size / parts_in_group))
         longest = self.longest_repeatable_value(chunk, group, leaf)
-        return leaf_batches(file, group, leaf, rows_per_batch(longest))
+        return leaf_batches(file, group, leaf, min(rows_per_batch(longest), rows_per_part))
 
     def longest_repeatable_value(self, chunk: pq.ColumnChunkMetaData, group: int, leaf: int) -> int:
         """A bound on the bytes that one row can expand to, beyond what the footer declares."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Literal
+from typing import IO, Literal
 
 import polars as pl
 import pyarrow as pa
@@ -34,6 +34,7 @@ from tessera_core.tables.table import Table
 from tessera_core.tables.time_patterns import LOOKS_LIKE_A_TIME
 from tessera_core.tables.times import spells_time
 from tessera_core.tables.violations import UnusableFile, storable
+from tessera_core.tables.whole_columns import WholeColumns
 
 Kind = Literal["number", "time", "text", "empty"]
 
@@ -42,7 +43,7 @@ _MOST_SAMPLED_BYTES = 1 << 20
 _MOST_SAMPLED_COLUMNS = 100
 _FRACTION = re.compile(r"0[.,]0*[1-9]")
 
-_FIRST_ROWS = 10_000
+FIRST_ROWS = 10_000
 _FIRST_CELLS = 500_000
 _MOST_BYTES_PER_ROW = 2_000
 _MOST_CLASSES = 10
@@ -63,10 +64,14 @@ def preview(file: DataFile) -> list[FileColumn]:
     """The columns that have a name. Raises UnusableFile, as reading the file would."""
     check_signature(file.data, file.format)
     found = (_parquet_columns if file.format == "parquet" else _csv_columns)(file.data, file.limits)
+    return _named(found)
+
+
+def _named(found: list[tuple[str, Kind]]) -> list[FileColumn]:
     return [FileColumn(storable(name.strip()), kind) for name, kind in found if name.strip()]
 
 
-def _parquet_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
+def _parquet_columns(data: bytes | IO[bytes], limits: Limits) -> list[tuple[str, Kind]]:
     found: list[tuple[str, Kind]] = []
     file = ParquetFile(data, replace(limits, max_decoded_bytes=_MOST_SAMPLED_BYTES))
     for column in file.schema:
@@ -80,9 +85,8 @@ def _parquet_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
     return found
 
 
-def _csv_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
-    encoding = detect_encoding(data)
-    text = Utf8Text(data, encoding).peek(SEARCHED_BYTES)
+def table_rows(text: bytes) -> list[Row]:
+    """The header and the first rows, under the delimiter and the quoting that suit them best."""
     quotings = [text, with_doubled_quotes(text)] if b'\\"' in text else [text]
     splits = (_table_rows(_rows(each, mark)) for each in quotings for mark in delimiters(each))
     rows = max(
@@ -90,7 +94,12 @@ def _csv_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
     )
     if not rows:
         raise no_header(text)
-    header, *below = rows
+    return rows
+
+
+def _csv_columns(data: bytes, limits: Limits) -> list[tuple[str, Kind]]:
+    text = Utf8Text(data, detect_encoding(data)).peek(SEARCHED_BYTES)
+    header, *below = table_rows(text)
     limits.check_columns(len(header.cells))
     shape = list(map(looks_like_data, header.cells))
     is_like_a_row = any(list(map(looks_like_data, row.cells)) == shape for row in below)
@@ -254,21 +263,52 @@ def profile_columns(file: DataFile, columns: Sequence[FileColumn], rows: int = 0
 
     The columns of a file that cannot be read have no cells. Reading it in earnest will say why.
     """
-    rows = rows or min(_FIRST_ROWS, _FIRST_CELLS // max(len(columns), 1))
-    most_bytes = min(file.limits.max_decoded_bytes, max(rows, _FIRST_ROWS) * _MOST_BYTES_PER_ROW)
-    modest = replace(file, limits=replace(file.limits, max_decoded_bytes=most_bytes))
+    rows = rows or _first_rows(columns)
+    modest = replace(file, limits=_modest(file.limits, rows))
 
     def read(some: Sequence[FileColumn]) -> list[Profile]:
         try:
             part = modest.first_part([each.name for each in some], rows)
             return [_profile(each, part, is_whole=part.row_count < rows) for each in some]
         except UnusableFile as error:
-            is_readable = error.reason not in _FAULTS_OF_A_COLUMN
+            is_readable = _is_readable(error)
             if is_readable or len(some) == 1:
                 return [Profile(e.name, e.kind, is_readable=is_readable) for e in some]
             return read(some[: len(some) // 2]) + read(some[len(some) // 2 :])
 
     return read(columns) if columns else []
+
+
+def profile_parquet(source: IO[bytes], limits: Limits) -> list[Profile]:
+    """Reads one column at a time, since each holds some of its pages in memory meanwhile."""
+    columns = _named(_parquet_columns(source, limits))
+    rows = _first_rows(columns)
+    file = ParquetFile(source, _modest(limits, rows))
+
+    def read(column: FileColumn) -> Profile:
+        try:
+            if first := next(file.parts([column.name], rows), None):
+                whole = WholeColumns(file.layout, None, lambda key: [first.cells[key]])
+                part = Table(first, file.names, whole)
+                return _profile(column, part, is_whole=part.row_count < rows)
+        except UnusableFile as error:
+            return Profile(column.name, column.kind, is_readable=_is_readable(error))
+        return Profile(column.name, column.kind)
+
+    return list(map(read, columns))
+
+
+def _first_rows(columns: Sequence[FileColumn]) -> int:
+    return min(FIRST_ROWS, _FIRST_CELLS // max(len(columns), 1))
+
+
+def _modest(limits: Limits, rows: int) -> Limits:
+    most_bytes = min(limits.max_decoded_bytes, max(rows, FIRST_ROWS) * _MOST_BYTES_PER_ROW)
+    return replace(limits, max_decoded_bytes=most_bytes)
+
+
+def _is_readable(error: UnusableFile) -> bool:
+    return error.reason not in _FAULTS_OF_A_COLUMN
 
 
 def _profile(column: FileColumn, part: Table, *, is_whole: bool) -> Profile:

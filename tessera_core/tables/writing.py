@@ -1,5 +1,7 @@
 """Writes the tables that users download."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import IO, TypeVar
 
 import polars as pl
@@ -11,22 +13,37 @@ _NUMBER = r"^'*[+-][0-9]+(\.[0-9]+)?$"
 _Text = TypeVar("_Text", pl.Expr, pl.Series)
 
 
-def write_table(table: pl.DataFrame, file: IO[bytes], *, file_format: str) -> None:
-    """NaN becomes empty. In CSV, text that a spreadsheet would run gets a `'` before it."""
-    # By position, since polars takes some names for patterns.
-    names = table.columns
-    table = pl.DataFrame([column.alias(str(place)) for place, column in enumerate(table)])
-    table = table.fill_nan(None)
-    if file_format == "csv":
-        table = table.with_columns(_as_text(pl.col(pl.String)))
-        header = pl.DataFrame([names], schema=table.columns, orient="row").select(
-            _as_text(pl.all())
-        )
-        header.write_csv(file, include_header=False)
+def write_table(parts: Iterable[pl.DataFrame], file: IO[bytes], *, file_format: str) -> None:
+    """A table in one or more runs of its rows.
+
+    NaN becomes empty. In CSV, text that a spreadsheet would run gets a `'` before it.
+    """
+    (_write_csv if file_format == "csv" else _write_parquet)(parts, file)
+
+
+def _write_csv(parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    for number, part in enumerate(parts):
+        table = _by_position(part).with_columns(_as_text(pl.col(pl.String)))
+        if not number:
+            header = pl.DataFrame([part.columns], schema=table.columns, orient="row")
+            header.select(_as_text(pl.all())).write_csv(file, include_header=False)
         table.write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
-    else:
-        table.columns = names
-        table.write_parquet(file)
+
+
+def _write_parquet(parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq  # Slow to load, and a CSV has no use for it.
+
+    tables = (_by_position(part).to_arrow().rename_columns(part.columns) for part in parts)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema, compression="zstd", data_page_version="1.0") as out:
+        for table in filter(len, chain([first], tables)):
+            out.write_table(table)
+
+
+def _by_position(table: pl.DataFrame) -> pl.DataFrame:
+    """With numbers for names, since polars takes some names for patterns."""
+    numbered = pl.DataFrame([column.alias(str(place)) for place, column in enumerate(table)])
+    return numbered.fill_nan(None)
 
 
 def needs_guard(cells: _Text) -> _Text:

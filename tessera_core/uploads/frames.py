@@ -1,5 +1,8 @@
 """Frames as files: kept as Parquet, or written out for a download."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
 from typing import IO
 
 import polars as pl
@@ -7,10 +10,17 @@ import polars as pl
 from tessera_core.tables.writing import write_table
 from tessera_core.uploads import storage
 
+CELLS_PER_PART = 1 << 18
+_FEWEST_ROWS_PER_PART = 1 << 10
+# Reading in parts holds a page of every column.
+_PAGE_BYTES = 1 << 16
+# Text that is picked from a frame keeps all of that frame's in memory, until it is written anew.
+_own_text = pl.col(pl.String) + ""
+
 
 def store_frame(files: storage.Drafts, frame: pl.DataFrame) -> storage.StoredFile:
     with storage.spool() as spool:
-        frame.write_parquet(spool, compression="lz4", statistics=False)
+        frame.write_parquet(spool, compression="lz4", statistics=False, data_page_size=_PAGE_BYTES)
         return files.store(spool)
 
 
@@ -18,9 +28,74 @@ def load_frame(file: storage.StoredFile, *, owner_id: str) -> pl.DataFrame:
     return pl.read_parquet(storage.read_verified(file, owner_id=owner_id))
 
 
-def download_of(frame: pl.DataFrame, *, file_format: str) -> IO[bytes]:
-    """A temporary file that holds the frame as users take it away."""
-    spool = storage.spool()
-    write_table(frame, spool, file_format=file_format)
+def frame_parts(file: storage.StoredFile, *, owner_id: str) -> Iterator[pl.DataFrame]:
+    """Its rows in order, in little memory. Even a frame with no rows has a part."""
+    with storage.open_verified(file, owner_id=owner_id) as content:
+        yield from _parts_of(content)
+
+
+def _parts_of(content: IO[bytes]) -> Iterator[pl.DataFrame]:
+    import pyarrow.parquet as pq  # Slow to load, and only downloads need it.
+
+    stored = pq.ParquetFile(content, pre_buffer=False, buffer_size=_PAGE_BYTES)
+    if not stored.metadata.num_rows:
+        yield pl.DataFrame(stored.read())
+        return
+    rows = max(CELLS_PER_PART // stored.metadata.num_columns, _FEWEST_ROWS_PER_PART)
+    yield from map(pl.DataFrame, stored.iter_batches(rows, use_threads=False))
+
+
+def aligned(streams: Sequence[Iterator[pl.DataFrame]], key: str) -> Iterator[list[pl.DataFrame]]:
+    """Of frames that are sorted by `key`, the parts that have the same range of its values."""
+    held = [next(each) for each in streams]
+    unfinished = set(range(len(streams)))
+    while unfinished:
+        lasts = {place: held[place][key].tail(1).to_list() for place in unfinished}
+        behind = min(lasts, key=lasts.__getitem__)
+        if (more := next(streams[behind], None)) is None:
+            unfinished.remove(behind)
+            continue
+        if lasts[behind]:  # Rows with its last value may go on in the next part.
+            ends = [each[key].search_sorted(lasts[behind][0], "left") for each in held]
+            yield [each[:end] for each, end in zip(held, ends, strict=True)]
+            held = [each[end:] for each, end in zip(held, ends, strict=True)]
+        held[behind] = pl.concat([held[behind], more], rechunk=True)
+        if not held[behind][key].is_sorted():
+            raise ValueError(f"A stored frame is not in the order of its {key}.")
+    yield held
+
+
+def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFrame]:
+    """A stable sort by a column that is then left out, with nulls last. Only that is held whole."""
+    some = list(islice(parts, 2))
+    if len(some) == 1:
+        yield some[0].sort(key, nulls_last=True, maintain_order=True).drop(key)
+        return
+    keys: list[pl.Series] = []
+
+    def without_key(part: pl.DataFrame) -> pl.DataFrame:
+        keys.append(part[key])
+        return part.drop(key)
+
+    with download_of(map(without_key, chain(some, parts)), file_format="parquet") as spool:
+        by_key = pl.arg_sort_by(key, nulls_last=True, maintain_order=True)
+        order = pl.concat(keys).to_frame().select(by_key).to_series()
+        keys.clear()
+        for start in range(0, max(len(order), 1), CELLS_PER_PART):
+            places = order.slice(start, CELLS_PER_PART)
+            wanted, found, first = places.sort(), [], 0
+            for part in _parts_of(spool):
+                low, high = (wanted.search_sorted(at, "left") for at in (first, first + len(part)))
+                found.append(part[wanted[low:high] - first].with_columns(_own_text))
+                first += part.height
+            yield pl.concat(found)[places.rank("ordinal") - 1]
+
+
+def download_of(parts: Iterable[pl.DataFrame], *, file_format: str) -> IO[bytes]:
+    """A temporary file that holds a frame as users take it away."""
+    with ExitStack() as unless_it_is_written:
+        spool = unless_it_is_written.enter_context(storage.spool())
+        write_table(parts, spool, file_format=file_format)
+        unless_it_is_written.pop_all()
     spool.seek(0)
     return spool

@@ -76,10 +76,10 @@ def download_delivery(actor: Actor, delivery_id: str, *, format: str) -> IO[byte
     delivery = actor.get(Delivery.objects.all(), delivery_id)
     require_ready(delivery)
     require_erased("delivery", delivery)
-    from tessera_core.uploads.frames import download_of, load_frame  # Loads polars.
+    from tessera_core.uploads.frames import download_of, frame_parts  # Loads polars.
 
     stored = StoredFile(delivery.storage_key, delivery.file_fingerprint)
-    file = download_of(load_frame(stored, owner_id=delivery.id), file_format=format)
+    file = download_of(frame_parts(stored, owner_id=delivery.id), file_format=format)
     actor.audit("delivery.downloaded", delivery.id)
     return file
 

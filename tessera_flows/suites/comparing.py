@@ -1,6 +1,6 @@
 """A comparison's job, and the cases behind its result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 import polars as pl
@@ -11,6 +11,8 @@ from tessera_core.entities.services import require_erased
 from tessera_core.errors import Refusal
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
+from tessera_core.uploads.frames import sorted_parts
+from tessera_flows.suites.cases import Cases
 from tessera_flows.suites.measuring import measure
 from tessera_flows.suites.metrics import Catalogue
 from tessera_flows.suites.models import Comparison
@@ -19,7 +21,7 @@ from tessera_flows.suites.policy import read_policy
 from tessera_flows.suites.questions import agenda_of
 from tessera_flows.suites.results import Notice
 from tessera_flows.suites.services import require_errors_known
-from tessera_flows.suites.storing import load_cases
+from tessera_flows.suites.storing import cases_in_parts, load_cases
 
 
 @after_erasures
@@ -33,7 +35,9 @@ def compare(comparison: Comparison, attempt: Attempt) -> None:
         for run in comparison.runs:
             require_errors_known(run)
         agenda = agenda_of(policy, Catalogue(*(run.columns for run in comparison.runs)))
-        result = measure(_pairs(comparison), agenda, policy.difference_method)
+        _require_erased(comparison)
+        pairs = _pairs(comparison, map(load_cases, comparison.runs))
+        result = measure(pairs, agenda, policy.difference_method)
     except Refusal as refusal:
         raise JobFailure.of(refusal) from None
     for side, run in zip(SIDES, comparison.runs, strict=True):
@@ -57,17 +61,21 @@ def compare(comparison: Comparison, attempt: Attempt) -> None:
     )
 
 
-def changes_of(comparison: Comparison, names: Collection[str]) -> pl.DataFrame:
-    """Read from the runs as they are now, so that an erased case is in none of them."""
+def changes_of(comparison: Comparison, names: Collection[str]) -> Iterator[pl.DataFrame]:
+    """In parts. Read from the runs as they are now, so that an erased case is in none of them."""
     assert comparison.result
-    pairs, metrics = _pairs(comparison), comparison.result.metrics
-    return pl.concat(
-        changed_cases(pairs, name, metric) for name, metric in metrics.items() if name in names
-    )
+    _require_erased(comparison)
+    for name, metric in comparison.result.metrics.items():
+        if name in names:
+            parts = (_pairs(comparison, each) for each in cases_in_parts(comparison.runs))
+            yield from sorted_parts((changed_cases(each, name, metric) for each in parts), "gain")
 
 
-def _pairs(comparison: Comparison) -> Pairs:
+def _pairs(comparison: Comparison, runs: Iterable[Cases]) -> Pairs:
+    is_from_engine_2 = bool(comparison.result_json) and comparison.engine_version is None
+    return Pairs(*runs, either_excludes=is_from_engine_2)
+
+
+def _require_erased(comparison: Comparison) -> None:
     for run in comparison.runs:
         require_erased("run", run)
-    is_from_engine_2 = bool(comparison.result_json) and comparison.engine_version is None
-    return Pairs(*map(load_cases, comparison.runs), either_excludes=is_from_engine_2)

@@ -122,7 +122,7 @@ def subtract(candidate: Floats, baseline: Floats) -> Floats:
 
 
 def changed_cases(pairs: Pairs, name: str, metric: Measured) -> pl.DataFrame:
-    """The cases whose result differs or is missing, from the worst change to the best."""
+    """The cases whose result differs or is missing. The worse a change, the lower its `gain`."""
     candidate, baseline = pairs.results(metric.column)
     difference = pl.Series(subtract(candidate.to_numpy(), baseline.to_numpy()), nan_to_null=True)
     # A score that rises helps the ranking only where the label is positive.
@@ -133,11 +133,11 @@ def changed_cases(pairs: Pairs, name: str, metric: Measured) -> pl.DataFrame:
         pl.DataFrame({CASE_ID: pairs.ids, "baseline": baseline, "candidate": candidate})
         .with_columns(difference=difference, sign=sign)
         .filter(~pairs.excluded & gain.ne_missing(0))
-        .sort(gain, CASE_ID, nulls_last=True)
         .select(
             pl.lit(name).alias("metric"),
             pl.exclude("sign"),
             change=change.otherwise(pl.lit("missing")),
+            gain=gain,
         )
     )
 

@@ -1,6 +1,6 @@
 """Registering case runs, and comparing them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from django.db import transaction
@@ -119,7 +119,9 @@ def find_comparison(actor: Actor, reference: str) -> Comparison:
     return comparison
 
 
-def changed_cases(actor: Actor, comparison_id: str, *, metric: str | None = None) -> "pl.DataFrame":
+def changed_cases(
+    actor: Actor, comparison_id: str, *, metric: str | None = None
+) -> Iterator["pl.DataFrame"]:
     """The cases whose result differs or is missing, for one metric or for every measured one."""
     from tessera_flows.suites.comparing import changes_of  # Loads polars.
 

@@ -1,6 +1,6 @@
 """A run's stored cases: made from its upload, read back, and rewritten by a deletion."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -19,7 +19,7 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads import storage
-from tessera_core.uploads.frames import load_frame, store_frame
+from tessera_core.uploads.frames import aligned, frame_parts, load_frame, store_frame
 from tessera_core.uploads.reading import bytes_of, limits_of
 from tessera_core.uploads.services import discard_bytes
 from tessera_flows.suites.cases import Cases, read_cases
@@ -29,8 +29,20 @@ from tessera_flows.suites.models import CaseRun
 
 
 def load_cases(run: CaseRun) -> Cases:
-    stored = storage.StoredFile(run.storage_key, run.file_fingerprint)
-    frame = load_frame(stored, owner_id=run.id)
+    return _cases(run, load_frame(_file_of(run), owner_id=run.id))
+
+
+def cases_in_parts(runs: Sequence[CaseRun]) -> Iterator[list[Cases]]:
+    """What each run has of one range of ids, and then of the next."""
+    for frames in aligned([frame_parts(_file_of(run), owner_id=run.id) for run in runs], CASE_ID):
+        yield list(map(_cases, runs, frames))
+
+
+def _file_of(run: CaseRun) -> storage.StoredFile:
+    return storage.StoredFile(run.storage_key, run.file_fingerprint)
+
+
+def _cases(run: CaseRun, frame: pl.DataFrame) -> Cases:
     return Cases(frame, run.columns, run.id_column or CASE_ID, run.row_count)
 
 

@@ -1,10 +1,11 @@
 """What is sent to a bucket, and what an erasure leaves in one."""
 
-from io import BytesIO
+from io import SEEK_END, BytesIO
 
 import pytest
 from django.core.files.storage import default_storage
 
+from tessera_core.jobs.failures import JobFailure
 from tessera_core.uploads import bucket_files, storage
 from tessera_core.uploads.models import Upload
 from tests.erasure.world import PLANTED, delete
@@ -47,3 +48,19 @@ def test_a_file_goes_whole_if_it_can_and_with_no_checksum_that_a_store_might_ref
     storage.discard(stored.key)
     names = {name.lower() for each in sent for name in each.headers}
     assert [name for name in names if "checksum" in name or "trailer" in name] == []
+
+
+def test_a_glance_at_a_file_fetches_only_what_it_reads(api, sent):
+    stored = storage.store(
+        upload := Upload.objects.get(id=api.upload(b"a")), BytesIO(PAST_ONE_PART)
+    )
+    sent.clear()
+    with storage.open_unverified(stored, owner_id=upload.id) as file:
+        assert file.read(3) == PAST_ONE_PART[:3]
+        file.seek(-3, SEEK_END)
+        assert file.read() == PAST_ONE_PART[-3:]
+    ranges = [each.headers["Range"] for each in sent if each.method == "GET"]
+    assert ranges == [b"bytes=0-65535", b"bytes=9215997-9215999"]
+    storage.discard(stored.key)
+    with pytest.raises(JobFailure, match="is gone"):
+        storage.open_unverified(stored, owner_id=upload.id)

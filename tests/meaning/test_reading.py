@@ -31,7 +31,7 @@ def test_scores_made_from_exported_ids_cover_their_targets():
     expected = criteria(tessera(f"{FILES} --json"))
     scores = pl.read_csv("new.csv")
     with Path("new.csv").open("wb") as file:
-        write_table(scores, file, file_format="csv")
+        write_table([scores], file, file_format="csv")
     assert "'-C00000" in Path("new.csv").read_text()
     assert criteria(tessera(f"{FILES} --json")) == expected
 

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from protocols.models import Protocol
+from tessera_core.tables import heads
 from tessera_flows.bakeoffs.models import Bakeoff
 from tests.orders import orders
 from tests.pages.member import file, words
@@ -105,7 +106,10 @@ def test_events_alone_give_the_bar(ana):
     assert "the recency check finds" in ana.wait()
 
 
-def test_a_preview_never_shows_a_deleted_entity(ana, shop, api):
+@pytest.mark.parametrize("small_bytes", [heads.STEP_BYTES, 100])
+def test_a_preview_never_shows_a_deleted_entity(ana, shop, api, monkeypatch, small_bytes):
+    monkeypatch.setattr(heads, "STEP_BYTES", small_bytes)
+    monkeypatch.setattr(heads, "FIRST_ROWS", 10)
     api.create("entities/customer/c-1001:delete")
     drop(ana, labels=shop.outcomes(), comparator=shop.scores(1))
     api.create("entities/customer/c-1003:delete")

@@ -92,7 +92,7 @@ def test_an_exponent_is_read_only_where_no_digit_can_be_lost(cells, expected):
 
 def exported(ids):
     file = io.BytesIO()
-    write_table(pl.DataFrame({"id": ids, "n": 1}), file, file_format="csv")
+    write_table([pl.DataFrame({"id": ids, "n": 1})], file, file_format="csv")
     return file.getvalue()
 
 

@@ -16,6 +16,7 @@ from tessera_core.tables.violations import UnusableFile, storable
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.pages import FilesField, store_file
 from tessera_core.uploads.services import abandon_upload, require_usable
+from tessera_core.uploads.storage import StoredFile, open_unverified
 
 if TYPE_CHECKING:
     from tessera_core.tables.preview import Profile
@@ -53,10 +54,8 @@ class Preview:
 
 
 def sample_of(upload: Upload) -> Preview:
-    from tessera_core.uploads.reading import profiles_of  # Loads polars.
-
     try:
-        columns = profiles_of(upload)
+        columns = _profiles(upload)
     except UnusableFile as error:
         return Preview(upload, fault=error.message)
     cells = [each.part.text(each.name).head(SHOWN_ROWS) for each in columns if each.part]
@@ -69,6 +68,18 @@ def sample_of(upload: Upload) -> Preview:
         if not _any_deleted(upload.environment_id, [*row, *filter(None, as_ids)])
     ]
     return Preview(upload, columns, rows)
+
+
+def _profiles(upload: Upload) -> list["Profile"]:
+    """A large file is not read whole, so it goes unverified until a job reads it."""
+    from tessera_core.tables.heads import STEP_BYTES, profile_head  # These load polars.
+    from tessera_core.uploads.reading import limits_of, profiles_of
+
+    if (upload.size_bytes or 0) <= STEP_BYTES:
+        return profiles_of(upload)
+    stored = StoredFile(upload.storage_key, upload.fingerprint)
+    with open_unverified(stored, owner_id=upload.id) as source:
+        return profile_head(source, upload.format, limits_of(upload))
 
 
 def _any_deleted(environment_id: str, ids: list[str]) -> bool:

@@ -167,11 +167,13 @@ class ComparisonPage(RecordPage):
         }
 
     def _changes(self) -> dict[str, Any]:
+        import polars as pl  # Slow to load.
+
         metrics = self.record.result.metrics
         asked = self.request.GET.get("metric", "")
         name = asked if asked in metrics else next(iter(metrics))
         try:
-            cases = services.changed_cases(self.actor, self.record.id, metric=name)
+            cases = pl.concat(services.changed_cases(self.actor, self.record.id, metric=name))
         except (FailedPrecondition, JobFailure) as error:  # The result stands without them.
             return {"metric": name, "fault": str(error)}
         sheet = Paginator(range(cases.height), PAGE_SIZE).get_page(self.request.GET.get("page"))
