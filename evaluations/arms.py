@@ -24,6 +24,7 @@ from tessera_core.datasets.models import Label, TargetFile
 from tessera_core.datasets.snapshots import slice_values
 from tessera_core.datasets.target_sets import TARGET_COLUMNS, WEIGHT, WORTH, fingerprint_columns
 from tessera_core.remedies import Remedy
+from tessera_core.tables.id_order import ends_id
 
 DEVIANCE = "poisson_deviance"
 _FIRST_TO_BIN = 4  # The engine. Reports of earlier ones must come out as they did.
@@ -63,7 +64,11 @@ class HoldOut:
 
     @cached_property
     def is_latest(self) -> NDArray[np.bool_]:
-        return self.targets["entity"].is_last_distinct().to_numpy()
+        return ends_id(self.targets["entity"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_columns(self.targets)
 
     @cached_property
     def reference_groups(self) -> dict[str, int | None]:

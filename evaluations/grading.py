@@ -24,8 +24,8 @@ from metrics_core.slices import SliceIndex
 from protocols.criteria import MODEL_ARM
 from protocols.models import Protocol
 from protocols.rules import Slice
-from tessera_core.datasets.target_sets import fingerprint_columns
 from tessera_core.datasets.weighing import require_countable
+from tessera_core.tables.id_order import run_numbers
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def grade_label(
     grading = grade(
         targets["value"].to_numpy(),
         {key: arm.scores for key, arm in arms.items()},
-        entities=targets["entity"].rle_id().to_numpy(),
+        entities=run_numbers(hold_out.is_latest),
         times=targets["time"].dt.epoch("us").to_numpy(),
         task=hold_out.task,
         metrics=[metric.name for metric in metrics],
@@ -188,7 +188,7 @@ def grade_label(
 def _require_identical_targets(hold_out: HoldOut, arms: dict[str, Arm]) -> None:
     """A difference means nothing unless both arms scored the very targets that the build names."""
     keys = hold_out.targets.select("entity", "time")
-    as_built = fingerprint_columns(hold_out.targets) == hold_out.file.test_fingerprint
+    as_built = hold_out.fingerprint == hold_out.file.test_fingerprint
     if not (as_built and all(arm.keys.equals(keys) for arm in arms.values())):
         raise ValueError("The arms were not scored on the same targets.")
 

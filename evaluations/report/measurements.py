@@ -35,10 +35,10 @@ def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
         name=label.name,
         task=hold_out.task,
         n_targets=targets.height,
-        n_entities=targets["entity"].n_unique(),
+        n_entities=int(hold_out.is_latest.sum()),
         n_positive_targets=int(targets["value"].sum()) if hold_out.task == "binary" else None,
         n_prediction_times=hold_out.n_prediction_times,
-        target_set_fingerprint=fingerprint_columns(targets),
+        target_set_fingerprint=hold_out.fingerprint,
         weights=weighting(hold_out),
     )
 
@@ -72,7 +72,7 @@ def arm_label(graded: GradedLabel, key: str) -> schema.ArmLabel:
     metrics, undefined = _measure_arm(graded, key, graded.target_metrics)
     return replace(
         coverage_of(arm, graded.label_id),
-        covered_target_set_fingerprint=graded.hold_out.file.test_fingerprint
+        covered_target_set_fingerprint=graded.hold_out.fingerprint
         if arm.covered.all()
         else fingerprint_columns(targets.filter(arm.covered)),
         distinct_scores=None

@@ -1,6 +1,7 @@
 """Storing what a build holds, with its fingerprints: at first, and again after an erasure."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 from django.db import transaction
 
+from metrics_core.arrays import count
 from tessera_core.canonical import fingerprint
 from tessera_core.datasets.erasure import id_kind
 from tessera_core.datasets.models import SPLITS, Dataset, Label, Occasion, TargetFile
@@ -18,6 +20,7 @@ from tessera_core.entities.holders import Erased, Holder, Order
 from tessera_core.entities.models import Change, Part
 from tessera_core.entities.scope import IdKind
 from tessera_core.entities.versions import original_fingerprint
+from tessera_core.tables.id_order import ends_id
 from tessera_core.uploads import storage
 from tessera_core.uploads.frames import store_frame
 
@@ -34,16 +37,20 @@ class Contents:
     ) -> None:
         self._dataset = dataset
         self._targets = targets
-        self._files = {label: store_frame(files, frame) for label, frame in targets.items()}
-        self._features = None if features is None else store_frame(files, features)
+        self._fingerprints: dict[tuple[object, ...], str] = {}
+        with ThreadPoolExecutor(1) as beside:  # Hashing and writing need no common lock.
+            contents = beside.submit(lambda: sorted(map(self._label_content, targets)))
+            self._files = {label: store_frame(files, frame) for label, frame in targets.items()}
+            self._features = None if features is None else store_frame(files, features)
+            self._counts = _counts(list(targets.values()))
         self._keys = {label: self._keys_of(label, frame) for label, frame in targets.items()}
-        moments = pl.concat(frame.select("entity", "time") for frame in targets.values()).unique()
-        self._counts = {"entity_count": moments["entity"].n_unique(), "row_count": moments.height}
         self.fingerprint = fingerprint(
             {
                 "entity_type": dataset.entity_type,
-                "labels": sorted(_label_content(*each) for each in targets.items()),
-                "features": None if features is None else _named_content(features),
+                "labels": contents.result(),
+                "features": None
+                if features is None
+                else fingerprint([features.columns, fingerprint_columns(features)]),
             }
         )
 
@@ -71,21 +78,34 @@ class Contents:
 
     def _keys_of(self, label: Label, targets: pl.DataFrame) -> tuple[str, set[str]]:
         """The fingerprint of its test targets, and its occasions."""
-        test = targets.filter(split="test").select(TARGET_COLUMNS)
+        test = in_split(targets, "test").select(TARGET_COLUMNS)
         # A split by entity can be drawn again and again, so its train targets count as testable.
-        testable = (
-            test if self._dataset.split["method"] == "temporal" else targets.select(TARGET_COLUMNS)
-        )
+        is_temporal = self._dataset.split["method"] == "temporal"
+        testable = test if is_temporal else targets.select(TARGET_COLUMNS)
         times = testable.select(pl.col("time").unique().sort())
         # By content too, so that defining the same label anew does not wipe the slate.
         occasions = [
-            *map(fingerprint_columns, (test, testable)),
+            of_test := self._fingerprint(label, "test", test),
+            of_test if testable.height == test.height else fingerprint_columns(testable),
             label.id + fingerprint_columns(times),
             self._recipe_of(label) + fingerprint_columns(times),
         ]
         return occasions[0], {
             fingerprint([self._dataset.environment_id, each]) for each in occasions
         }
+
+    def _label_content(self, label: Label) -> str:
+        parts = {split: in_split(self._targets[label], split) for split in SPLITS}
+        by_split = (
+            fingerprint([rows.columns, self._fingerprint(label, split, rows)])
+            for split, rows in parts.items()
+        )
+        return fingerprint([label.task, label.sits_on_events, *by_split])
+
+    def _fingerprint(self, label: Label, split: str, rows: pl.DataFrame) -> str:
+        if (key := (label, split, *rows.columns)) not in self._fingerprints:
+            self._fingerprints[key] = fingerprint_columns(rows)
+        return self._fingerprints[key]
 
     def _recipe_of(self, label: Label) -> str:
         """The same when its files come again after a purge, whoever has been deleted since."""
@@ -163,10 +183,10 @@ def _count_as_deleted(counts: dict[str, Any], entities: pl.Series) -> None:
     counts["n_deleted_entities"] = counts.get("n_deleted_entities", 0) + entities.n_unique()
 
 
-def _label_content(label: Label, targets: pl.DataFrame) -> str:
-    by_split = (_named_content(in_split(targets, split)) for split in SPLITS)
-    return fingerprint([label.task, label.sits_on_events, *by_split])
-
-
-def _named_content(frame: pl.DataFrame) -> str:
-    return fingerprint([frame.columns, fingerprint_columns(frame)])
+def _counts(targets: list[pl.DataFrame]) -> dict[str, int]:
+    """Each label's targets are distinct and in order, and labels mostly have the same ones."""
+    first, *others = (frame.select("entity", "time") for frame in targets)
+    if all(map(first.equals, others)):
+        return {"entity_count": count(ends_id(first["entity"])), "row_count": first.height}
+    moments = pl.concat([first, *others]).unique()
+    return {"entity_count": moments["entity"].n_unique(), "row_count": moments.height}

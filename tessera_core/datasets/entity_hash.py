@@ -5,7 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from metrics_core.jit import kernel
-from tessera_core.datasets.target_sets import utf8_of
+from tessera_core.tables.id_order import utf8_of
 
 
 def unit_hash(entities: pl.Series, seed: int) -> pl.Series:

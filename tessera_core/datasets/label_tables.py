@@ -19,6 +19,7 @@ from tessera_core.datasets.weighing import read_numbers_of
 from tessera_core.entities.tombstones import living_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.tables.columns import column_key
+from tessera_core.tables.id_order import in_id_order
 from tessera_core.tables.outcomes import comparable
 from tessera_core.tables.table import Table
 from tessera_core.tables.violations import MAX_LISTED_VIOLATIONS, UnusableFile
@@ -49,8 +50,12 @@ def read_targets(label: Label, files: Sequence[SourceFile]) -> tuple[pl.DataFram
     rows = pl.concat(frames, how="vertical_relaxed")
     _require_the_positive_value(label, rows)
     # An empty value sorts last, so a row that has the value stands for the target.
-    rows = rows.sort("entity", "time", pl.col("value").is_null(), maintain_order=True)
+    then = 2 * rows["time"].dt.epoch("us") + rows["value"].is_null()
+    order, entities = in_id_order(rows["entity"], then)
+    rows = rows.drop("entity")[order].with_columns(entities)
     repeat = ~pl.any_horizontal(_changes("entity"), _changes("time"))
+    if not rows.select(repeat.any()).item():
+        return rows.select(*TARGET_COLUMNS, *others), names
     disagrees = pl.col("value").is_not_null() & pl.any_horizontal(map(_changes, ["value", *others]))
     conflicts = rows.with_columns(
         other_row=pl.col("row").shift(), other_file=pl.col("file").shift()

@@ -1,6 +1,7 @@
 """Frames of targets (`entity`, `time`, `value`, in that order), and their fingerprints."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ TARGET_COLUMNS = ["entity", "time", "value"]
 # What a label table's other columns are called in its targets, before their own keys.
 FEATURE_PREFIX, SLICE_PREFIX = "column_", "slice_"
 WEIGHT, WORTH = "weight", "worth"
+_ROWS_AT_ONCE = 1 << 17
 
 
 def stored_name(prefix: str, column: str) -> str:
@@ -36,20 +38,22 @@ def fingerprint_columns(frame: pl.DataFrame) -> str:
     """SHA-256 of the row count, then of each column in turn, in little-endian binary."""
     digest = hashlib.sha256(frame.height.to_bytes(8, "little"))
     for column in frame:
-        if column.dtype == pl.String:
-            lengths, text = utf8_of(column.fill_null(""))
-            digest.update(lengths.astype("<i8").tobytes())
-            digest.update(text)
-        elif column.dtype.is_float():
-            # Adding zero turns -0.0 into 0.0, and NaN has many spellings where infinity has one.
-            numbers = column.fill_nan(np.inf).fill_null(np.inf).to_numpy() + 0.0
-            digest.update(numbers.astype(numbers.dtype.newbyteorder("<")).tobytes())
-        else:
-            digest.update(column.to_physical().to_numpy().astype("<i8").tobytes())
+        # In parts, which stay in the processor's cache.
+        parts = [column.slice(at, _ROWS_AT_ONCE) for at in range(0, len(column), _ROWS_AT_ONCE)]
+        for part in parts:
+            digest.update(_as_numbers(part).data)
+        for part in parts if column.dtype == pl.String else ():
+            digest.update(part.str.join("").cast(pl.Binary).item())
     return digest.hexdigest()
 
 
-def utf8_of(texts: pl.Series) -> tuple[NDArray[np.int64], bytes]:
-    """Each text's length in bytes, and all of them end to end."""
-    lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
-    return lengths, texts.str.join("").cast(pl.Binary).item()
+def _as_numbers(column: pl.Series) -> NDArray[Any]:
+    """Of text, the lengths."""
+    if column.dtype == pl.String:
+        return column.str.len_bytes().fill_null(0).to_numpy().astype("<i8")
+    if not column.dtype.is_float():
+        return column.to_physical().to_numpy().astype("<i8", copy=False)
+    # Adding zero turns -0.0 into 0.0, and NaN has many spellings where infinity has one.
+    numbers = column.to_numpy() + 0.0
+    numbers[np.isnan(numbers)] = np.inf
+    return numbers.astype(numbers.dtype.newbyteorder("<"), copy=False)

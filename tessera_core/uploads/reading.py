@@ -1,19 +1,22 @@
 """An upload's table, read within the limits for its kind, and once for a piece of work."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django.conf import settings
 
+from tessera_core.jobs.failures import JobFailure
+from tessera_core.jobs.parallel import in_parallel
 from tessera_core.projects.models import Environment
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.csv_file import ParsedColumns
 from tessera_core.tables.layout import Layout, Limits
 from tessera_core.tables.reader import DataFile
 from tessera_core.tables.table import Table
+from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import decoded_byte_limit
 from tessera_core.uploads.storage import StoredFile, read_verified
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from tessera_core.tables.preview import Profile
 
 MOST_BYTES_PER_PART = 1 << 30
+_WORTH_FREEING = 1 << 25
 
 Found = TypeVar("Found")
 Memo = dict[Hashable, object]
@@ -58,8 +62,11 @@ def once(upload: Upload, name: Hashable, find: Callable[[], Found]) -> Found:
 
 
 def bytes_of(upload: Upload) -> bytes:
-    stored = StoredFile(upload.storage_key, upload.fingerprint)
-    return once(upload, stored, lambda: read_verified(stored, owner_id=upload.id))
+    return once(upload, _stored(upload), lambda: read_verified(_stored(upload), owner_id=upload.id))
+
+
+def _stored(upload: Upload) -> StoredFile:
+    return StoredFile(upload.storage_key, upload.fingerprint)
 
 
 def file_of(upload: Upload, *, of_events: bool = True) -> DataFile:
@@ -73,22 +80,37 @@ def parse_once(upload: Upload, columns: Iterable[str]) -> None:
     memo_of(upload)["parsed"] = ParsedColumns(set(map(column_key, columns)))
 
 
-def free_contents(upload: Upload) -> None:
-    """Its bytes and its parsed text are large, and no later step is likely to need them."""
-    memo = memo_of(upload)
-    for name in ("parsed", StoredFile(upload.storage_key, upload.fingerprint)):
-        memo.pop(name, None)
+def free_contents(upload: Upload) -> bool:
+    """Of a large file, which no later step is likely to need. Returns whether it was large."""
+    if is_large := (upload.size_bytes or 0) > _WORTH_FREEING:
+        memo = memo_of(upload)
+        for name in ("parsed", "profiles", _stored(upload)):  # A profile keeps the bytes too.
+            memo.pop(name, None)
+    return is_large
+
+
+def read_ahead(uploads: Sequence[Upload]) -> None:
+    """Fetches and profiles the files side by side. A fault is left for whoever needs the file."""
+
+    def read(pair: tuple[Upload, Memo]) -> None:
+        upload, memo = pair
+        with suppress(JobFailure, UnusableFile):
+            data = memo[_stored(upload)] = read_verified(_stored(upload), owner_id=upload.id)
+            memo["profiles"] = _profiles(DataFile(data, upload.format, limits_of(upload)))
+
+    distinct = {each.storage_key: each for each in uploads}.values()
+    in_parallel(read, [(each, memo_of(each)) for each in distinct], lambda done: None)
 
 
 def profiles_of(upload: Upload) -> list["Profile"]:
     """Its columns, each with its first rows. Raises UnusableFile."""
+    return once(upload, "profiles", lambda: _profiles(file_of(upload)))
+
+
+def _profiles(file: DataFile) -> list["Profile"]:
     from tessera_core.tables.preview import preview, profile_columns  # Loads the Parquet library.
 
-    def profiles() -> list["Profile"]:
-        file = file_of(upload)
-        return profile_columns(file, preview(file))
-
-    return once(upload, "profiles", profiles)
+    return profile_columns(file, preview(file))
 
 
 def read_upload(

@@ -57,6 +57,7 @@ class Chooser:
                 for role in (file.time_role, "score"):
                     self._ask_how_cells_read(file, role)
             raise JobFailure.together(self._doubts)
+        self._possible_ids.clear()  # They would keep the files in memory.
 
     def propose_columns(self) -> None:
         """From the first rows alone, for a person to confirm. What is in doubt stays open."""

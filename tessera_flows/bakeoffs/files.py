@@ -18,7 +18,7 @@ from tessera_core.tables.preview import Profile, profile_columns
 from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.tables.violations import UnusableFile, quoted
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import file_of, profiles_of
+from tessera_core.uploads.reading import file_of, free_contents, parse_once, profiles_of
 from tessera_core.uploads.unpacking import stem_of
 from tessera_flows.bakeoffs.declarations import (
     COLUMN_ROLES,
@@ -60,6 +60,13 @@ class InputFile:
     @property
     def has_task(self) -> bool:
         return "task" in self.options or "positive_value" in self.options
+
+    def parse_once(self) -> None:
+        parse_once(self.uploads[0], _names_in(self.mapping))
+
+    def free_contents(self) -> None:
+        if free_contents(self.uploads[0]):
+            vars(self).pop("columns", None)
 
     def look_further(self, columns: Sequence[Profile]) -> None:
         """Profiles these columns on more than their first rows."""

@@ -32,7 +32,7 @@ from tessera_core.tables.columns import column_key
 from tessera_core.tables.options import READING_OPTIONS
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import reading_once
+from tessera_core.uploads.reading import read_ahead, reading_once
 from tessera_core.uploads.services import abandon_upload
 from tessera_flows.bakeoffs.choosing import Chooser
 from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff
@@ -57,6 +57,7 @@ def run_bakeoff(bakeoff: Bakeoff, attempt: Attempt) -> None:
         # Files of events are many and large, so each is held only by the job that syncs it.
         tables = [file.uploads[0] for file in run.files if file.part != "events"]
         with reading_once(tables), run.cleanup, run.noting_faults():
+            read_ahead(tables)
             run.read_files()
             if run.labels and bakeoff.is_check:
                 findings = run.check()
@@ -111,6 +112,8 @@ class BakeoffRun:
         for file, score_file in self._scores.items():
             with self.noting_faults(), file.blamed():
                 settled(score_file)
+            if not file.table:
+                file.free_contents()
         self.step(0.45)
 
     def _key_rows(self, table: InputFile) -> None:
@@ -267,6 +270,8 @@ class BakeoffRun:
             is_about_it = keys or "label" in record.get("details", {})
             with file.blamed() if file and is_about_it else nullcontext():
                 raise JobFailure.of_record(record) from None
+        if self.files.labels and not self.files.labels.holds_scores:
+            self.files.labels.free_contents()
         for label, counts in zip(self.labels, (dataset.manifest or {})["labels"], strict=True):
             if masked := counts["n_masked"]:
                 self._chooser.note(
@@ -309,6 +314,7 @@ class BakeoffRun:
 
     def _table_labels(self, file: InputFile) -> list[Label]:
         mapping, options = file.mapping, file.options
+        file.parse_once()
         tasks = self._tasks(file)
         source = self._records.source(
             file,

@@ -45,8 +45,9 @@ def check_answers(api, facts):
         for path, answer in facts["answers"].items()
         for at, before, now in changes(answer, api.get(path), path)
         if not at.endswith((".expires_at", ".upload_url"))
-        # The release graded one more model after it had answered, and queued these files' purge.
-        and not (at.endswith(".attempts.model_evaluations") and now == before + 1)
+        # After it had answered, the release graded one more model, queued another evaluation, and
+        # queued these files' purge.
+        and not (at.endswith(".attempts.model_evaluations") and now == before + 2)
         and not (at.endswith(".updated_at") and answer.get("status") == "expired")
     ]
     assert differences == []
@@ -62,9 +63,9 @@ def check_queued_jobs(installation, api, facts):
     assert [kind for job, kind in jobs if str(job) in facts["queued_jobs"]] == []
     for path, field in {"evaluations": "report_id", "backtests": "backtest_id"}.items():
         body, queued = facts["queued"][path]
-        waited = api.get(f"{path}/{queued[field]}")["report"]
-        fresh = api.wait(f"{path}/{api.create(path, body)[field]}")["report"]
-        assert waited["verdict"] == fresh["verdict"]
+        ends = [api.wait(f"{path}/{each[field]}") for each in (queued, api.create(path, body))]
+        waited, fresh = (each.get("report", each)["verdict"] for each in ends)
+        assert (waited["overall"], waited["criteria"]) == (fresh["overall"], fresh["criteria"])
     report_id = facts["queued"]["evaluations"][1]["report_id"]
     verification = api.create(f"evaluations/{report_id}:verify")["verification_id"]
     assert api.wait(f"verifications/{verification}")["outcome"] == "verified"

@@ -15,7 +15,6 @@ from tessera_core.entities.models import Change, Deletion, Part
 from tessera_core.entities.services import count_erasure
 from tessera_core.tables import preview
 from tessera_core.tables.csv_file import CsvFile
-from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import memo_of, reading_once
 from tessera_core.uploads.references import forget_files
@@ -57,7 +56,7 @@ def counts(frames, monkeypatch):
     watch(default_storage, "open", stored)
     watch(preview, "_csv_columns", lambda data, _: count(data, "previews"))
     watch(charset_normalizer, "from_bytes", lambda data: count(data, "detections"))
-    watch(CsvFile, "parts", lambda f, _, rows: rows >= ROWS_PER_PART and count(f._data, "parses"))
+    watch(CsvFile, "_blocks", lambda file, _: count(file._data, "parses"))
     watch(building, "split_targets", lambda *_: found.update(builds=found["builds"] + 1))
     return found
 
@@ -69,9 +68,7 @@ def test_a_bakeoff_reads_each_file_once(python, frames, counts, tmp_path):
     python.bakeoff(labels=labels, model=model, against=old)
     # A preview finds the header by its shape, and the reader finds it again by its names.
     of_scores = {"reads": 1, "previews": 1, "detections": 2, "parses": 1}
-    # The outcomes are parsed for their task, for their ids as they are synced, and for the build.
-    outcomes = of_scores | {"parses": 3}
-    assert counts == {"labels": outcomes, "model": of_scores, "comparator": of_scores, "builds": 1}
+    assert counts == dict.fromkeys(frames, of_scores) | {"builds": 1}
 
 
 def test_the_pages_read_each_file_once_at_each_step_and_build_once(ana, frames, counts):
