@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from functools import cached_property
 from typing import Any, cast
 
 import polars as pl
 from django.db import transaction
 from django.utils import timezone
+from django.utils.functional import cached_property  # Unlike Python 3.11's, it takes no lock.
 
 from comparators.models import ScoreFile
 from metrics_core.arrays import Codes, Flags, Integers, count, run_ends
@@ -25,9 +25,16 @@ from tessera_core.tables.options import TIME_OPTIONS
 from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile, column_fault
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import Memo, memo_of, read_upload, reading_once
+from tessera_core.uploads.reading import (
+    Memo,
+    memo_of,
+    read_upload,
+    read_upload_in_parts,
+    reading_once,
+)
 
 _ROUNDING = 1e-9
+_FEWEST_BYTES_IN_PARTS, _ROWS_PER_PART = 1 << 24, 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +123,11 @@ def revalidate(upload: Upload, attempt: Attempt) -> None:
 def _findings(score_file: ScoreFile) -> dict[str, Any]:
     """The fields that make a sound file `ready`. Raises UnusableFile for any other."""
     memo = memo_of(score_file.upload)
-    table, scores = _read(score_file, memo)
-    _flag_conflicts(table, scores, "missing_scores" in score_file.options)
-    table.raise_violations()
+    scores = _read_in_parts(score_file, memo)
+    if not scores or scores.row_keys.n_distinct < scores.keys.height:
+        table, scores = _read(score_file, memo)
+        _flag_conflicts(table, scores, "missing_scores" in score_file.options)
+        table.raise_violations()
     memo[score_file.id, score_file.upload.version] = scores
     return {
         "status": ScoreFile.Status.READY,
@@ -134,44 +143,79 @@ def read_scores(score_file: ScoreFile) -> FileScores:
     # Taken out of the memo, so that they are freed before the grading.
     memo = memo_of(score_file.upload)
     validated = memo.pop((score_file.id, score_file.upload.version), None)
-    if isinstance(validated, FileScores):
-        return validated
+    if scores := cast(FileScores | None, validated) or _read_in_parts(score_file, memo):
+        return scores
     table, scores = _read(score_file, memo)
     table.raise_violations()
     return scores
 
 
-def _read(score_file: ScoreFile, memo: Memo) -> tuple[Table, FileScores]:
-    mapping, options = score_file.column_mapping, score_file.options
+def _read_in_parts(score_file: ScoreFile, memo: Memo) -> FileScores | None:
+    """A large file's text is then never in memory at once. None if it must be read whole.
+
+    That is so for a confidence, which is judged on all rows, and to tell all of a file's faults.
+    """
     upload, reading = score_file.upload, score_file.reading
-    predicted = options.get("confidence_in")
-    dating = [options.get(name) for name in (*TIME_OPTIONS, "as_of_value")]
-    alike = (
-        upload.id,
-        upload.version,
-        score_file.known_entity_type,
-        *score_file.key_columns,
-        *dating,
-    )
-    keys, layout = cast(Any, memo.get(alike, (None, reading.layout)))
+    is_large = (upload.size_bytes or 0) > _FEWEST_BYTES_IN_PARTS
+    if not is_large or "confidence_in" in score_file.options or _alike(score_file) in memo:
+        return None
+    keys, values, names = [], [], list[str]()
+
+    def read(part: Table) -> None:
+        keys.append(_keys(score_file, part).rows)
+        values.append(_values(score_file, part))
+        names[:] = part.column_names
+
+    try:
+        layout = read_upload_in_parts(
+            upload, reading.mapped, read, layout=reading.layout, rows_per_part=_ROWS_PER_PART
+        )
+    except UnusableFile as error:
+        if error.violations:
+            return None
+        raise
+    row_keys = RowKeys(pl.concat(keys, rechunk=True))
+    _share(score_file, memo, row_keys, layout)
+    whole = {name: pl.concat((each[name] for each in values), rechunk=True) for name in values[0]}
+    return FileScores(row_keys, whole, layout, names)
+
+
+def _read(score_file: ScoreFile, memo: Memo) -> tuple[Table, FileScores]:
+    reading, predicted = score_file.reading, score_file.options.get("confidence_in")
+    keys, layout = cast(Any, memo.get(_alike(score_file), (None, None)))
     columns = [*(score_file.score_columns if keys else reading.mapped), *filter(None, [predicted])]
-    with offering_near_names(mapping):
-        table = read_upload(upload, columns, layout=reading.layout or layout)
-    table.decimal_mark = options.get("decimal_mark")
+    with offering_near_names(score_file.column_mapping):
+        table = read_upload(score_file.upload, columns, layout=reading.layout or layout)
     if not keys:
         keys = _keys(score_file, table)
-        if upload.claims > 1 and not (table.violation_count() or keys.rows["entity"].has_nulls()):
-            memo[alike] = keys, asdict(table.layout)
+        if not table.violation_count():
+            _share(score_file, memo, keys, table.layout_so_far)
+    return table, FileScores(keys, _values(score_file, table), table.layout, table.column_names)
 
-    values = {}
+
+def _alike(score_file: ScoreFile) -> Hashable:
+    """The same for the score files that read the same keys from one upload."""
+    dating = map(score_file.options.get, (*TIME_OPTIONS, "as_of_value"))
+    upload = score_file.upload
+    return upload.id, upload.version, score_file.known_entity_type, *score_file.key_columns, *dating
+
+
+def _share(score_file: ScoreFile, memo: Memo, keys: RowKeys, layout: Layout) -> None:
+    if score_file.upload.claims > 1 and not keys.rows["entity"].has_nulls():
+        memo[_alike(score_file)] = keys, asdict(layout)
+
+
+def _values(score_file: ScoreFile, table: Table) -> dict[str, pl.Series]:
+    options, values = score_file.options, {}
+    table.decimal_mark = options.get("decimal_mark")
     for column in score_file.score_columns:
         numbers = table.scores(
             column, allow_empty="missing_scores" in options, words=options.get("score_map")
         )
-        if predicted:
+        if predicted := options.get("confidence_in"):
             numbers = _as_chances(table, numbers, predicted, options.get("positive_value"))
         values[column] = _transformed(numbers.alias("score"), options.get("score_transform"))
-    return table, FileScores(keys, values, table.layout, table.column_names)
+    return values
 
 
 def _keys(score_file: ScoreFile, table: Table) -> RowKeys:

@@ -82,6 +82,8 @@ class Trainer:
             return load_check(given)
         if given:
             raise Skip(cast(SkipReason, given))
+        if not self._snapshot.has_features(self._hold_out.label):
+            raise Skip("no_features")  # Without reading the targets again.
         task = self._hold_out.task
         fitted = fit_check(name, task=task, train=self._train, validation=self._validation)
         if self._population:  # Repeated rows must not pass for enough outcomes.

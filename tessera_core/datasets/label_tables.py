@@ -52,7 +52,7 @@ def read_targets(label: Label, files: Sequence[SourceFile]) -> tuple[pl.DataFram
     # An empty value sorts last, so a row that has the value stands for the target.
     then = 2 * rows["time"].dt.epoch("us") + rows["value"].is_null()
     order, entities = in_id_order(rows["entity"], then)
-    rows = rows.drop("entity")[order].with_columns(entities)
+    rows = rows.drop("entity").rechunk()[order].with_columns(entities)
     repeat = ~pl.any_horizontal(_changes("entity"), _changes("time"))
     if not rows.select(repeat.any()).item():
         return rows.select(*TARGET_COLUMNS, *others), names

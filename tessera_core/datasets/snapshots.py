@@ -32,6 +32,9 @@ class Snapshot:
         stored = StoredFile(file.storage_key, file.file_fingerprint)
         return load_frame(stored, owner_id=self._dataset.id)
 
+    def has_features(self, label: Label) -> bool:
+        return bool(self._dataset.features_key or label.definition.get("feature_columns"))
+
     def features(self, label: Label, targets: pl.DataFrame) -> pl.DataFrame:
         """A row for each of these targets, or no columns when the label has no features."""
         return pl.DataFrame(

@@ -54,6 +54,6 @@ def _as_numbers(column: pl.Series) -> NDArray[Any]:
     if not column.dtype.is_float():
         return column.to_physical().to_numpy().astype("<i8", copy=False)
     # Adding zero turns -0.0 into 0.0, and NaN has many spellings where infinity has one.
-    numbers = column.to_numpy() + 0.0
+    numbers: NDArray[Any] = column.to_numpy() + 0.0
     numbers[np.isnan(numbers)] = np.inf
     return numbers.astype(numbers.dtype.newbyteorder("<"), copy=False)

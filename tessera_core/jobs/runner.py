@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -141,6 +142,30 @@ def finish(subject: JobSubject) -> None:
             time.sleep(0.05)
             queue.recover_abandoned()
     subject.refresh_from_db()
+
+
+def run_side_by_side(subjects: Sequence[JobSubject], threads: int) -> None:
+    """Those of their jobs that nobody has taken. Only for work that outweighs a connection."""
+    waiting, context = iter([each.job_id for each in subjects if each.job_id]), copy_context()
+
+    def work() -> None:
+        for job_id in waiting:
+            run(job_id)
+
+    def work_beside() -> None:
+        with closing(connection):
+            context.copy().run(work)
+
+    others = [threading.Thread(target=work_beside, daemon=True) for _ in range(threads - 1)]
+    for each in others:
+        each.start()
+    try:
+        work()
+        for each in others:
+            each.join()
+    except KeyboardInterrupt:
+        hand_back_all()
+        raise
 
 
 @contextmanager

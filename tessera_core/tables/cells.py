@@ -85,7 +85,8 @@ def without_lone_points(cells: pl.Series) -> pl.Series:
     """SAS and Stata write a missing number as a point. It becomes an empty cell."""
     if cells.dtype != pl.String:
         return cells
-    return cells.set((cells.str.strip_chars() == ".").fill_null(False), "")
+    is_a_point = (cells.str.strip_chars() == ".").fill_null(False)
+    return cells.set(is_a_point, "") if is_a_point.any() else cells
 
 
 def without_zero_fraction(text: pl.Series) -> pl.Series:

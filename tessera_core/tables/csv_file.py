@@ -163,16 +163,22 @@ def _count_faults(text: Utf8Text, header: Row) -> float:
 def record_blocks(text: Utf8Text, header: Row) -> Iterator[bytes]:
     """Runs of whole records, with doubled quotes. An empty one means that the next never ends."""
     text.skip(header.end)
-    while lines := text.peek(BLOCK_BYTES):
-        if len(lines) < BLOCK_BYTES:
-            lines += b"\n"
-        last_line_feed = lines.rfind(b"\n")
-        lines = lines[: max(last_line_feed, lines.rfind(b"\r", last_line_feed + 1)) + 1]
-        if header.escapes_quotes:
-            lines = with_doubled_quotes(lines)
-        length = well_formed_length(lines, header.delimiter)
-        yield lines[:length]
-        text.skip(length)
+    while text.peek(1):
+        # Smaller blocks are parsed in memory that the last ones have freed.
+        block = _records(text, header, BLOCK_BYTES // 4) or _records(text, header, BLOCK_BYTES)
+        yield block
+        text.skip(len(block))
+
+
+def _records(text: Utf8Text, header: Row, size: int) -> bytes:
+    lines = text.peek(size)
+    if len(lines) < size:
+        lines += b"\n"
+    last_line_feed = lines.rfind(b"\n")
+    lines = lines[: max(last_line_feed, lines.rfind(b"\r", last_line_feed + 1)) + 1]
+    if header.escapes_quotes:
+        lines = with_doubled_quotes(lines)
+    return lines[: well_formed_length(lines, header.delimiter)]
 
 
 def unclosed_quote(row: int) -> UnusableFile:

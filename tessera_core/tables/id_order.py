@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from metrics_core.arrays import Flags, Integers, run_ends
 
 _WORD = 8
+_IDS_AT_ONCE = 1 << 16  # They stay in the processor's cache.
 # By how many of a word's bytes belong to the id.
 _MASKS = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(_WORD + 1)], dtype=np.uint64)
 
@@ -21,8 +22,8 @@ def in_id_order(ids: pl.Series, then: pl.Series | None = None) -> tuple[Integers
     if ids.is_empty():
         return np.arange(0), ids
     words = _telling_words(ids)
-    order = np.argsort(words)
-    ordered, ends_word = ids.gather(order), run_ends(words[order])
+    ids, order = ids.rechunk(), np.argsort(words)  # Picking from one piece is ten times as fast.
+    ordered, ends_word = ids.gather(order), run_ends(words.take(order))
     if ends_word.all():
         return order, ordered
     if (is_mixed := _in_runs_with(ends_id(ordered) & ~ends_word, ends_word)).any():
@@ -45,7 +46,7 @@ def ends_id(ordered: pl.Series) -> Flags:
 
 
 def run_numbers(ends: Flags) -> Integers:
-    return np.cumsum(ends) - ends
+    return np.arange(len(ends)) if ends.all() else np.cumsum(ends) - ends
 
 
 def places_among(ids: pl.Series, others: pl.Series) -> Integers:
@@ -69,10 +70,13 @@ def _telling_words(ids: pl.Series) -> NDArray[np.uint64]:
     """Each id's first eight bytes after those that all share, as a number."""
     first, last = (cast(str, each).encode() for each in (ids.min(), ids.max()))
     shared = next((at for at, byte in enumerate(first) if byte != last[at]), len(first))
-    lengths, text = utf8_of(ids)
-    at_each_byte = np.ndarray(len(text) + 1, ">u8", text + bytes(_WORD), strides=(1,))
-    words = at_each_byte[np.cumsum(lengths) - lengths + shared]
-    return np.asarray(words & _MASKS[np.minimum(lengths - shared, _WORD)])
+    words = np.empty(len(ids), dtype=np.uint64)
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        lengths, text = utf8_of(ids.slice(start, _IDS_AT_ONCE))
+        at_each_byte = np.ndarray(len(text) + 1, ">u8", text + bytes(_WORD), strides=(1,))
+        found = at_each_byte[np.cumsum(lengths) - lengths + shared]
+        words[start : start + _IDS_AT_ONCE] = found & _MASKS.take(lengths - shared, mode="clip")
+    return words
 
 
 def _in_runs_with(marked: Flags, ends: Flags) -> Flags:

@@ -79,6 +79,7 @@ def find_unit(column: Iterable[pl.Series]) -> str | None:
 
 def casts_doubt_on_point(cells: pl.Series) -> bool:
     """A column uses the point unless a cell has a comma or groups thousands, as money may."""
+    cells = cells.filter(cells.cast(pl.Float64, strict=False).is_null())  # Far quicker to rule out.
     return cells.str.contains(rf",|\.[0-9]{{3}}(?:\.|\s*{CURRENCY})|{CURRENCY}.*\.[0-9]{{3}}").any()
 
 

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+import pyarrow as pa
 from django.conf import settings
 
 from tessera_core.jobs.failures import JobFailure
@@ -14,7 +15,7 @@ from tessera_core.projects.models import Environment
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.csv_file import ParsedColumns
 from tessera_core.tables.layout import Layout, Limits
-from tessera_core.tables.reader import DataFile
+from tessera_core.tables.reader import ROWS_PER_PART, DataFile
 from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads.models import Upload
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 MOST_BYTES_PER_PART = 1 << 30
 _WORTH_FREEING = 1 << 25
+MOST_BYTES_KEPT = 1 << 29  # A larger file is read again by each step, to spare memory.
 
 Found = TypeVar("Found")
 Memo = dict[Hashable, object]
@@ -77,7 +79,8 @@ def file_of(upload: Upload, *, of_events: bool = True) -> DataFile:
 
 def parse_once(upload: Upload, columns: Iterable[str]) -> None:
     """For columns that several steps are about to read, inside `reading_once`."""
-    memo_of(upload)["parsed"] = ParsedColumns(set(map(column_key, columns)))
+    if (upload.size_bytes or 0) <= MOST_BYTES_KEPT:
+        memo_of(upload)["parsed"] = ParsedColumns(set(map(column_key, columns)))
 
 
 def free_contents(upload: Upload) -> bool:
@@ -86,6 +89,7 @@ def free_contents(upload: Upload) -> bool:
         memo = memo_of(upload)
         for name in ("parsed", "profiles", _stored(upload)):  # A profile keeps the bytes too.
             memo.pop(name, None)
+        pa.default_memory_pool().release_unused()  # Or no other library could use it.
     return is_large
 
 
@@ -127,11 +131,12 @@ def read_upload_in_parts(
     *,
     layout: dict[str, Any] | None,
     of_events: bool = False,
+    rows_per_part: int = ROWS_PER_PART,
 ) -> Layout:
     file = laid_out(upload, columns, layout, of_events=of_events)
     most_bytes = min(file.limits.max_decoded_bytes, MOST_BYTES_PER_PART)
     limits = replace(file.limits, max_decoded_bytes=most_bytes)
-    return replace(file, limits=limits).read_in_parts(columns, consume)
+    return replace(file, limits=limits).read_in_parts(columns, consume, rows_per_part)
 
 
 def laid_out(

@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
+from django.conf import settings
 from django.db import transaction
 
 from comparators.models import Comparator, ScoreFile
@@ -24,7 +25,8 @@ from tessera_core.datasets.models import Dataset, Label, Source
 from tessera_core.entities.coordination import after_erasures, await_begun_deletions
 from tessera_core.errors import InvalidArgument, Refusal
 from tessera_core.jobs.failures import JobFailure
-from tessera_core.jobs.runner import Attempt
+from tessera_core.jobs.parallel import MOST_THREADS
+from tessera_core.jobs.runner import Attempt, run_side_by_side
 from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Role
 from tessera_core.remedies import Remedy
@@ -32,7 +34,7 @@ from tessera_core.tables.columns import column_key
 from tessera_core.tables.options import READING_OPTIONS
 from tessera_core.tables.violations import quoted
 from tessera_core.uploads.models import Upload
-from tessera_core.uploads.reading import read_ahead, reading_once
+from tessera_core.uploads.reading import MOST_BYTES_KEPT, read_ahead, reading_once
 from tessera_core.uploads.services import abandon_upload
 from tessera_flows.bakeoffs.choosing import Chooser
 from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff
@@ -45,6 +47,8 @@ from tessera_flows.bakeoffs.records import RecordMaker, settled
 from tessera_flows.bakeoffs.terms import checks_of, protocol_of
 
 _WINDOW_NAMES = {"none": "churned", "any": "returned", "count": "events", "sum": "total"}
+# In bytes. Fewer are not worth a thread, and more should not be in memory at once.
+_SIDE_BY_SIDE = range(1 << 24, 1 << 30)
 _BUILD_OPTIONS = ("repeated_events", "exported_at")
 
 
@@ -101,20 +105,30 @@ class BakeoffRun:
             self.step(0.1)
         if self.files.labels and self.files.labels.holds_scores:
             self._key_rows(self.files.labels)
+        self._spare_memory()
         with self.noting_faults():
             self.labels = self._labels()
+        self._spare_memory()
         self.step(0.25)
         # All are registered before any is waited for, so that workers can validate them together.
         for file in self.files.scores:
             if self.labels or "scores" not in file.mapping:
                 with self.noting_faults(), file.blamed():
                     self._scores[file] = self._records.score_file(file, self._score_mapping(file))
+        apart = [each for file, each in self._scores.items() if not file.table]
+        if sum(each.upload.size_bytes or 0 for each in apart) in _SIDE_BY_SIDE:
+            run_side_by_side(apart, min(len(apart), settings.TESSERA_RESERVED_CPUS, MOST_THREADS))
         for file, score_file in self._scores.items():
             with self.noting_faults(), file.blamed():
                 settled(score_file)
             if not file.table:
                 file.free_contents()
         self.step(0.45)
+
+    def _spare_memory(self) -> None:
+        for file in self.files:
+            if (file.uploads[0].size_bytes or 0) > MOST_BYTES_KEPT:
+                file.free_contents()
 
     def _key_rows(self, table: InputFile) -> None:
         with table.blamed():

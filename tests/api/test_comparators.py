@@ -132,3 +132,18 @@ def test_a_refused_registration_leaves_the_upload_unclaimed(api, fields, reason)
     assert refusal(api.post("comparators", body)) == invalid(reason)
     assert api.get(f"uploads/{upload_id}")["status"] == "uploaded"
     assert api.get("comparators")["items"] == []
+
+
+@pytest.mark.parametrize("ending", ["", "c-1,2026-03-01T00:00:00Z,0.5\n", "c-1,never,0,5\n"])
+def test_a_file_that_is_read_in_parts_is_described_as_one_that_is_read_whole(
+    api, monkeypatch, ending
+):
+    rows = (f"c-{n % 70},2026-03-0{1 + n // 70}T00:00:00Z,0.{n}\n" for n in range(200))
+    data = f"customer_id,scored_at,score\n{''.join(rows)}{ending}".encode()
+    whole = api.register("comparator", data)
+    monkeypatch.setattr("comparators.scores._FEWEST_BYTES_IN_PARTS", 0)
+    monkeypatch.setattr("comparators.scores._ROWS_PER_PART", 33)
+    in_parts = api.register("comparator", data)
+    same = ("status", "row_count", "entity_count", "as_of_min", "as_of_max", "violations")
+    assert [in_parts.get(name) for name in same] == [whole.get(name) for name in same]
+    assert (whole["status"] == "ready") == (not ending)

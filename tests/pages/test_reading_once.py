@@ -15,6 +15,7 @@ from tessera_core.entities.models import Change, Deletion, Part
 from tessera_core.entities.services import count_erasure
 from tessera_core.tables import preview
 from tessera_core.tables.csv_file import CsvFile
+from tessera_core.tables.reader import ROWS_PER_PART
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import memo_of, reading_once
 from tessera_core.uploads.references import forget_files
@@ -56,7 +57,8 @@ def counts(frames, monkeypatch):
     watch(default_storage, "open", stored)
     watch(preview, "_csv_columns", lambda data, _: count(data, "previews"))
     watch(charset_normalizer, "from_bytes", lambda data: count(data, "detections"))
-    watch(CsvFile, "_blocks", lambda file, _: count(file._data, "parses"))
+    watch(CsvFile, "parts", lambda file, _, rows: setattr(file, "is_whole", rows >= ROWS_PER_PART))
+    watch(CsvFile, "_blocks", lambda file, _: file.is_whole and count(file._data, "parses"))
     watch(building, "split_targets", lambda *_: found.update(builds=found["builds"] + 1))
     return found
 
@@ -82,8 +84,7 @@ def test_the_pages_read_each_file_once_at_each_step_and_build_once(ana, frames, 
     assert ana.address.startswith("/reports/")
     # To show the columns, to confirm them, to check and to grade.
     of_scores = {"reads": 4, "previews": 4, "detections": 8, "parses": 2}
-    outcomes = of_scores | {"parses": 4}
-    assert counts == {"labels": outcomes, "model": of_scores, "comparator": of_scores, "builds": 1}
+    assert counts == dict.fromkeys(frames, of_scores) | {"builds": 1}
 
 
 def test_nothing_is_kept_past_an_erasure_or_the_end_of_the_work(api):
@@ -186,3 +187,18 @@ def test_a_build_that_is_cut_while_it_is_copied_is_computed_again(
     monkeypatch.setattr(default_storage, "save", cut_meanwhile)
     python.bakeoff(**checked)
     assert counts["builds"] == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_large_files_give_the_report_that_small_ones_do(python, frames, monkeypatch, tmp_path):
+    for part, frame in frames.items():
+        (tmp_path / part).write_bytes(csv(frame))
+    files = {"labels": tmp_path / "labels", "model": tmp_path / "model"}
+    with monkeypatch.context() as large:
+        large.setattr("comparators.scores._FEWEST_BYTES_IN_PARTS", 0)
+        large.setattr("comparators.scores._ROWS_PER_PART", 99)
+        large.setattr("tessera_core.uploads.reading._WORTH_FREEING", 0)
+        large.setattr("tessera_flows.bakeoffs.running.MOST_BYTES_KEPT", 0)
+        large.setattr("tessera_flows.bakeoffs.running._SIDE_BY_SIDE", range(1 << 30))
+        outcome = python.bakeoff(**files, against=tmp_path / "comparator")
+    assert python.verify(outcome.report_id).outcome == "verified"
