@@ -13,6 +13,7 @@ SLOW = (
     "steadiness",
     "machines",
     "false_pass",
+    "widths",
     "best_of_many",
     "slices",
     "power",

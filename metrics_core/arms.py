@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from metrics_core.arrays import (
     MISSING,
+    Codes,
     Flags,
     Floats,
     Integers,
     encode_names,
+    lazy,
     read_column,
     read_numbers,
 )
@@ -36,9 +38,9 @@ class ArmScores:
             return self.whole.are_probabilities
         return not ((self.values < 0) | (self.values > 1)).any()
 
-    @cached_property
-    def order(self) -> Integers:
-        """Rows from the highest score down. Ties stay in row order, which is entity id order."""
+    @lazy
+    def descending(self) -> tuple[Codes, Floats]:
+        """Rows from the highest score down, and their scores. Ties stay in entity id order."""
         return descending_order(self.values)
 
 

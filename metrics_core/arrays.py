@@ -1,6 +1,7 @@
 """The array types of this package, and the reading of array-likes into them."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,20 @@ Copies = Counts | Floats  # each row's sampling weight, or ONE_EACH
 ONE_EACH: Counts = np.empty(0, dtype=np.int32)
 
 MISSING = -1
+_CHUNK = 2**16
+
+Value = TypeVar("Value")
+
+
+class lazy(Generic[Value]):
+    """A `cached_property` for arms' own arrays. Python 3.11's makes all arms wait for one lock."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type) -> Value:
+        value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
 
 
 def read_column(values: ArrayLike, what: str, length: int | None = None) -> NDArray[Any]:
@@ -83,6 +98,29 @@ def _is_exact_integer(cell: object) -> bool:
     if isinstance(cell, float):
         return cell.is_integer() and abs(cell) < 2**53
     return isinstance(cell, int | np.integer)
+
+
+def chunks(stop: int, *, start: int = 0, at_least: int = 0) -> Iterator[slice]:
+    """So few rows at a time that what is computed from them stays in the cache."""
+    size = max(_CHUNK, at_least)
+    return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def in_chunks(function: Callable[..., NDArray[Any]], *columns: NDArray[Any]) -> NDArray[Any]:
+    """A function of each row on its own, with no temporary as long as the columns."""
+    first = function(*(each[:_CHUNK] for each in columns))
+    values = np.empty(len(columns[0]), dtype=first.dtype)
+    values[:_CHUNK] = first
+    for some in chunks(len(values), start=_CHUNK):
+        values[some] = function(*(each[some] for each in columns))
+    return values
+
+
+def take(values: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """`values[rows]`, for flags or positions. Flags that are all set make no copy."""
+    if rows.dtype == np.bool_:
+        return values if rows.all() else values[rows]
+    return in_chunks(values.take, rows)
 
 
 def count(flags: Flags) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metrics_core.arrays import Flags, Floats, count, divide, run_ends
+from metrics_core.arrays import Flags, Floats, chunks, divide, run_ends, take
 from metrics_core.registry import Metric
 from metrics_core.scopes import TargetScope
 from metrics_core.tails import HEAVY_KURTOSIS, effective_count, unit_deviance, unseen_one
@@ -59,7 +59,7 @@ def _at_most(evidence: Evidence, effective: float) -> Evidence:
 def _entities(scope: TargetScope, rows: Flags) -> int:
     """How many have any of these rows. Unequal weights make them count for fewer."""
     if scope.targets.copies is None:
-        return count(scope.targets.sum_by_entity(rows) > 0)
+        return scope.targets.count_entities(rows)
     return int(round(effective_count(scope.mean_copies(rows)), 6))
 
 
@@ -81,9 +81,10 @@ def _of_classes(scope: TargetScope) -> Evidence:
     """An entity is in a class when any of its covered targets is."""
     targets = scope.targets
     n_classes = len(targets.classes) or 2
-    outcome = targets.outcome[scope.covered]
+    outcome = take(targets.outcome, scope.covered)
     if targets.n_entities == targets.size:
-        entities = total = squares = np.bincount(outcome, minlength=n_classes)
+        counts = [np.bincount(outcome[some], minlength=n_classes) for some in chunks(len(outcome))]
+        entities = total = squares = np.sum(counts, axis=0)
     else:
         pairs = np.sort(targets.entity[scope.covered].astype(np.int64) * n_classes + outcome)
         last = np.flatnonzero(run_ends(pairs))
@@ -121,7 +122,9 @@ def _of_amounts(scope: TargetScope, metric: Metric) -> Evidence:
         _target_coverage(scope),
         _entities(scope, scope.covered),
         effective,
-        heaviness=min(count(scope.targets_by_entity > 0) / effective / HEAVY_KURTOSIS, 1.0),
+        heaviness=min(
+            scope.targets.count_entities(scope.covered) / effective / HEAVY_KURTOSIS, 1.0
+        ),
         heavy_share=_heavy_copies(scope),
     )
 

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from metrics_core.arrays import ONE_EACH, Copies, Finds, Floats, divide
+from metrics_core.arrays import ONE_EACH, Finds, Floats, divide
 from metrics_core.blocks import (
     Calibration,
     Curves,
@@ -22,14 +22,14 @@ from metrics_core.blocks import (
 from metrics_core.calibration import Bins, gives_probabilities
 from metrics_core.decisions import BY_ID_ORDER
 from metrics_core.intervals import Spread
-from metrics_core.kernels import run_totals
 from metrics_core.measures.lists import Lists, ListTerms, why_unranked
 from metrics_core.measures.measure import Measure, Undefined
 from metrics_core.measuring import Measurer
 from metrics_core.registry import ListRate, ListSize, Metric, TopList
-from metrics_core.resampling import Resampler, Tally, WeightBlock
+from metrics_core.resampling import Resampler
 from metrics_core.results import ClassName, Difference, Estimate
 from metrics_core.scopes import Ranking, View
+from metrics_core.tallies import Rows, Tally, WeightBlock
 
 # Closer together at the top, where lists are cut. The policy's own list is always among them,
 # and comes last so that it takes the place of a share of the same length.
@@ -52,9 +52,9 @@ class Figures:
 
 def draw_figures(measurer: Measurer, candidate: str | None, of_class: ClassName | None) -> Figures:
     views = {arm: measurer.view(arm, of_class) for arm in measurer.arms}
-    bins = {arm: Bins(view) for arm, view in views.items() if gives_probabilities(view)}
-    lists = ListFigures(measurer, candidate, of_class)
-    resampler = measurer.resampler
+    resampler, lists = measurer.resampler, ListFigures(measurer, candidate, of_class)
+    chances = {arm: view for arm, view in views.items() if gives_probabilities(view)}
+    bins = dict(zip(chances, resampler.each(Bins, [*chances.values()]), strict=True))
     resampler.run([*lists.tallies(), *(each.tally for each in bins.values())])
     return Figures(
         gains=lists.curves("capture"),
@@ -209,23 +209,29 @@ class Swaps:
         new, old = candidate.ranked_entities.top(n_top), reference.ranked_entities.top(n_top)
         staying, entering = self._split(new, by=old)
         groups = [staying, entering, self._split(old, by=new)[1]]
-        self._entity = np.concatenate([each.entity for each in groups])
-        self._copies = cast(Copies, np.concatenate([each.copies for each in groups]))
-        self._finds = cast(Finds, np.concatenate([each.finds for each in groups]))
+        self._rows = Rows(
+            np.concatenate([each.entity for each in groups]),
+            ONE_EACH if new.copies is ONE_EACH else np.concatenate([each.sizes for each in groups]),
+            cast(Finds, np.concatenate([each.finds for each in groups])),
+        )
         self._ends = np.cumsum([len(each) for each in groups])
 
     def _split(self, own: Ranking, *, by: Ranking) -> list[Ranking]:
         """The copies that are on the other list too, and the rest."""
+        if own.copies is ONE_EACH:
+            is_there = np.zeros(self._targets.n_entities, dtype=np.bool_)
+            is_there[by.entity] = True
+            stays = is_there[own.entity]
+            return [own.part(stays), own.part(~stays)]
         there = np.zeros(self._targets.n_entities)
         there[by.entity] = by.sizes
         shared = np.minimum(own.sizes, there[own.entity])
         return [
-            (own if own.copies is ONE_EACH else replace(own, copies=copies)).part(copies > 0)
-            for copies in (shared, own.sizes - shared)
+            replace(own, copies=copies).part(copies > 0) for copies in (shared, own.sizes - shared)
         ]
 
     def tally(self, block: WeightBlock) -> Floats:
-        return run_totals(block.weights, self._entity, self._copies, self._finds, self._ends)
+        return block.run_totals(self._rows, self._ends)
 
     def groups(self, resampler: Resampler) -> list[Group]:
         """Those that stay, enter and leave."""

@@ -11,6 +11,7 @@ from metrics_core.banding import BandingPolicy, is_whole_number
 from metrics_core.bands import by_band
 from metrics_core.binning import Coded
 from metrics_core.blocks import BandCount, BandMatrix, GroupComparison, Power
+from metrics_core.by_group import GROUPS
 from metrics_core.decisions import Kind
 from metrics_core.figures import Figures, draw_figures
 from metrics_core.frames import Frame, Table
@@ -59,6 +60,7 @@ def grade(
     doubts: Mapping[str, str] | None = None,
     class_weights: Mapping[str, Mapping[Any, float]] | None = None,
     threads: int | None = None,
+    by_entity: bool = False,
 ) -> "Grading":
     """Measure every arm against the outcomes `y`, on one set of entity resamples.
 
@@ -69,6 +71,7 @@ def grade(
     `class_weights` multiply an arm's scores when its class is chosen, and nowhere else.
     `slices` holds columns by name, each with a value for every target.
     `weights` say how many copies of itself each target stands for.
+    Over 50,000 entities are resampled in random groups, unless `by_entity`.
 
     `arms` and `slices` may be frames. Or `y` is a frame and `label` names its column of outcomes;
     then any other column may be given by its name.
@@ -121,7 +124,13 @@ def grade(
         targets,
         {name: read_arm(name, given, targets, by_class.get(name)) for name, given in arms.items()},
         _choose_metrics(metrics, targets, value_model),
-        Resampler(targets.n_entities, resamples=int(resamples), seed=int(seed), threads=threads),
+        Resampler(
+            targets.n_entities,
+            resamples=int(resamples),
+            seed=int(seed),
+            threads=threads,
+            may_group=not by_entity,
+        ),
         terms=lists.ListTerms(policy, value_model),
         min_coverage=min_coverage,
         declared_direction=frozenset(declared_direction),
@@ -166,6 +175,7 @@ class Grading:
 
     def __init__(self, measurer: Measurer, columns: Mapping[str, SliceIndex]) -> None:
         self.classes = measurer.targets.classes
+        self.resampled_groups = GROUPS if measurer.resampler.is_grouped else None
         self.measurer = measurer
         self._columns = columns
         measurer.resample_every_arm()

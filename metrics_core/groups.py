@@ -82,11 +82,8 @@ class _List:
         self.n_top, self._n_groups = n_top, n_groups
         scope, ranking, scores = view.scope, view.ranked_entities, view.scores.values
         tie = ranking.tie_at(n_top)
-        start, end, cut = (
-            ranking.reach[tie.start],
-            ranking.reach[tie.stop],
-            ranking.scores[tie.start],
-        )
+        start, end = map(ranking.places.ahead_of, (tie.start, tie.stop))
+        cut = ranking.scores[tie.start]
         self._share_of_tie = min((n_top - start) / (end - start), 1.0)
         cell = 2 * group + scope.positive
         side = (scores >= cut).astype(np.int64) + (scores > cut)

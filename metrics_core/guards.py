@@ -145,11 +145,11 @@ class GuardedPair:
             heavy += _UNSEEN_HEAVY * self.evidence.whale_share * apart
         if not (isinstance(arm, LossMeasure) and isinstance(other, LossMeasure)):
             return heavy * (arm.spread(self.resampler).value - arm.worst) / arm.averaged_classes
-        excess = arm.loss_by_entity - other.loss_by_entity
+        excess = arm.by_entity() - other.by_entity()
         loss, *others = map(self.resampler.observed, arm.tallies)
         loss = np.maximum(loss, self.resampler.observed(other.tallies[0]))
         with np.errstate(over="ignore", invalid="ignore"):
-            unseen = np.abs(excess).max() + _loss_in_wild_tail(arm, excess)
+            unseen = max(excess.max(), -excess.min()) + _loss_in_wild_tail(arm, excess)
             unseen += heavy * _SHARE_OF_WORST * arm.worst + arm.unseen_loss
             cost = arm.formula(loss + unseen, *others) - arm.formula(loss, *others)
         return abs(float(cost[0]))
@@ -165,6 +165,6 @@ def _loss_in_wild_tail(arm: LossMeasure, excess: Floats) -> float:
         return 0.0
     first_of_worst = max(len(excess) - _WORST_ENTITIES, 0)
     worst = np.sort(np.partition(excess, first_of_worst)[first_of_worst:]).clip(min=0)
-    unshared = worst[-1] / arm.loss_by_entity.max()
+    unshared = worst[-1] / arm.by_entity().max()
     weight = min(wildness, 1) * (_SHARED_ERROR + (1 - _SHARED_ERROR) * unshared)
     return float(weight * worst.sum())

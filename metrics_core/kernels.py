@@ -1,8 +1,7 @@
-"""The passes over the data. Each updates a whole block of resamples, one in each vector lane.
+"""The passes of `tallies`, by entity. Each updates a block of resamples, one in each vector lane.
 
 Lanes never mix and every sum runs in row order, so no number depends on the width of a block.
 
-A row takes up its `copies` times its entity's weight, and `finds` are already for all its copies.
 Sums of copies have their type. `is_weighted` is known when compiling, so it costs nothing.
 """
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from metrics_core.arrays import Codes, Copies, Finds, Flags, Floats, Integers, Weights
 from metrics_core.jit import kernel, prefetch_row
-from metrics_core.weights import LANES, MAX_WEIGHT
+from metrics_core.weights import LANES, MAX_WEIGHT, TAILS
 
 # Rank order jumps about in memory, so weights are asked for this many rows early.
 _LOOK_AHEAD = 24
@@ -22,11 +21,45 @@ _TINY = 1e-300  # in place of a divisor of 0
 _SHORT_OF_FULL = 1 / MAX_WEIGHT
 _ROWS_IN_16_BITS = np.iinfo(np.uint16).max // MAX_WEIGHT
 _STRIDE = 32  # rows between looks at how far the nearest list is from full
+_WORDS = LANES // 4  # a random 64-bit word serves four lanes
+_TILE = 64  # entities whose random words are made in one go, and stay in the fastest cache
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def _mix(state: np.uint64) -> np.uint64:
+    """The output function of SplitMix64 (Steele, Lea and Flood)."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@kernel
+def draw_block(weights: Weights, seed: int, block: int) -> None:
+    """Fill in the weights of the resamples from `block * LANES` on."""
+    key = _mix(np.uint64(seed) + _GAMMA)
+    words = np.empty(_TILE * _WORDS, dtype=np.uint64)
+    uniforms = words.view(np.uint16)
+    for first in range(0, len(weights), _TILE):
+        for offset in range(_TILE):
+            # Each entity has a SplitMix64 stream of its own, entered at this block's place.
+            stream = _mix(key + np.uint64(first + offset) * _GAMMA)
+            for word in range(_WORDS):
+                place = np.uint64(block * _WORDS + word)
+                words[offset * _WORDS + word] = _mix(stream + place * _GAMMA)
+        tile = weights[first : first + _TILE].reshape(-1)
+        for cell in range(len(tile)):
+            weight = 0
+            for tail in TAILS:
+                weight += uniforms[cell] < tail
+            tile[cell] = weight
+    if block == 0:
+        for entity in range(len(weights)):
+            weights[entity, 0] = 1
 
 
 @kernel
 def weighted_sum(weights: Weights, amounts: Floats) -> Floats:
-    """Each lane's total of one amount per entity."""
     total = np.zeros(LANES)
     for entity in range(len(amounts)):
         amount = amounts[entity]
@@ -39,7 +72,6 @@ def weighted_sum(weights: Weights, amounts: Floats) -> Floats:
 def weighted_counts(
     weights: Weights, entity: Codes, copies: Copies, group: Codes, n_groups: int
 ) -> NDArray[Any]:
-    """[group, lane]: the total weight of each group's rows."""
     counts = np.zeros((n_groups, LANES), dtype=copies.dtype)
     is_weighted = isinstance(copies.dtype.type(0), np.float64)
     for row in range(len(entity)):
@@ -93,7 +125,6 @@ def _add_rows(
 def run_totals(
     weights: Weights, entity: Codes, copies: Copies, finds: Finds, ends: Integers
 ) -> Floats:
-    """[2, run, lane]: the weight of each run of rows, and the sum of its `finds`."""
     totals = np.zeros((2, len(ends), LANES))
     start = 0
     for run in range(len(ends)):
@@ -114,11 +145,6 @@ def curve_sums(
     ends_step: Flags,
     with_precision: bool,
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], Floats]:
-    """Walk down a ranking, one step of its ROC curve at a time.
-
-    Gives the weight of the positives and of all rows, twice the area under the unscaled curve,
-    and, if asked, the sum of the precision at each positive.
-    """
     is_weighted = isinstance(copies.dtype.type(0), np.float64)
     narrow: Any = copies.dtype.type
     least = narrow(_TINY if is_weighted else 1)
@@ -155,18 +181,14 @@ def curve_sums(
 
 @kernel
 def widest_gap(
-    weights: Weights, entity: Codes, copies: Copies, positive: Flags, ends: Flags, steps: Floats
+    weights: Weights, entity: Codes, copies: Copies, finds: Finds, ends: Flags, steps: Floats
 ) -> Floats:
-    """The highest that a walk down a ranking gets, at the rows that `ends` flags.
-
-    Each copy moves it by `steps[0, lane]`, or by `steps[1, lane]` if it is positive.
-    """
     running = np.zeros((2, LANES))
     gap, widest = running[0], running[1]
     last, is_weighted = len(entity) - 1, isinstance(copies.dtype.type(0), np.float64)
     for row in range(len(entity)):
         prefetch_row(weights, entity[min(row + _LOOK_AHEAD, last)])
-        row_entity, kind = entity[row], np.uint32(positive[row])
+        row_entity, kind = entity[row], np.uint32(finds[row] != 0)
         size = copies[row] if is_weighted else 1
         for lane in range(LANES):
             gap[lane] += weights[row_entity, lane] * size * steps[kind, lane]
@@ -185,10 +207,6 @@ def top_sums(
     ends_group: Flags,
     places: Integers | Floats,
 ) -> Floats:
-    """[list, lane]: the sum of `finds` over the first `places[list, lane]` places of a ranking.
-
-    Lists come shortest first. A group of rows that a list ends in shares its places evenly.
-    """
     found = np.zeros(places.shape)
     is_weighted = isinstance(copies.dtype.type(0), np.float64)
     never, least = (np.inf, _TINY) if is_weighted else (float(_NEVER), 1.0)

@@ -16,10 +16,11 @@ from metrics_core.measures import plan
 from metrics_core.measures.lists import ListTerms, at_their_size
 from metrics_core.measures.measure import Measure, Undefined, with_ties_shared
 from metrics_core.registry import THEIR_LIST, Metric
-from metrics_core.resampling import Resampler, Tally
+from metrics_core.resampling import Resampler
 from metrics_core.results import ClassName, Difference, Estimate
 from metrics_core.scale import looks_misscaled
 from metrics_core.scopes import TargetScope, View
+from metrics_core.tallies import Tally
 from metrics_core.targets import Targets
 
 
@@ -181,7 +182,7 @@ class Measurer:
 
     def _resample(self, views: Sequence[View]) -> None:
         new = [view for view in dict.fromkeys(views) if view not in self._measures]
-        plans = {view: self._plan(view) for view in new}
+        plans = dict(zip(new, self.resampler.each(self._plan, new), strict=True))
         self.resampler.run(tally for each in plans.values() for tally in _tallies(each.values()))
         self._measures |= plans
 

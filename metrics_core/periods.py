@@ -20,8 +20,9 @@ from metrics_core.intervals import Spread, finite_estimate
 from metrics_core.measures.measure import Measure, with_ties_shared
 from metrics_core.noise import TAIL
 from metrics_core.registry import find_metric
-from metrics_core.resampling import Resampler, Tally, WeightBlock
+from metrics_core.resampling import Resampler
 from metrics_core.results import ClassName, Difference, Estimate
+from metrics_core.tallies import Tally, WeightBlock
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ class _Cohort:
 
     def _part_of(self, block: WeightBlock) -> WeightBlock:
         if block not in self._parts:
-            self._parts[block] = WeightBlock(block.weights.take(self._entities, axis=0))
+            self._parts[block] = block.part(self._entities)
         return self._parts[block]
 
 

@@ -1,75 +1,66 @@
-"""The one entity bootstrap: runs tallies over every resample, a block at a time, on threads."""
+"""The one bootstrap: runs tallies over every resample, a block at a time, on threads."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metrics_core.arrays import Floats, Weights
-from metrics_core.weights import LANES, draw_block, empty_block
+from metrics_core.arrays import Floats
+from metrics_core.by_group import GROUPS, MOST_RESAMPLES, GroupBlock, group_block
+from metrics_core.tallies import Tally
+from metrics_core.weights import LANES
+
+MOST_ENTITIES_ONE_BY_ONE = 50_000  # More are resampled in groups, which then takes less time.
 
 _ENTITIES_WORTH_A_THREAD = 4096
 _WEIGHT_BYTES = 512 * 2**20  # fewer threads run when a block for each would take more
 
-
-class WeightBlock:
-    """The weights of LANES resamples, and the tallies made on them so far."""
-
-    def __init__(self, weights: Weights) -> None:
-        self.weights = weights
-        self._made: dict[Tally, NDArray[Any]] = {}
-
-    def tally(self, tally: "Tally") -> NDArray[Any]:
-        """Made once, however many arms and metrics ask for it."""
-        if tally not in self._made:
-            self._made[tally] = tally(self)
-        return self._made[tally]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-# A few totals for each resample of a block, with lanes on the last axis.
-Tally = Callable[[WeightBlock], NDArray[Any]]
+def groups_for(n_entities: int) -> int | None:
+    """How many random groups are resampled in place of so many entities, if any."""
+    return GROUPS if n_entities > MOST_ENTITIES_ONE_BY_ONE else None
 
 
 class Resampler:
-    def __init__(self, n_entities: int, *, resamples: int, seed: int, threads: int | None) -> None:
+    def __init__(
+        self, n_entities: int, *, resamples: int, seed: int, threads: int | None, may_group: bool
+    ) -> None:
         self.resamples = resamples
-        self._n_entities = n_entities
-        self._columns = 1 + resamples
-        self._seed = seed
-        self._threads_asked = threads
-        if threads is None:
-            threads = _usable_cores() if n_entities >= _ENTITIES_WORTH_A_THREAD else 1
-        self._threads = max(1, min(threads, _WEIGHT_BYTES // (n_entities * LANES)))
+        self.is_grouped = may_group and groups_for(n_entities) is not None
+        self._n_entities, self._seed = n_entities, seed
+        self._threads_asked, self._may_group = threads, may_group
+        self._threads = threads or (usable_cores() if n_entities >= _ENTITIES_WORTH_A_THREAD else 1)
         self._totals: dict[Tally, Floats] = {}
 
-    def for_entities(self, n_entities: int) -> "Resampler":
-        threads = self._threads_asked
-        return Resampler(n_entities, resamples=self.resamples, seed=self._seed, threads=threads)
+    def for_entities(self, n_entities: int, *, resamples: int | None = None) -> "Resampler":
+        return Resampler(
+            n_entities,
+            resamples=self.resamples if resamples is None else resamples,
+            seed=self._seed,
+            threads=self._threads_asked,
+            may_group=self._may_group,
+        )
+
+    def each(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Side by side, if there are enough entities for that to pay."""
+        return _on_threads(work, items, self._threads if self.is_grouped else 1)
 
     def run(self, tallies: Iterable[Tally]) -> None:
         """Make the tallies that are new, all on one drawing of the weights."""
         new = [tally for tally in dict.fromkeys(tallies) if tally not in self._totals]
         if not new:
             return
-        n_blocks = -(-self._columns // LANES)
-        waiting = iter(range(n_blocks))  # Each thread takes the next when it is free.
-        made: dict[int, list[NDArray[Any]]] = {}
-
-        def work() -> None:
-            weights = empty_block(self._n_entities)
-            for number in waiting:
-                draw_block(weights, self._seed, number)
-                block = WeightBlock(weights)
-                made[number] = [block.tally(tally) for tally in new]
-
-        _on_threads(work, min(self._threads, n_blocks))
-        for position, tally in enumerate(new):
-            blocks = [made[number][position] for number in range(n_blocks)]
-            totals = np.concatenate(blocks, axis=-1, dtype=np.float64)
-            self._totals[tally] = totals[..., : self._columns]
+        blocks = self._by_group(new) if self.is_grouped else self._by_entity(new)
+        for tally, made in zip(new, zip(*blocks, strict=True), strict=True):
+            totals = np.concatenate(made, axis=-1, dtype=np.float64)
+            self._totals[tally] = totals[..., : 1 + self.resamples]
 
     def totals(self, tally: Tally) -> Floats:
         """The tally on the sample itself (column 0), then on each resample."""
@@ -78,22 +69,51 @@ class Resampler:
 
     def observed(self, tally: Tally) -> Floats:
         """Column 0 of `totals`, at the cost of one block at most."""
-        if tally in self._totals:
-            return self._totals[tally][..., :1]
-        sample_alone = Resampler(self._n_entities, resamples=0, seed=self._seed, threads=1)
-        return sample_alone.totals(tally)
+        if tally in self._totals or self.is_grouped:
+            return self.totals(tally)[..., :1]
+        return self.for_entities(self._n_entities, resamples=0).totals(tally)
+
+    def _by_entity(self, tallies: list[Tally]) -> list[list[NDArray[Any]]]:
+        from metrics_core.by_entity import entity_blocks  # Groups need no numba.
+
+        n_blocks = self.resamples // LANES + 1
+        waiting = iter(range(n_blocks))  # Each thread takes the next when it is free.
+        made: dict[int, list[NDArray[Any]]] = {}
+
+        def work(_thread: int) -> None:
+            for block in entity_blocks(self._n_entities, self._seed, waiting):
+                made[block.number] = [block.tally(tally) for tally in tallies]
+
+        threads = max(1, min(self._threads, n_blocks, _WEIGHT_BYTES // (self._n_entities * LANES)))
+        _on_threads(work, range(threads), threads)
+        return [made[number] for number in range(n_blocks)]
+
+    def _by_group(self, tallies: list[Tally]) -> list[list[NDArray[Any]]]:
+        made = [self.each(self._first_block.tally, tallies)]
+        for number in range(1, -(-self.resamples // MOST_RESAMPLES)):
+            later = self.each(self._group_block(number).tally, tallies)
+            made.append([each[..., 1:] for each in later])
+        return made
+
+    @cached_property
+    def _first_block(self) -> GroupBlock:
+        return self._group_block(0)
+
+    def _group_block(self, number: int) -> GroupBlock:
+        resamples = min(self.resamples - number * MOST_RESAMPLES, MOST_RESAMPLES)
+        return group_block(self._n_entities, self._seed, number, resamples)
 
 
-def _on_threads(work: Callable[[], None], threads: int) -> None:
-    if threads == 1:
-        work()
-        return
+def _on_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    if min(threads, len(items)) <= 1:
+        return list(map(work, items))
     with ThreadPoolExecutor(threads) as pool:
-        for running in [pool.submit(work) for _ in range(threads)]:
-            running.result()
+        return list(pool.map(work, items))
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

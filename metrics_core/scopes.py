@@ -1,10 +1,13 @@
 """What a metric is measured on: a scope of targets, and one arm's view of that scope."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from operator import neg
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from metrics_core.arms import ArmScores, ScoredArm
 from metrics_core.arrays import (
@@ -16,12 +19,14 @@ from metrics_core.arrays import (
     Floats,
     Integers,
     count,
+    lazy,
     run_ends,
+    take,
 )
-from metrics_core.kernels import run_totals, weighted_counts, weighted_sum
-from metrics_core.resampling import Tally
+from metrics_core.ranking import Places
 from metrics_core.results import ClassName, Support
 from metrics_core.tails import effective_count, large_one, openness
+from metrics_core.tallies import Rows, Tally
 from metrics_core.targets import Targets
 
 _ROUNDING = 1e-14  # so that no list ends in a sliver of an entity
@@ -62,8 +67,9 @@ class TargetScope:
         return self.covered & self.targets.is_latest
 
     @cached_property
-    def targets_by_entity(self) -> Floats:
-        return self.targets.sum_by_entity(self.covered)
+    def ends_every_row(self) -> Flags:
+        """In place of the ends of ties, for a ranking of entities whose ids break them."""
+        return np.ones(count(self.latest), dtype=np.bool_)
 
     @cached_property
     def support(self) -> Support:
@@ -71,7 +77,7 @@ class TargetScope:
         support = Support(
             n_targets=count(self.covered),
             n_positive_targets=count(self.covered & self.positive) if self.is_binary else None,
-            n_entities=count(self.latest if knows_latest else self.targets_by_entity > 0),
+            n_entities=self.targets.count_entities(self.latest if knows_latest else self.covered),
             n_positive_entities=(
                 count(self.latest & self.positive) if self.is_binary and knows_latest else None
             ),
@@ -109,25 +115,30 @@ class TargetScope:
         n_rows = self.targets.sum_by_entity(rows)
         return self.by_entity(rows)[n_rows > 0] / n_rows[n_rows > 0]
 
-    def total_of(self, amounts: Floats) -> Tally:
+    def total_of(self, amounts: Floats | Flags) -> Tally:
         """Tallies an amount per target, over the covered ones."""
         by_entity = self.by_entity(amounts)
-        return lambda block: weighted_sum(block.weights, by_entity)
+        return lambda block: block.weighted_sum(by_entity)
 
     def by_entity(self, amounts: Floats | Flags) -> Floats:
         """Each entity's total, over all the copies of its covered targets."""
         targets = self.targets
-        return targets.sum_by_entity(targets.weighted(np.where(self.covered, amounts, 0.0)))
+        covered = amounts if self.covered.all() else np.where(self.covered, amounts, 0.0)
+        return targets.sum_by_entity(targets.weighted(covered))
 
-    def counts_of(self, rows: Flags, group: Integers | Flags, n_groups: int) -> Tally:
+    def counts_of(self, rows: Flags, group: NDArray[Any], n_groups: int) -> Tally:
         """Tallies how many of `rows` fall in each group."""
-        entity, codes = self.targets.entity[rows], group[rows].astype(np.uint32)
+        entity, codes = take(self.targets.entity, rows), take(group, rows).astype(np.uint32)
         copies = self.targets.copies_at(rows)
-        return lambda block: weighted_counts(block.weights, entity, copies, codes, n_groups)
+        return lambda block: block.weighted_counts(entity, copies, codes, n_groups)
 
     @cached_property
     def target_count(self) -> Tally:
-        return self.total_of(np.ones(self.targets.size))
+        targets = self.targets
+        if self.is_binary and targets.copies is None and targets.n_latest == targets.size:
+            totals = self.latest_totals  # which lists need anyway
+            return lambda block: block.tally(totals)[0]
+        return self.total_of(self.covered)
 
     @cached_property
     def class_totals(self) -> Tally:
@@ -137,9 +148,9 @@ class TargetScope:
     @cached_property
     def latest_totals(self) -> Tally:
         """Tallies the entities by their latest targets, then their positives or amounts."""
-        entity, copies = self.targets.entity[self.latest], self.targets.copies_at(self.latest)
-        finds, ends = as_finds(self.positive[self.latest], copies), np.array([len(entity)])
-        return lambda block: run_totals(block.weights, entity, copies, finds, ends)[:, 0]
+        entity, copies = take(self.targets.entity, self.latest), self.targets.copies_at(self.latest)
+        finds, ends = as_finds(take(self.positive, self.latest), copies), np.array([len(entity)])
+        return lambda block: block.run_totals(Rows(entity, copies, finds), ends)[:, 0]
 
     @cached_property
     def findable(self) -> float:
@@ -207,32 +218,45 @@ class Ranking:
     def __len__(self) -> int:
         return len(self.entity)
 
-    @cached_property
+    @lazy
     def ends_tie(self) -> Flags:
         return run_ends(self.scores)
 
-    @cached_property
+    @lazy
     def finds(self) -> Finds:
         return as_finds(self.positive, self.copies)
 
     @property
-    def sizes(self) -> Floats:
-        """The copies of each row, spelled out."""
-        return np.ones(len(self)) if self.copies is ONE_EACH else np.asarray(self.copies, float)
+    def rows(self) -> Rows:
+        return Rows(self.entity, self.copies, self.finds)
 
-    @cached_property
-    def reach(self) -> Integers | Floats:
-        """The places taken up ahead of each row, and last by all of them."""
+    @property
+    def sizes(self) -> Floats:
+        """The copies of each row, even if it is one each."""
+        return (
+            np.broadcast_to(1.0, len(self))
+            if self.copies is ONE_EACH
+            else np.asarray(self.copies, float)
+        )
+
+    def weighted(self, amounts: Floats) -> Floats:
+        """An amount for each row, made into one for all its copies."""
+        return amounts if self.copies is ONE_EACH else amounts * self.copies
+
+    @lazy
+    def places(self) -> Places:
         if self.copies is ONE_EACH:
-            return np.arange(len(self) + 1)
-        return np.concatenate([[0.0], np.cumsum(self.copies)])
+            return Places(len(self))
+        return Places(len(self), np.concatenate([[0.0], np.cumsum(self.copies)]))
 
     def top(self, n_top: float) -> "Ranking":
         """The rows on a list of this length. It may end among the copies of the last."""
         if self.copies is ONE_EACH:
             return self.part(slice(int(n_top)))
-        top = self.part(slice(np.searchsorted(self.reach[:-1], n_top * (1 - _ROUNDING))))
-        return replace(top, copies=np.minimum(top.copies, n_top - self.reach[: len(top)]))
+        top = self.part(slice(self.places.rows_within(n_top * (1 - _ROUNDING))))
+        return replace(
+            top, copies=np.minimum(top.copies, n_top - self.places.ahead_of(slice(len(top))))
+        )
 
     def part(self, rows: slice | Flags) -> "Ranking":
         copies = ONE_EACH if self.copies is ONE_EACH else self.copies[rows]
@@ -240,8 +264,12 @@ class Ranking:
 
     def tie_at(self, n_top: float) -> slice:
         """The rows that have the score at which a list of this length ends."""
-        score = self.top(n_top).scores[-1]
-        return slice(count(self.scores > score), count(self.scores >= score))
+        return self.tie_of(self.top(n_top).scores[-1])
+
+    def tie_of(self, score: float) -> slice:
+        return slice(
+            *(bisect(self.scores, -score, key=neg) for bisect in (bisect_left, bisect_right))
+        )
 
 
 @dataclass(eq=False)
@@ -262,7 +290,7 @@ class View:
 
     def agrees_with(self, other: "View") -> bool:
         """Whether the two arms say the very same about every target of the scope."""
-        return bool((self._output == other._output)[self.scope.covered].all())
+        return bool(take(self._output == other._output, self.scope.covered).all())
 
     @property
     def _output(self) -> Floats | Integers:
@@ -271,26 +299,25 @@ class View:
     def rank(self, rows: Flags, *, positive: Flags | Floats | None = None) -> Ranking:
         if positive is None:
             positive = self.scope.positive
-        order = self.scores.order
+        targets, (order, scores) = self.scope.targets, self.scores.descending
         if not rows.all():
-            order = order[rows[order]]
-        targets, found = self.scope.targets, cast(Flags, positive[order])
-        return Ranking(
-            targets.entity[order], found, self.scores.values[order], targets.copies_at(order)
-        )
+            kept = take(rows, order)
+            order, scores = order[kept], scores[kept]
+        entity = order if targets.n_entities == targets.size else take(targets.entity, order)
+        return Ranking(entity, take(positive, order), scores, targets.copies_at(order))
 
-    @cached_property
+    @lazy
     def ranked_targets(self) -> Ranking:
         return self.rank(self.scope.covered)
 
-    @cached_property
+    @lazy
     def ranked_entities(self) -> Ranking:
         targets = self.scope.targets
         if targets.n_latest == targets.size:
             return self.ranked_targets
         return self.rank(self.scope.latest)
 
-    @cached_property
+    @lazy
     def ranked_values(self) -> Ranking:
         """The entities, each with its own value in place of being positive."""
         return self.rank(self.scope.latest, positive=self.scope.targets.values)

@@ -21,6 +21,7 @@ from metrics_core.arrays import (
     read_column,
     read_numbers,
     run_ends,
+    take,
 )
 from metrics_core.copies import read_weights
 from metrics_core.registry import MAX_PREDICTION_TIMES, Task
@@ -105,8 +106,8 @@ class Targets:
         """A new array. A target that weighs 0 is in no scope."""
         return np.ones(self.size, dtype=np.bool_) if self.copies is None else self.copies > 0
 
-    def copies_at(self, rows: Flags | Integers) -> Copies:
-        return ONE_EACH if self.copies is None else self.copies[rows]
+    def copies_at(self, rows: Flags | Codes) -> Copies:
+        return ONE_EACH if self.copies is None else take(self.copies, rows)
 
     def weighted(self, amounts: NDArray[Any]) -> NDArray[Any]:
         """An amount for each target, made into one for all its copies."""
@@ -144,6 +145,10 @@ class Targets:
         in_order = np.sort(self.time)
         distinct = in_order[run_ends(in_order)]
         return distinct.tolist() if len(distinct) <= MAX_PREDICTION_TIMES else None
+
+    def count_entities(self, rows: Flags) -> int:
+        """How many have any of these rows."""
+        return count(rows if self.n_entities == self.size else run_ends(self.entity[rows]))
 
     def sum_by_entity(self, values: Floats | Flags) -> Floats:
         amounts = values.astype(np.float64, copy=False)
@@ -186,6 +191,8 @@ def _number_entities(entities: ArrayLike | None, size: int) -> Codes:
     if entities is None:
         return np.arange(size, dtype=np.uint32)
     ids = read_column(entities, "entities", size)
+    if ids.dtype.kind in "iu" and (ids[:-1] < ids[1:]).all():
+        return np.arange(size, dtype=np.uint32)
     if ids.dtype.kind in "iu" and (ids[:-1] <= ids[1:]).all():
         codes = np.zeros(size, dtype=np.uint32)
         np.cumsum(ids[:-1] != ids[1:], out=codes[1:])
@@ -228,6 +235,8 @@ def read_times(values: ArrayLike, length: int) -> Integers:
             raise ValueError(_MISSING)
     elif column.dtype.kind not in "iu" or column.max() > np.iinfo(np.int64).max:
         raise ValueError(_NOT_TIMES)
+    if column.min() == column.max():  # as is usual, and then it takes no memory
+        return np.broadcast_to(column[:1].astype(np.int64), length)
     return column.astype(np.int64)
 
 

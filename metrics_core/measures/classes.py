@@ -4,8 +4,8 @@ import numpy as np
 
 from metrics_core.arrays import Floats, divide
 from metrics_core.measures.measure import Measure, Undefined, registered
-from metrics_core.resampling import WeightBlock
 from metrics_core.scopes import View
+from metrics_core.tallies import WeightBlock
 
 
 @registered

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from metrics_core.arrays import Flags, Floats, divide
-from metrics_core.kernels import curve_sums, widest_gap
 from metrics_core.measures.measure import CutMeasure, LorenzMeasure, Measure, Undefined, registered
-from metrics_core.resampling import Tally, WeightBlock
 from metrics_core.scopes import Ranking, View
 from metrics_core.tails import in_the_tail
+from metrics_core.tallies import Tally, WeightBlock
 
 CHANCE_AUC = 0.5
 _ROUNDING = 1e-10  # of the square of a resample's size
@@ -39,13 +38,12 @@ def ks(view: View) -> Measure | Undefined:
     scope, ranking = view.scope, view.ranked_targets
     if undefined := missing_class(ranking):
         return undefined
-    rows = ranking.entity, ranking.copies, ranking.positive
     corners = _step_ends(ranking, with_precision=False)
 
     def tally(block: WeightBlock) -> Floats:
         totals = block.tally(scope.class_totals)
         steps = divide(np.sign(totals.prod(axis=0, dtype=float)) * [[-1], [1]], totals, otherwise=0)
-        return widest_gap(block.weights, *rows, corners, steps).clip(max=1)
+        return block.widest_gap(ranking.rows, corners, steps).clip(max=1)
 
     stakes, positives = scope.target_stakes, scope.targets.total(scope.covered & scope.positive)
     return CutMeasure(
@@ -77,12 +75,13 @@ def normalized_gini(view: View) -> Measure | Undefined:
     ranking, sizes = view.ranked_targets, scope.targets.weighted(np.abs(scope.deviations))
     largest = -view.scores.values[in_the_tail(sizes * scope.covered)]
     start, end = (np.searchsorted(-ranking.scores, largest, side) for side in ("left", "right"))
+    ahead_of = ranking.places.ahead_of
     return LorenzMeasure(
         (_lorenz(view), _lorenz(scope.by_outcome)),
         formula,
         span=2.0,
         worst=-1.0,
-        places_of_largest=(ranking.reach[start] + ranking.reach[end]) / (2 * scope.n_copies),
+        places_of_largest=(ahead_of(start) + ahead_of(end)) / (2 * scope.n_copies),
     )
 
 
@@ -92,7 +91,7 @@ def _lorenz(view: View) -> Tally:
         scope = view.scope
         size = scope.by_entity(np.abs(scope.deviations)).sum() / scope.n_copies
         ranking = view.rank(scope.covered, positive=scope.deviations / size)
-        view.lorenz = _curve(replace(ranking, copies=ranking.sizes), with_precision=False)
+        view.lorenz = _curve(replace(ranking, copies=ranking.sizes.copy()), with_precision=False)
     return view.lorenz
 
 
@@ -168,14 +167,8 @@ def _mean_precision(curve: Floats) -> Floats:
 
 
 def _curve(ranking: Ranking, *, with_precision: bool) -> Tally:
-    rows = ranking.entity, ranking.copies, ranking.finds
-    ends_step = _step_ends(ranking, with_precision=with_precision)
-
-    def tally(block: WeightBlock) -> Floats:
-        sums = curve_sums(block.weights, *rows, ends_step, with_precision)
-        return np.array(sums, dtype=np.float64)
-
-    return tally
+    rows, ends_step = ranking.rows, _step_ends(ranking, with_precision=with_precision)
+    return lambda block: block.curve_sums(rows, ends_step, with_precision=with_precision)
 
 
 def _step_ends(ranking: Ranking, *, with_precision: bool) -> Flags:

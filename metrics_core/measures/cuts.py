@@ -9,11 +9,10 @@ from fractions import Fraction
 import numpy as np
 
 from metrics_core.arrays import Floats, divide
-from metrics_core.kernels import top_sums
 from metrics_core.measures.curves import missing_class
 from metrics_core.measures.measure import CutMeasure, Measure, Undefined, registered
-from metrics_core.resampling import WeightBlock
 from metrics_core.scopes import View
+from metrics_core.tallies import Rows, WeightBlock
 
 _JUST_PAST = 1 + 1e-12  # so that positives count up to the next negative, whatever the rounding
 
@@ -46,7 +45,7 @@ def bad_rate(view: View, approval_rate: Fraction) -> Measure | Undefined:
 
     return _above_cut(
         view,
-        view.ranked_targets.sizes,
+        view.ranked_targets.sizes.copy(),
         lambda totals: declined * totals.sum(axis=0),
         formula,
         whole=approved * view.scope.n_copies,
@@ -71,9 +70,7 @@ def _above_cut(
 
     def tally(block: WeightBlock) -> Floats:
         lengths = places(block.tally(scope.class_totals))[np.newaxis]
-        return np.asarray(
-            top_sums(block.weights, ranking.entity, room, finds, ends_tie, lengths)[0]
-        )
+        return np.asarray(block.top_sums(Rows(ranking.entity, room, finds), ends_tie, lengths)[0])
 
     classes = scope.covered & ~scope.positive, scope.covered & scope.positive
     totals = np.array([[scope.targets.total(rows)] for rows in classes], dtype=np.float64)

@@ -13,14 +13,13 @@ import numpy as np
 from metrics_core.arrays import ONE_EACH, Finds, Flags, Floats, Integers, divide
 from metrics_core.banding import BandingPolicy
 from metrics_core.handicaps import yes_of_a_list
-from metrics_core.kernels import top_sums
 from metrics_core.measures.measure import ListMeasure, Measure, Undefined, could_overflow
 from metrics_core.money import ValueModel
 from metrics_core.noise import Z_95
 from metrics_core.registry import NOT_A_LIST, ListSize, TopList
-from metrics_core.resampling import Tally, WeightBlock
 from metrics_core.results import ListEnd
 from metrics_core.scopes import Ranking, Stakes, TargetScope, View
+from metrics_core.tallies import Tally, WeightBlock
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,11 @@ class Lists:
 
     @cached_property
     def by_id(self) -> Tally:
-        return self._found(ends_group=np.ones(len(self._ranking), dtype=np.bool_))
+        return self._found(ends_tie=self._scope.ends_every_row)
 
     @cached_property
     def ties_shared(self) -> Tally:
-        return self._found(ends_group=self._ranking.ends_tie)
+        return self._found(ends_tie=self._ranking.ends_tie)
 
     @cached_property
     def in_money(self) -> "Lists":
@@ -95,14 +94,13 @@ class Lists:
         ties_shared = replace(in_id_order, tallies=(self.ties_shared, scope.latest_totals))
         return replace(in_id_order, ties_shared=ties_shared)
 
-    def _found(self, *, ends_group: Flags) -> Tally:
+    def _found(self, *, ends_tie: Flags) -> Tally:
         ranking, scope, totals = self._ranking, self._scope, self._scope.latest_totals
         n_tops = np.array(self._lengths)[:, np.newaxis]
-        rows = ranking.entity, ranking.copies, ranking.finds
 
         def tally(block: WeightBlock) -> Floats:
             places = _places(n_tops, scope, block.tally(totals)[0])
-            return top_sums(block.weights, *rows, ends_group, places)
+            return block.top_sums(ranking.rows, ends_tie, places)
 
         return tally
 
@@ -136,15 +134,14 @@ def at_their_size(views: Sequence[View]) -> list[Measure | Undefined]:
     if (yes := yes_of_a_list(ranking.scores)) is None:
         return [Undefined(NOT_A_LIST) for _ in views]
     picked = scope.latest & (theirs.scores.values >= yes)
-    length, places = scope.targets.total(picked), scope.total_of(picked.astype(np.float64))
+    length, places = scope.targets.total(picked), scope.total_of(picked)
 
-    def precision(ranking: Ranking, ends_group: Flags) -> ListMeasure:
+    def precision(ranking: Ranking, ends_tie: Flags) -> ListMeasure:
         def found(block: WeightBlock) -> Floats:
             lengths = block.tally(places)[np.newaxis]
             if ranking.copies is ONE_EACH:
                 lengths = lengths.astype(np.int64)
-            rows = ranking.entity, ranking.copies, ranking.finds
-            return np.asarray(top_sums(block.weights, *rows, ends_group, lengths)[0])
+            return np.asarray(block.top_sums(ranking.rows, ends_tie, lengths)[0])
 
         return ListMeasure(
             (found, places),
@@ -156,7 +153,7 @@ def at_their_size(views: Sequence[View]) -> list[Measure | Undefined]:
         )
 
     def measure(ranking: Ranking) -> Measure | Undefined:
-        by_id = precision(ranking, np.ones(len(ranking), dtype=np.bool_))
+        by_id = precision(ranking, scope.ends_every_row)
         if ranking.ends_tie.all():
             return by_id
         return replace(by_id, ties_shared=precision(ranking, ranking.ends_tie))
@@ -184,7 +181,7 @@ def describe_cut(view: View, top: TopList, terms: ListTerms) -> ListEnd:
     ranking, scope = view.ranked_entities, view.scope
     n_top = terms.length(scope, top.size)
     tie, as_count = ranking.tie_at(n_top), scope.targets.as_count
-    above, end = float(ranking.reach[tie.start]), float(ranking.reach[tie.stop])
+    above, end = (float(ranking.places.ahead_of(row)) for row in (tie.start, tie.stop))
     taken, tied, hits = n_top - above, end - above, float(ranking.top(n_top).finds.sum())
 
     def shared(finds: Finds) -> float:

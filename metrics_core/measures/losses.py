@@ -1,11 +1,11 @@
 """Metrics that are a function of a loss summed over the targets."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from metrics_core.arrays import Floats, divide
-from metrics_core.kernels import weighted_sum
+from metrics_core.arrays import Floats, divide, in_chunks
 from metrics_core.measures.measure import (
     LossMeasure,
     Measure,
@@ -13,9 +13,10 @@ from metrics_core.measures.measure import (
     could_overflow,
     registered,
 )
-from metrics_core.resampling import Tally
+from metrics_core.resampling import groups_for
 from metrics_core.scopes import View
 from metrics_core.tails import unit_deviance, unseen_one
+from metrics_core.tallies import Tally
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _ROUNDING = 1e-10  # a variance below this share of the mean square is rounding error
@@ -91,7 +92,7 @@ def _of_squared_errors(
     view: View, formula: Callable[..., Floats], *more_tallies: Tally
 ) -> Measure | Undefined:
     scope, measure = view.scope, _mean_loss(view, _squared_error, formula, *more_tallies)
-    if isinstance(measure, LossMeasure) and (total := measure.loss_by_entity.sum()):
+    if isinstance(measure, LossMeasure) and (total := measure.by_entity().sum()):
         squares = _squared_error(scope.targets.outcome, view.scores.values)
         # By target, since adding up an entity's targets would hide how wild each can be.
         concentration = scope.by_entity((squares / total) ** 2).sum()
@@ -102,17 +103,23 @@ def _of_squared_errors(
 def _mean_loss(
     view: View, loss: Loss, formula: Callable[..., Floats], *more_tallies: Tally
 ) -> Measure | Undefined:
-    by_entity = view.scope.by_entity(loss(view.scope.targets.outcome, view.scores.values))
-    if could_overflow(by_entity):
+    scope = view.scope
+
+    def computed() -> Floats:
+        return scope.by_entity(in_chunks(loss, scope.targets.outcome, view.scores.values))
+
+    # Groups read them once, so keeping them would only take memory.
+    by_entity = computed if groups_for(scope.targets.n_entities) else cache(computed)
+    if could_overflow(by_entity()):
         return Undefined("not_finite")
     return LossMeasure(
         (
-            lambda block: weighted_sum(block.weights, by_entity),
+            lambda block: block.weighted_sum(by_entity()),
             view.scope.target_count,
             *more_tallies,
         ),
         formula,
-        loss_by_entity=by_entity,
+        by_entity=by_entity,
         worst=0.0 if view.scope.targets.copies is None else _loss_if_wrong(view, loss),
     )
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from metrics_core.arrays import Floats
 from metrics_core.intervals import Spread
-from metrics_core.resampling import Resampler, Tally
+from metrics_core.resampling import Resampler
+from metrics_core.tallies import Tally
 from metrics_core.weights import MAX_WEIGHT
 
 
@@ -69,7 +70,7 @@ class LorenzMeasure(Measure):
 class LossMeasure(Measure):
     """A function of a total loss, which is the first tally."""
 
-    loss_by_entity: Floats
+    by_entity: Callable[[], Floats]
     error_kurtosis: float = 0.0  # for a loss that squares unbounded errors
     unseen_loss: float = 0.0  # on a larger outcome than the sample has, if it does not show itself
     span: float = math.inf

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import stats
 from sklearn import metrics as sk
 
-from metrics_core.weights import LANES, draw_block, empty_block
+from metrics_core.kernels import draw_block
+from metrics_core.weights import LANES, empty_block
 
 Row = namedtuple("Row", "entity time y score copies value", defaults=[1, None])
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from metrics_core.arrays import ONE_EACH, run_ends
-from metrics_core.kernels import run_totals, top_sums
-from metrics_core.weights import LANES, MAX_WEIGHT, draw_block, empty_block
+from metrics_core.kernels import draw_block, run_totals, top_sums
+from metrics_core.weights import LANES, MAX_WEIGHT, empty_block
 
 N = 30_000
 

@@ -51,19 +51,21 @@ def test_score_direction_is_never_guessed():
     assert result.metric("negated", "auc").value == 5 / 6
 
 
-def test_memory_does_not_grow_with_the_resamples():
+@pytest.mark.parametrize(("by_entity", "few"), [(True, 200), (False, 4096)])
+def test_memory_does_not_grow_with_the_resamples(by_entity, few):
     rng = np.random.default_rng(0)
     y, scores = rng.random(100_000) < 0.3, rng.random(100_000)
 
     def peak(resamples):
         tracemalloc.start()
-        grade(y, {"a": scores}, metrics=["auc"], resamples=resamples, threads=1).metric("a", "auc")
+        options = {"resamples": resamples, "threads": 1, "by_entity": by_entity}
+        grade(y, {"a": scores}, metrics=["auc"], **options).metric("a", "auc")
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
     peak(1)  # loads the kernels
-    assert peak(20_000) < 1.25 * peak(200)
+    assert peak(20_000 if by_entity else 10_000) < 1.25 * peak(few)
 
 
 def test_ids_that_look_like_one_number_are_different_entities():

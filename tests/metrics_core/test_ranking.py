@@ -6,7 +6,7 @@ import pytest
 from metrics_core import grade
 from metrics_core.banding import Band, BandingPolicy
 from metrics_core.blocks import BandCount
-from metrics_core.ranking import rank
+from metrics_core.ranking import descending_order, rank
 
 BY_SCORE = BandingPolicy((Band("high", 0.8), Band("medium", 0.5)), list_size=70, alert_budget=9)
 BY_SHARE = BandingPolicy((Band("top", top_fraction=0.07), Band("rest", top_fraction=1)))
@@ -32,6 +32,17 @@ def test_a_ranking_agrees_with_the_grading(policy, decimals, size):
         cut, listed = result.cut("a", name), ranked.order[:length]
         assert (cut.n_top, cut.positives) == (length, y[listed].sum())
         assert cut.cut_score == scores[listed[-1]]
+
+
+@pytest.mark.parametrize("spread", [1e-15, 1e-12, 1.0, 1e300])
+def test_the_order_is_that_of_a_stable_sort_however_close_the_scores(spread):
+    rng = np.random.default_rng(0)
+    scores = rng.choice([-1.0, 0.0, 1.0, np.nan], 70_000) + spread * rng.normal(size=70_000).round(
+        2
+    )
+    order, ranked = descending_order(scores)
+    np.testing.assert_array_equal(order, np.argsort(-scores, kind="stable"))
+    np.testing.assert_array_equal(ranked, scores[order])
 
 
 def test_ties_keep_id_order_and_sizes_are_cut_to_the_entities():
