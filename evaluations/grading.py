@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from evaluations.arms import Arm, HoldOut
 from evaluations.inputs import RESAMPLES, Inputs
 from metrics_core import Grading, grade
@@ -167,6 +169,7 @@ def grade_label(
     if hold_out.weights is not None:
         require_countable(hold_out.label, hold_out.weights)  # A period's may not be.
         terms["weights"] = hold_out.weights.to_numpy()
+    threadpool_limits(1, user_api="blas")  # Its idle threads spin, and arms have their own.
     grading = grade(
         targets["value"].to_numpy(),
         {key: arm.scores for key, arm in arms.items()},
@@ -177,6 +180,7 @@ def grade_label(
         slices={name: each.groups[1] for name, each in hold_out.slices.items()},
         resamples=RESAMPLES,
         seed=inputs.seed,
+        by_entity=inputs.by_entity,
         declared_direction=[key for key, arm in arms.items() if arm.direction_declared],
         doubts={key: arm.doubts[0].reason for key, arm in arms.items() if arm.doubts},
         class_weights={key: arm.class_weights for key, arm in arms.items()},

@@ -40,6 +40,7 @@ class Inputs:
     in_full: bool = False  # A runner-up's report otherwise has its criteria, and no figures.
     engine: str = ENGINE_VERSION  # that the id names: the one under which it was requested
     fits: Fits = field(default_factory=dict)  # for a verification to score with
+    by_entity: bool = False  # for one to resample entities, however many there are
 
     @classmethod
     def of(cls, run: Run) -> Self:

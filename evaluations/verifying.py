@@ -30,6 +30,7 @@ Outcome = Verification.Outcome
 
 _MOST_DIFFERENCES = 6
 _FIRST_ENGINES = ("1", "2")
+_ENGINES_WITHOUT_GROUPS = (*_FIRST_ENGINES, "3")
 _FILE_FAULTS = {"file_missing", "file_fingerprint_mismatch"}
 _NO_OPENMP = "openmp_missing"
 _NOT_REPEATABLE = "The report is intact, but {}, so it cannot be computed again."
@@ -88,7 +89,7 @@ def _compare(evaluation: Evaluation, stored: Json, inputs: Inputs, attempt: Atte
     same_engine = engine == ENGINE_VERSION
 
     def computed(fits: Fits) -> tuple[Json, Artifacts]:
-        given = replace(inputs, fits=fits)
+        given = replace(inputs, fits=fits, by_entity=engine in _ENGINES_WITHOUT_GROUPS)
         reports = build_reports(given, report_progress=attempt.report_progress)
         report = reports.asked
         if (verdict := report.verdict) and engine in _FIRST_ENGINES:  # They sought no other losses.

@@ -16,6 +16,7 @@ from evaluations.slicing import SliceCells
 from metrics_core.blocks import GroupComparison, Measurement
 from metrics_core.groups import LARGEST
 from metrics_core.registry import Metric, find_metric, primary_metric
+from metrics_core.resampling import groups_for
 from metrics_core.results import ListEnd
 from metrics_core.slices import SliceComparison, SlicedColumn, SliceValue
 from metrics_core.tails import effective_count
@@ -30,16 +31,18 @@ _LONGEST_VALUE = 200
 
 def label_basis(hold_out: HoldOut) -> schema.LabelBasis:
     label, targets = hold_out.label, hold_out.targets
+    n_entities = int(hold_out.is_latest.sum())
     return schema.LabelBasis(
         label=label.id,
         name=label.name,
         task=hold_out.task,
         n_targets=targets.height,
-        n_entities=int(hold_out.is_latest.sum()),
+        n_entities=n_entities,
         n_positive_targets=int(targets["value"].sum()) if hold_out.task == "binary" else None,
         n_prediction_times=hold_out.n_prediction_times,
         target_set_fingerprint=hold_out.fingerprint,
         weights=weighting(hold_out),
+        resampled_groups=groups_for(n_entities),
     )
 
 

@@ -60,6 +60,9 @@ class LabelBasis(Block, kw_only=True):
     n_masked: Annotated[dict[str, Count], Meta(description="Of the whole build, by reason.")] = {}
     target_set_fingerprint: Fingerprint
     weights: Weighting | None = None
+    resampled_groups: Annotated[
+        Count | None, Meta(description="Random groups of entities, if not each on its own.")
+    ] = None
 
 
 class Basis(Block, kw_only=True):

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 from evaluations import checks
 from evaluations.inputs import Inputs
 from evaluations.models import Evaluation, Model
+from metrics_core import ENGINE_VERSION
 from protocols.models import Protocol
 from tessera_core.canonical import fingerprint
 from tests.client import HALF, precondition, refusal
@@ -154,6 +155,23 @@ def test_an_earlier_engines_multiclass_bar_is_reproduced(api, monkeypatch):
         then.setattr("tessera_core.learners.checks._class_weights", lambda *_: None)
         report_id = api.evaluate(**body)["report_id"]
     assert verify(api, report_id)["outcome"] == "reproduced"
+
+
+def test_a_large_report_is_resampled_again_as_its_own_engine_did(api, shop, monkeypatch):
+    """Both are requested under engine 2, and the later waits in the queue through an upgrade."""
+    body, of = shop.prepare(api, shop.scores(1), model=shop.scores(2)), Inputs.__init__
+
+    def evaluate(engine, seed):
+        with monkeypatch.context() as then:
+            then.setattr(Inputs, "__init__", lambda *a, **more: of(*a, **more | {"engine": "2"}))
+            then.setattr("evaluations.report.basis.ENGINE_VERSION", engine)
+            return api.evaluate(**body, seed=seed)["report_id"]
+
+    earlier = evaluate("2", seed=1)
+    monkeypatch.setattr("metrics_core.resampling.MOST_ENTITIES_ONE_BY_ONE", 10)
+    later = evaluate(ENGINE_VERSION, seed=2)
+    assert "of 2,048 random groups" in Member("ana").open(f"/reports/{later}").text
+    assert [verify(api, each)["outcome"] for each in (earlier, later)] == ["reproduced", "verified"]
 
 
 def test_the_page_shows_a_reproduced_report_as_good(api, report_id):
