@@ -3,6 +3,7 @@
 import re
 import threading
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 from urllib.parse import unquote
 
@@ -66,7 +67,7 @@ class LocalClient(LocalSuites, BaseClient):
 
         def watch() -> None:
             while self.on_progress and not done.wait(0.1):
-                self.on_progress(progress.get())
+                self._show_job(path, progress.get())
             connection.close()
 
         watcher = threading.Thread(target=watch, daemon=True)
@@ -77,6 +78,9 @@ class LocalClient(LocalSuites, BaseClient):
             done.set()
             watcher.join()
         return self.get(path)
+
+    def _while_uploading(self) -> None:
+        import_module("tessera_flows.bakeoffs.running")
 
     def _download(self, path: str) -> bytes:
         return bytes(self._call("GET", path, {}).getvalue())

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db import connection
+
 from tessera.data_folder import OPERATOR, operator
 from tessera_core.jobs.runner import finish
 from tessera_core.projects.access import Actor
@@ -11,7 +13,7 @@ from tessera_flows.suites.models import CaseRun, Comparison
 from tessera_flows.suites.results import Compared
 from tessera_flows.suites.services import find_comparison, register_case_run, request_comparison
 from tessera_site.client.failures import JobFailed
-from tessera_site.client.files import Table, opened
+from tessera_site.client.files import Content
 from tessera_site.client.suites import SuiteClient
 
 
@@ -25,18 +27,18 @@ class LocalSuites(SuiteClient):
         while self._uploads:
             abandon_upload(*self._uploads.pop())
 
-    def upload(self, table: Table, *, for_source: bool = False) -> str:
-        with opened(table) as content:
-            upload = open_upload(
-                self._actor,
-                file_name=content.file_name,
-                format=content.format,
-                is_for_source=for_source,
-            )
-            self._uploads.append((self._actor, upload.id))
-            return receive_bytes(
-                upload, stream=content.stream, size=content.size, part=content.part
-            ).id
+    def _upload(self, content: Content, for_source: bool) -> str:
+        upload = open_upload(
+            self._actor,
+            file_name=content.file_name,
+            format=content.format,
+            is_for_source=for_source,
+        )
+        self._uploads.append((self._actor, upload.id))
+        return receive_bytes(upload, stream=content.stream, size=content.size, part=content.part).id
+
+    def _leave_thread(self) -> None:
+        connection.close()
 
     def _register_run(self, **body: Any) -> str:
         run = register_case_run(self._actor, **body)

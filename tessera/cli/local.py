@@ -104,4 +104,6 @@ def start_locally() -> None:
     # Loading the libraries makes a million lasting objects, none of them worth a collection.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # DRF would load PostgreSQL's driver for these fields, which no model has.
+    sys.modules.setdefault("django.contrib.postgres", None)  # type: ignore[arg-type]
     open_data_folder()

@@ -20,22 +20,26 @@ from tessera_core.remedies import Remedy, distinct, remedy_lines
 from tessera_core.sections import ReportSection, Row, Shown
 from tessera_site.client.base import Preflight
 from tessera_site.client.outcome import Choice
+from tessera_site.client.uploading import Progress
 
 _MOST_VIOLATIONS = 5
 _SIGNS = {"ok": "ok", "warning": "WARNING", "error": "ERROR"}
 
 
 @contextmanager
-def progress_bar(doing: str) -> Iterator[Callable[[float], None] | None]:
+def progress_bar(doing: str) -> Iterator[Progress | None]:
+    """It says `doing` wherever the client names no stage."""
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
+    import rich.progress as bars
 
-    columns = SpinnerColumn(), doing, BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(doing, total=1)
-        yield lambda fraction: progress.update(task, completed=min(fraction, 0.99))
+    columns = bars.SpinnerColumn(), bars.BarColumn(), bars.TimeElapsedColumn(), "{task.description}"
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(doing, total=1)
+        yield lambda stage, fraction: bar.update(
+            task, description=stage or doing, completed=min(fraction, 0.99)
+        )
 
 
 def print_json(record: object) -> None:

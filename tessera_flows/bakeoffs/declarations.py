@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Annotated, Any, Literal, NotRequired, Required, TypedDict
 
 from comparators.declarations import AsOfColumn, ScoreColumn, ScoreOptions
@@ -22,6 +23,21 @@ from tessera_core.declarations import (
     validates,
 )
 from tessera_core.remedies import Remedy
+
+
+class Stage(float, Enum):
+    """What a bake-off's job is doing, once its progress has come so far."""
+
+    CHOOSING_THE_COLUMNS = 0.0
+    READING_THE_OUTCOMES = 0.1
+    READING_THE_SCORES = 0.25
+    BUILDING_THE_TEST_SET = 0.45
+    GRADING = 0.65
+    CHECKING = 0.7
+
+    @classmethod
+    def at(cls, progress: float) -> str:
+        return max(each for each in cls if each <= progress).name.replace("_", " ").capitalize()
 
 
 class IdMapping(TypedDict, total=False):

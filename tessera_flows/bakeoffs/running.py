@@ -37,7 +37,7 @@ from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import MOST_BYTES_KEPT, read_ahead, reading_once
 from tessera_core.uploads.services import abandon_upload
 from tessera_flows.bakeoffs.choosing import Chooser
-from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff
+from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff, Stage
 from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.models import Bakeoff
 from tessera_flows.bakeoffs.one_table import keyed_copy, needs_keys
@@ -102,14 +102,14 @@ class BakeoffRun:
         try:
             self._chooser.choose_columns()
         finally:
-            self.step(0.1)
+            self.step(Stage.READING_THE_OUTCOMES)
         if self.files.labels and self.files.labels.holds_scores:
             self._key_rows(self.files.labels)
         self._spare_memory()
         with self.noting_faults():
             self.labels = self._labels()
         self._spare_memory()
-        self.step(0.25)
+        self.step(Stage.READING_THE_SCORES)
         # All are registered before any is waited for, so that workers can validate them together.
         for file in self.files.scores:
             if self.labels or "scores" not in file.mapping:
@@ -123,7 +123,7 @@ class BakeoffRun:
                 settled(score_file)
             if not file.table:
                 file.free_contents()
-        self.step(0.45)
+        self.step(Stage.BUILDING_THE_TEST_SET)
 
     def _spare_memory(self) -> None:
         for file in self.files:
@@ -150,14 +150,14 @@ class BakeoffRun:
             protocol = self._protocol()
             transaction.set_rollback(True)
         inputs = self._inputs(self.dataset(None), protocol)
-        self.step(0.7)
+        self.step(Stage.CHECKING)
         found = preflight(inputs, self.noting_faults)
         return [replace(each, remedies=list(self._in_own_terms(each.remedies))) for each in found]
 
     def grade(self) -> Evaluation:
         protocol = self._protocol()
         inputs = self._inputs(self.dataset(protocol), protocol)
-        self.step(0.65)
+        self.step(Stage.GRADING)
 
         def evaluated(model_id: str | None) -> Evaluation:
             evaluation = request_evaluation(

@@ -1,7 +1,7 @@
 """Bake-offs, backtests and reports, whether a server runs them or this process does."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Unpack
@@ -12,12 +12,13 @@ import msgspec
 from evaluations.declarations import AnyEvaluation
 from tessera_core.declarations import fields_of
 from tessera_core.errors import InvalidArgument
-from tessera_flows.bakeoffs.declarations import BakeoffSettings, Finding
+from tessera_flows.bakeoffs.declarations import BakeoffSettings, Finding, Stage
 from tessera_site.client.failures import Json, succeeded
 from tessera_site.client.files import File, Table, is_frame
 from tessera_site.client.outcome import Choice, Outcome
 from tessera_site.client.steps import StepClient, as_json, given, path_of
 from tessera_site.client.suites import require_one_word
+from tessera_site.client.uploading import Uploader
 
 Given = Table | File
 Scores = Given | Sequence[Given] | Mapping[str, Given]
@@ -56,8 +57,6 @@ class BakeoffArguments(BakeoffSettings, total=False):
 
 
 class BaseClient(StepClient):
-    on_progress: Callable[[float], None] | None = None
-
     def bakeoff(self, **request: Unpack[BakeoffArguments]) -> Outcome:
         """Uploads the files and waits for the verdict."""
         record = self._run("bakeoffs", self._body(dict(request)), "bakeoff")
@@ -167,7 +166,20 @@ class BaseClient(StepClient):
         path = f"{path_of(collection, record_id)}/export"
         return self._download(f"{path}?format={quote(format, safe='')}")
 
+    def _show_job(self, path: str, fraction: float) -> None:
+        if self.on_progress:
+            self.on_progress(Stage.at(fraction) if path.startswith("bakeoffs/") else None, fraction)
+
     def _body(self, request: Json) -> Json:
+        with self._uploader() as uploader:
+            body = self._with_uploads(request, uploader)
+            self._while_uploading()
+        return as_json(body)
+
+    def _while_uploading(self) -> None:
+        """For what can be got ready meanwhile."""
+
+    def _with_uploads(self, request: Json, uploader: Uploader) -> Json:
         label, id_column = request.pop("label", None), request.pop("id", None)
         if has_columns := "table" in request:
             if "labels" in request:
@@ -182,7 +194,7 @@ class BaseClient(StepClient):
         def uploaded(given: Given, *, for_source: bool = False) -> Json:
             file = _file(given)
             return {
-                "upload_id": self.upload(file.table, for_source=for_source),
+                "upload_id": uploader.start(file.table, for_source=for_source),
                 "column_mapping": _agreed([file.columns, given_id]),
                 "options": dict(file.options),
             }
@@ -219,7 +231,7 @@ class BaseClient(StepClient):
         request["comparators"] = [
             scores(e, "comparator") for e in _named(request.pop("against", []))
         ]
-        return as_json(request)
+        return request
 
 
 def _about_records(record_ids: tuple[str, ...], **fields: Any) -> Json:

@@ -3,7 +3,7 @@ import os
 import random
 import time
 import uuid
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -20,7 +20,7 @@ from tessera_site.client.failures import (
     succeeded,
     with_remedies,
 )
-from tessera_site.client.files import Table, opened
+from tessera_site.client.files import Content
 
 if TYPE_CHECKING:
     import httpx
@@ -28,8 +28,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+_PAUSE_GROWTH = 1.04  # So a job's end is seen at most 4% late.
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 5.0
 _PATIENCE_SECONDS = 120
+_BLOCK_BYTES = 1 << 20
 _A_PROXY_IN_AN_OUTAGE = (429, 502, 503, 504)
 
 
@@ -84,27 +86,21 @@ class Client(BaseClient):
         """The record at this path, once its job has ended."""
         pause = _FIRST_PAUSE
         while "progress" in (record := self.get(path)):
-            if self.on_progress:
-                self.on_progress(record["progress"])
+            self._show_job(path, record["progress"])
             time.sleep(pause)
-            pause = min(1.2 * pause, _LONGEST_PAUSE)
+            pause = min(_PAUSE_GROWTH * pause, _LONGEST_PAUSE)
         return record
 
-    def upload(self, table: Table, *, for_source: bool = False) -> str:
-        with opened(table) as content:
-            fields = {
-                "file_name": content.file_name,
-                "format": content.format,
-                "for_source": for_source,
-            }
-            upload = self.post("uploads", fields)
-            # By path, since a server behind a proxy may not know its own address.
-            path = upload["upload_url"].partition("/v1/")[2]
-            if content.part is not None:
-                path += f"&part={quote(content.part, safe='', errors='replace')}"
-            self._request(
-                "PUT", path, content=content.stream, headers={"Content-Length": str(content.size)}
-            )
+    def _upload(self, content: Content, for_source: bool) -> str:
+        fields = {"file_name": content.file_name, "format": content.format}
+        upload = self.post("uploads", fields | {"for_source": for_source})
+        # By path, since a server behind a proxy may not know its own address.
+        path = upload["upload_url"].partition("/v1/")[2]
+        if content.part is not None:
+            path += f"&part={quote(content.part, safe='', errors='replace')}"
+        self._request(
+            "PUT", path, content=content.stream, headers={"Content-Length": str(content.size)}
+        )
         return str(upload["upload_id"])
 
     def _download(self, path: str) -> bytes:
@@ -151,8 +147,9 @@ class Client(BaseClient):
     def _send_once(self, method: str, path: str, **options: Any) -> "httpx.Response":
         import httpx
 
-        if "content" in options:
-            options["content"].seek(0)
+        if stream := options.get("content"):
+            stream.seek(0)
+            options["content"] = iter(partial(stream.read, _BLOCK_BYTES), b"")
         try:
             response = self._http.request(method, f"{self._url}/{path}", **options)
         except (httpx.TransportError, httpx.InvalidURL) as error:

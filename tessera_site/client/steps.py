@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, Literal, Unpack
 from urllib.parse import quote, urlencode
@@ -134,13 +135,15 @@ def given(**fields: Any) -> Json:
 
 
 def as_json(request: Json) -> Json:
-    """Times become text, and NumPy's numbers plain ones."""
+    """Times become text, NumPy's numbers plain ones, and uploads their ids."""
     try:
-        body: Json = msgspec.json.decode(
-            msgspec.json.encode(request, enc_hook=lambda each: each.item())
-        )
+        body: Json = msgspec.json.decode(msgspec.json.encode(request, enc_hook=_plain))
     except (AttributeError, RecursionError, TypeError, ValueError) as error:
         raise InvalidArgument(
             "invalid_value", f"The request cannot be written as JSON: {error}"
         ) from None
     return body
+
+
+def _plain(value: Any) -> Any:
+    return value.result() if isinstance(value, Future) else value.item()

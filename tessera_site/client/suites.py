@@ -13,7 +13,8 @@ from tessera_core.errors import InvalidArgument
 from tessera_flows.suites.policy import LONGEST_POLICY, read_policy
 from tessera_flows.suites.results import Compared
 from tessera_site.client.failures import JobFailed
-from tessera_site.client.files import Table, opened
+from tessera_site.client.files import Content, Table, opened
+from tessera_site.client.uploading import Progress, Uploader
 
 Conditions = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -22,6 +23,8 @@ _COMPARISON = re.compile(r"cpn_[0-9a-z]{26}|(sha256:)?([0-9a-f]{64})")
 
 
 class SuiteClient(AbstractContextManager[Any]):
+    on_progress: Progress | None = None
+
     def __enter__(self) -> Self:
         return self
 
@@ -98,9 +101,19 @@ class SuiteClient(AbstractContextManager[Any]):
             )
         return self._find_comparison(f"sha256:{match[2]}" if match[2] else reference)
 
-    @abstractmethod
     def upload(self, table: Table, *, for_source: bool = False) -> str:
         """Returns the upload's id."""
+        with self._uploader() as uploader:
+            return uploader.start(table, for_source=for_source).result()
+
+    def _uploader(self) -> Uploader:
+        return Uploader(self._upload, self.on_progress, self._leave_thread)
+
+    def _leave_thread(self) -> None:
+        """Frees what an upload has opened in a thread of its own."""
+
+    @abstractmethod
+    def _upload(self, content: Content, for_source: bool) -> str: ...
 
     @abstractmethod
     def _register_run(self, **body: Any) -> str: ...
