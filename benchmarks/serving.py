@@ -84,13 +84,8 @@ def changes(client: Client, count: int) -> str:
 
 def downloads(api: Api, client: Client, count: int) -> dict[str, str]:
     report = api.get("evaluations")["items"][0]
-    api.post(f"models/{report['model_id']}:promote").raise_for_status()
-    terms = {key: report[key] for key in ("model_id", "protocol_id")}
-    delivery = api.create("deliveries", terms | {"as_of": "2026-03-01T00:00:00Z"})["delivery_id"]
-    api.wait(f"deliveries/{delivery}")
     return {
         "targets": f"datasets/{report['dataset_id']}/targets?split=test&",
-        "deliveries": f"deliveries/{delivery}/file?",
         "changes": changes(client, count),
     }
 

@@ -15,6 +15,7 @@ from tessera_core.declarations import (
     validates,
 )
 
+LARGEST_VALUE = 1e15  # of an event
 MOST_LABELS = 50
 MOST_SLICE_COLUMNS = 20
 

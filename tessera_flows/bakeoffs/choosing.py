@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from tessera_core.canonical import short_rfc3339
-from tessera_core.datasets.events.parsing import LARGEST_VALUE
+from tessera_core.datasets.declarations import LARGEST_VALUE
 from tessera_core.datasets.models import NO_TIME
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tessera_core.datasets.declarations import values_in
+from tessera_core.datasets.declarations import LARGEST_VALUE, values_in
 from tessera_core.datasets.doubts import Kind
 from tessera_core.datasets.events.archive import ArchiveWriter
 from tessera_core.datasets.events.conditions import Read, RowFilter, holds
@@ -17,7 +17,6 @@ from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.reading import laid_out
 
-LARGEST_VALUE = 1e15
 _FIRST_ROWS = 200
 
 
