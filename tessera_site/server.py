@@ -27,6 +27,7 @@ from waitress.server import create_server
 from tessera_core.entities import reapplying
 from tessera_core.errors import FailedPrecondition
 from tessera_core.jobs.models import Worker
+from tessera_core.memory import stay_small
 from tessera_site.backups import access
 from tessera_site.body_errors import EnvelopingChannel, largest_body
 from tessera_site.operations import request_counts
@@ -66,6 +67,7 @@ def serve(*, host: str, port: int, announce: Callable[[str], None]) -> None:
 def answer_requests(listener: socket.socket, stop: Stop) -> None:
     """Until told to stop. Then it takes no more connections, and finishes what has begun."""
     logging.captureWarnings(True)
+    stay_small()
     # waitress spools large bodies, and the system's folder for that may be small or shared.
     tempfile.tempdir = str(settings.TESSERA_DATA_DIR)
     sockets: dict[int, Any] = {}
@@ -190,10 +192,11 @@ def _child(
     """Runs `tessera_site.child`, again whenever it dies, until the server stops."""
     # -P keeps a folder named like one of our packages, in the working directory, off the path.
     command = [sys.executable, "-P", "-m", "tessera_site.child", *arguments]
+    variables = dict(os.environ)  # As they are before `stay_small`, which would slow a worker.
 
     def supervise() -> None:
         while not stop.is_requested:
-            status = _run(command, descriptors, stop)
+            status = _run(command, variables, descriptors, stop)
             after_each()
             if not stop.is_requested:
                 role = arguments[0]
@@ -210,13 +213,17 @@ def _child(
         supervisor.join()
 
 
-def _run(command: Sequence[str], descriptors: Sequence[int], stop: Stop) -> int:
+def _run(
+    command: Sequence[str], variables: dict[str, str], descriptors: Sequence[int], stop: Stop
+) -> int:
     # In a session or a group of its own, Ctrl-C passes it by.
     apart: dict[str, Any] = {"start_new_session": True, "pass_fds": descriptors}
     if sys.platform == "win32":
         apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     # Its pipe tells it when to stop, since on Windows a signal would kill it outright.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **apart) as process:
+    with subprocess.Popen(
+        command, env=variables, stdin=subprocess.PIPE, bufsize=0, **apart
+    ) as process:
         while process.poll() is None and not stop.is_requested:
             time.sleep(0.05)
         assert process.stdin

@@ -20,7 +20,7 @@ from tessera_core.tables.reader import DataFile
 from tessera_core.tables.signatures import START_BYTES, check_signature
 
 STEP_BYTES = 1 << 20
-_MOST_BYTES = 8 << 20
+_MOST_BYTES = 4 << 20
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -30,7 +30,7 @@ def profile_head(source: IO[bytes], file_format: str, limits: Limits) -> list[Pr
     check_signature(head, file_format)
     if file_format == "parquet":
         return profile_parquet(source, limits)
-    while len(head) < _MOST_BYTES and head.count(b"\n") < 2 * FIRST_ROWS:
+    while len(head) < _MOST_BYTES and head.count(b"\n") <= 1.1 * FIRST_ROWS:
         head += (block := source.read(STEP_BYTES))
         if not block:
             break

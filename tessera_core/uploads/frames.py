@@ -7,10 +7,11 @@ from typing import IO
 
 import polars as pl
 
+from tessera_core.memory import in_turn
 from tessera_core.tables.writing import write_table
 from tessera_core.uploads import storage
 
-CELLS_PER_PART = 1 << 18
+CELLS_PER_PART = 1 << 16
 _FEWEST_ROWS_PER_PART = 1 << 10
 # Reading in parts holds a page of every column.
 _PAGE_BYTES = 1 << 16
@@ -93,7 +94,7 @@ def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFra
 
 def download_of(parts: Iterable[pl.DataFrame], *, file_format: str) -> IO[bytes]:
     """A temporary file that holds a frame as users take it away."""
-    with ExitStack() as unless_it_is_written:
+    with in_turn("download"), ExitStack() as unless_it_is_written:
         spool = unless_it_is_written.enter_context(storage.spool())
         write_table(parts, spool, file_format=file_format)
         unless_it_is_written.pop_all()

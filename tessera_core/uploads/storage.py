@@ -18,7 +18,7 @@ from tessera_core.projects.ids import new_id
 from tessera_core.projects.models import ScopedRecord
 from tessera_core.uploads.references import NamedFile, named_files, unreferenced
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 1 << 20
 _REMEDY = "Restore it from a backup, or upload it anew."
 
 

@@ -88,6 +88,21 @@ def test_a_body_past_every_limit_is_refused_before_it_is_sent(served):
     assert '"reason": "file_too_large"' in answer
 
 
+def test_a_form_may_bring_several_of_the_largest_files(served):
+    def answer(gib, seconds):
+        url = served.http.base_url
+        with socket.create_connection((url.host, url.port), timeout=seconds) as connection:
+            connection.sendall(
+                b"POST /x HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n" % (gib << 30)
+                + b"Content-Type: multipart/form-data; boundary=x\r\n\r\n"
+            )
+            return connection.makefile("rb").read()
+
+    assert b"A form's files may have 8,589,934,592 bytes" in answer(9, 30)
+    with pytest.raises(TimeoutError):  # It waits for the body.
+        answer(7, 0.2)
+
+
 def test_swagger_ui_and_its_assets_are_served_locally(served):
     page = served.http.get("/docs")
     assert page.status_code == 200

@@ -10,6 +10,7 @@ from django import forms
 from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.models import Tombstone
 from tessera_core.errors import InvalidArgument
+from tessera_core.memory import in_turn
 from tessera_core.pages import fields
 from tessera_core.pages.forms import FirstStep, FormPage, Section
 from tessera_core.tables.violations import UnusableFile, storable
@@ -78,7 +79,7 @@ def _profiles(upload: Upload) -> list["Profile"]:
     if (upload.size_bytes or 0) <= STEP_BYTES:
         return profiles_of(upload)
     stored = StoredFile(upload.storage_key, upload.fingerprint)
-    with open_unverified(stored, owner_id=upload.id) as source:
+    with in_turn("preview"), open_unverified(stored, owner_id=upload.id) as source:
         return profile_head(source, upload.format, limits_of(upload))
 
 
