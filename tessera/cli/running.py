@@ -45,10 +45,8 @@ def worker() -> None:
 @local
 def demo(no_serve: bool, host: str, port: int) -> None:
     """Grade a model on real purchase data, print the verdict and serve the report."""
-    from rich.console import Console
-
     from evaluations.report.schema import decode_report
-    from tessera.cli.printing import print_verdict
+    from tessera.cli.printing import print_verdict, progress_bar
     from tessera_core.pages.routes import record_url
     from tessera_core.projects.services import ensure_project
     from tessera_core.web.sign_in import sign_in_path
@@ -57,8 +55,8 @@ def demo(no_serve: bool, host: str, port: int) -> None:
 
     click.echo(CREDIT)
     project = ensure_project("default", by=OPERATOR)
-    with Console(stderr=True).status("Grading. The first run also compiles the kernels."):
-        evaluation = run_demo(operator(project))
+    with progress_bar("Grading") as show:
+        evaluation = run_demo(operator(project), show or (lambda *_: None))
     print_verdict(decode_report(evaluation.basis, evaluation.report_json))
     if no_serve:
         return

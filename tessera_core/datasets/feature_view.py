@@ -5,7 +5,8 @@ numbers, so an event that leaves a window leaves no rounding error behind.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,9 @@ _LONGEST_NAME_PART = 48
 _DIGITS = 3
 _BASE = 2.0**40
 _TOP_DIGIT = 2.0**10
+
+# A constant that is passed as it is has its kernel compiled once more.
+_typed = cast(Callable[[int], int], np.int64)
 
 
 def feature_names(type_names: Sequence[str], value_names: Sequence[str]) -> list[str]:
@@ -88,7 +92,11 @@ def compute_features(
     n_features = len(feature_names([""] * n_types, [""] * len(values)))
     features = np.full((len(entities), n_features), np.nan, dtype=np.float32)
     values = np.ascontiguousarray(values)
-    _fill(features, starts, times, types, values, n_types, entities, cutoffs, max_events)
+    # Slot 0 is for events of any other type, and slot t + 1 for type t.
+    counts = np.zeros((2, _N_WINDOWS, n_types + 1), np.int64)
+    sums = np.zeros((2, _N_WINDOWS, len(values), n_types + 1, _DIGITS), np.int64)
+    state = (*counts, *sums, np.zeros(n_types + 1, np.int64), np.zeros(_N_WINDOWS, np.int64))
+    _fill(features, starts, times, types, values, entities, cutoffs, max_events, state)
     return features
 
 
@@ -114,23 +122,21 @@ def _fill(
     times: Integers,
     types: NDArray[np.int16],
     values: Floats,
-    n_types: int,
     entities: Integers,
     cutoffs: Integers,
     max_events: int,
+    state: tuple[Integers, ...],
 ) -> None:
-    # Slot 0 is for events of any other type, and slot t + 1 for type t.
-    counts = np.zeros((_N_WINDOWS, n_types + 1), np.int64)
-    sums = np.zeros((_N_WINDOWS, len(values), n_types + 1, _DIGITS), np.int64)
-    latest_times = np.zeros(n_types + 1, np.int64)
-    firsts = np.zeros(_N_WINDOWS, np.int64)  # a window holds the rows from its first up to `end`
-    end = day_changes = 0
-    no_counts, no_sums = np.zeros_like(counts), np.zeros_like(sums)
+    """These kernels allocate nothing and use plain loops, which compile several times faster."""
+    # A window holds the rows from its first up to `end`.
+    counts, no_counts, sums, no_sums, latest_times, firsts = state
+    end = day_changes = _typed(0)
+    plus, minus = _typed(1), _typed(-1)
 
-    for target, entity in enumerate(entities):
-        row, cutoff = features[target], cutoffs[target]
+    for target in range(len(entities)):
+        row, entity, cutoff = features[target], entities[target], cutoffs[target]
         if entity < 0:
-            _write_totals(row, no_counts, no_sums, values, -1, latest_times, cutoff)
+            _write_totals(row, no_counts, no_sums, values, minus, latest_times, cutoff)
             continue
         old_end = end
         end = _first_from(times, starts[entity], starts[entity + 1], cutoff)
@@ -142,10 +148,10 @@ def _fill(
                 first = _first_from(times, oldest, end, cutoff - _WINDOW_DAYS[window] * _DAY)
             leaving, entering = firsts[window], old_end
             if first >= old_end:
-                counts[window], sums[window] = 0, 0
+                _clear(counts[window], sums[window])
                 leaving = entering = first
-            _tally(counts[window], sums[window], types, values, leaving, first, -1)
-            _tally(counts[window], sums[window], types, values, entering, end, 1)
+            _tally(counts[window], sums[window], types, values, leaving, first, minus)
+            _tally(counts[window], sums[window], types, values, entering, end, plus)
             firsts[window] = first
             if window == _ALL:
                 if first >= old_end:
@@ -165,7 +171,22 @@ def _fill(
 @kernel
 def _first_from(times: Integers, start: int, end: int, time: int) -> int:
     """The first row of start:end at or after the time, or `end`."""
-    return start + int(np.searchsorted(times[start:end], time))
+    while start < end:
+        middle = (start + end) >> 1
+        if times[middle] < time:
+            start = middle + 1
+        else:
+            end = middle
+    return start
+
+
+@kernel
+def _clear(counts: Integers, sums: Integers) -> None:
+    for slot in range(len(counts)):
+        counts[slot] = 0
+        for value in range(len(sums)):
+            for place in range(_DIGITS):
+                sums[value, slot, place] = 0
 
 
 @kernel
@@ -198,12 +219,12 @@ def _tally(
 
 
 @kernel
-def _total(sums: Integers, window: int, value: int, first_slot: int, end_slot: int) -> float:
+def _total(sums: Integers, first_slot: int, end_slot: int) -> float:
     total, worth = 0.0, _TOP_DIGIT
     for place in range(_DIGITS):
         digit = 0
         for slot in range(first_slot, end_slot):
-            digit += sums[window, value, slot, place]
+            digit += sums[slot, place]
         total += digit * worth
         worth /= _BASE
     return total
@@ -239,16 +260,19 @@ def _write_totals(
 ) -> None:
     """Everything after the timing columns. `last` is the latest event's row, or -1."""
     n_slots = counts.shape[1]
-    column = _N_TIMING
+    column, zero = _N_TIMING, _typed(0)
     for window in range(_N_WINDOWS):
-        row[column] = counts[window].sum()
+        count = 0
+        for slot in range(n_slots):
+            count += counts[window, slot]
+        row[column] = count
         column += 1
     for value in range(len(values)):
         for window in range(_N_WINDOWS):
-            row[column] = _total(sums, window, value, 0, n_slots)
+            row[column] = _total(sums[window, value], zero, n_slots)
             column += 1
         if last >= 0:
-            row[column] = _total(sums, _ALL, value, 0, n_slots) / counts[_ALL].sum()
+            row[column] = _total(sums[_ALL, value], zero, n_slots) / count  # The last is _ALL.
             row[column + 1] = values[value, last]
         column += 2
     for slot in range(1, n_slots):
@@ -260,5 +284,5 @@ def _write_totals(
             column += 1
         for value in range(len(values)):
             for window in _TYPE_SUM_WINDOWS:
-                row[column] = _total(sums, window, value, slot, slot + 1)
+                row[column] = _total(sums[window, value], slot, slot + 1)
                 column += 1

@@ -34,8 +34,8 @@ def find_feature_kind(column: Iterable[pl.Series], has_amounts: Callable[[], boo
     """The kind of a text column, given in parts. `has_amounts` says whether $3 is a number."""
     numbers = others = 0
     for cells in column:
-        if (plain := _count_if_plain(cells)) is not None:
-            numbers += plain
+        if (plain := _as_plain_numbers(cells)) is not None:
+            numbers += plain.count()
             continue
         distinct, counts = cells.alias("cell").value_counts().get_columns()
         text = _booleans_as_digits(as_text(distinct))
@@ -49,17 +49,23 @@ def find_feature_kind(column: Iterable[pl.Series], has_amounts: Callable[[], boo
 
 
 def read_numeric_feature(cells: pl.Series, style: NumberStyle) -> Parsed:
-    if cells.dtype.is_numeric() or _count_if_plain(cells) is not None:
+    if cells.dtype.is_numeric():
         return read_numbers(cells, style)
+    plain = _as_plain_numbers(cells)
+    if plain is not None and style.mark() == ".":
+        return Parsed(plain)
     return _read_with_words(cells, style, _booleans_as_digits, _NOT_A_NUMBER)
 
 
-def _count_if_plain(cells: pl.Series) -> int | None:
-    """How many numbers there are, in text that has only empty cells and what programs write."""
+def _as_plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """If each cell is empty, or a finite number as programs write it. Wide tables have hundreds."""
     if cells.dtype != pl.String:
         return None
-    count = int(np.isfinite(cells.cast(pl.Float64, strict=False).to_numpy()).sum())
-    return count if count == len(cells) or count == (cells != "").sum() else None
+    # Zero has one spelling, since fingerprints see the sign of -0.0.
+    numbers = cells.cast(pl.Float64, strict=False).to_numpy() + 0.0
+    count = np.isfinite(numbers).sum()
+    is_plain = count == len(cells) or count == (cells != "").sum()
+    return pl.Series(numbers, nan_to_null=True) if is_plain else None
 
 
 def holds_times(cells: pl.Series) -> bool:

@@ -1,6 +1,9 @@
 """A real evaluation on the CDNOW data, through the same services as the API."""
 
 import lzma
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from io import BytesIO
@@ -8,6 +11,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import polars as pl
 from django.contrib.auth.models import User
+from django.db import connections
 
 from comparators.services import register_comparator
 from evaluations.backtests.services import request_backtest
@@ -25,6 +29,7 @@ from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Project, Role
 from tessera_core.projects.services import create_user
 from tessera_core.uploads.services import open_upload, receive_bytes
+from tessera_site.client.uploading import Progress
 
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
@@ -64,8 +69,9 @@ PREDICTION_TIMES = [
 SLICE_COLUMNS = ["first_purchase", "purchases_so_far"]
 
 
-def run_demo(actor: Actor) -> Evaluation:
+def run_demo(actor: Actor, show: Progress) -> Evaluation:
     """Gives the main evaluation. It also leaves the backtest and the two others of CREDIT."""
+    show("Reading the purchases", 0.0)
     events = _shipped("events")
     purchases = _source(
         actor, "purchases", "events", events, occurred_at="occurred_at", values=["cds", "amount"]
@@ -73,6 +79,7 @@ def run_demo(actor: Actor) -> Evaluation:
     table = _source(actor, "outcomes", "table", outcomes(events).write_csv().encode())
     repurchased = _label(actor, table, "repurchased_90d", "binary")
     spend = _label(actor, table, "spend_90d", "regression")
+    show("Reading the scores", 0.15)
     recency, bgnbd = (
         _finished(register_comparator(actor, **_score_file(actor, name))).id
         for name in ("recency", "bgnbd")
@@ -100,11 +107,9 @@ def run_demo(actor: Actor) -> Evaluation:
         )
         return _finished(build).id
 
-    def evaluate(protocol_id: str, dataset_id: str) -> Evaluation:
-        return _finished(
-            request_evaluation(
-                actor, model_id=model_id, protocol_id=protocol_id, dataset_id=dataset_id
-            )
+    def evaluation(protocol_id: str, dataset_id: str) -> Evaluation:
+        return request_evaluation(
+            actor, model_id=model_id, protocol_id=protocol_id, dataset_id=dataset_id
         )
 
     both = [recency, bgnbd]
@@ -129,20 +134,26 @@ def run_demo(actor: Actor) -> Evaluation:
         comparator_ids=[],
         reference_checks=CHECKS,
     )
+    show("Building the test sets. A first run also compiles.", 0.2)
     with_features = dataset(repurchased, [purchases])
+    show("Fitting the reference checks", 0.35)
     # With no events there are no checks to fit, and these scores are no forecasts of dollars.
-    evaluate(of_spend, dataset(spend, []))
-    evaluate(checked, with_features)
-    _finished(
-        request_backtest(
-            actor,
-            model_id=model_id,
-            protocol_id=quarterly,
-            dataset_id=with_features,
-            slots={"today": bgnbd},
-        )
-    )
-    return evaluate(main, with_features)
+    with _aside(evaluation(of_spend, dataset(spend, []))):
+        _finished(evaluation(checked, with_features))
+    show("Grading", 0.8)
+    terms: Any = {"protocol_id": quarterly, "dataset_id": with_features, "slots": {"today": bgnbd}}
+    with _aside(request_backtest(actor, model_id=model_id, **terms)):
+        return _finished(evaluation(main, with_features))
+
+
+@contextmanager
+def _aside(subject: JobSubject) -> Iterator[None]:
+    """Runs its job in another thread meanwhile."""
+    with ThreadPoolExecutor(1) as thread:
+        done = thread.submit(_finished, subject)
+        thread.submit(connections.close_all)
+        yield
+    done.result()
 
 
 def demo_user(project: Project, *, by: str) -> User:
