@@ -87,7 +87,7 @@ class CsvFile:
             row_count += rows.height
             self._limits.check_rows(row_count)
             seen += [rows] * is_kept
-            yield rows.select(map(str, positions))
+            yield rows.select(map(str, positions)) if is_kept else rows
         if parsed and is_kept:
             parsed.by_layout[self.layout] = seen
 
@@ -209,7 +209,9 @@ def _read_block(block: bytes, header: Row, positions: list[int]) -> pl.DataFrame
 def _has_blank_row(rows: pl.DataFrame) -> bool:
     for name in rows.columns:
         # No white space sorts among the visible ASCII characters, and comparing beats trimming.
-        rows = rows.filter((rows[name] < "!") | (rows[name] > "~"))
+        if not (may_be_blank := (rows[name] < "!") | (rows[name] > "~")).any():
+            return False
+        rows = rows.filter(may_be_blank)
         rows = rows.filter(rows[name].str.strip_chars() == "")
     return not rows.is_empty()
 
