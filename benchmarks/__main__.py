@@ -4,7 +4,17 @@ import argparse
 import subprocess
 import sys
 
-SPEED = ("interfaces", "pages", "worth", "paired", "erasure", "trickle")
+SPEED = (
+    "interfaces",
+    "serving",
+    "wide",
+    "first_minute",
+    "pages",
+    "worth",
+    "paired",
+    "erasure",
+    "trickle",
+)
 WITH_PEERS = ("speed", "command", "comparing", "leaderboard")
 WITH_SERVICES = ("workers", "reads", "faults", "full_disk")
 SLOW = (
