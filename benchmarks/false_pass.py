@@ -14,6 +14,7 @@ from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.scenarios import SCENARIOS, Scenario
 from benchmarks.worlds import Population
@@ -147,7 +148,7 @@ def main() -> int:
     print("| Scenario | Entities | Rule | False PASS | (plain) | Gain | Power | (plain) |")
     print("|---|--:|---|--:|--:|--:|--:|--:|")
     misses = 0
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(None, get_context("spawn"), threadpool_limits, (1,)) as pool:
         n, n_power = options.trials, options.power_trials or options.trials
         results = pool.map(partial(simulate, n=n, n_power=n_power, seed=options.seed), chosen)
         for scenario, (null, real) in zip(chosen, results, strict=True):

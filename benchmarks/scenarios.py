@@ -12,6 +12,7 @@ from benchmarks.worlds import Population, World
 from metrics_core.decisions import Kind
 from metrics_core.handicaps import DAY, late_targets, stops_at_a_half
 from metrics_core.registry import FOR_HEAVY_TAILS, THEIR_LIST, Task, find_metric
+from metrics_core.resampling import MOST_ENTITIES_ONE_BY_ONE
 
 
 @dataclass(frozen=True)
@@ -199,6 +200,10 @@ def _valued(name: str, spread: float, whales: float, n_entities: int, gain: floa
 
 def _each(name: str, world: World, n_entities: int, gains: dict[str, float]) -> list[Scenario]:
     return [Scenario(name, world, n_entities, metric, gain) for metric, gain in gains.items()]
+
+
+def _grouped(name: str, world: World, gains: dict[str, float]) -> list[Scenario]:
+    return _each(f"In groups: {name}", world, MOST_ENTITIES_ONE_BY_ONE * 6 // 5, gains)
 
 
 _RECALL, _BAD_RATE = "recall@5fpr", "bad_rate@80approval"
@@ -446,4 +451,13 @@ SCENARIOS = (
     _valued("ordinary scorers", 1.0, 0.0, 2000, 2500),
     _valued("the largest 1% missed", 1.0, 0.01, 500, 250),
     _valued("the largest 0.2% missed", 1.5, 0.002, 2000, 2000),
+    # So many entities that groups of them are resampled
+    *_grouped("ordinary scorers", _alike(), {"auc": 0.007}),
+    *_grouped("near twins", _alike(shared=0.999), {"auc": 0.0003, "capture@10pct": 0.003}),
+    *_grouped("60 positives", _alike(0.001), {"average_precision": 0.05}),
+    *_grouped("erratic, 120 positives", _erratic(0.002, 2.66), {"auc": 0.028}),
+    *_grouped("many cuts against one", worlds.flat_top, {"ks": 0.025}),
+    *_grouped("heavy tail, capped forecasts", worlds.capped_spend, {"r2": 0.2}),
+    *_grouped("the largest 0.03% missed", _whales(2.0, 0.0003), {"value_capture@10pct": 0.2}),
+    *_grouped("wrong on the heaviest weights", _heavy(_alike()), {"auc": 0.03}),
 )
