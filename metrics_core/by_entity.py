@@ -1,6 +1,7 @@
 """Resamples in which every entity has a weight of its own. Importing this loads numba."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from metrics_core import kernels
 from metrics_core.arrays import Codes, Copies, Flags, Floats, Integers, Weights
 from metrics_core.tallies import Rows, WeightBlock
-from metrics_core.weights import empty_block
+from metrics_core.weights import LANES, empty_block
 
 
 def entity_blocks(n_entities: int, seed: int, numbers: Iterator[int]) -> "Iterator[EntityBlock]":
@@ -29,22 +30,31 @@ class EntityBlock(WeightBlock):
         return EntityBlock(self._weights.take(entities, axis=0), self.number)
 
     def weighted_sum(self, amounts: Floats) -> Floats:
-        return kernels.weighted_sum(self._weights, amounts)
+        return self._run(kernels.weighted_sum, np.zeros(LANES), amounts)
 
     def weighted_counts(
         self, entity: Codes, copies: Copies, kind: Codes, n_kinds: int
     ) -> NDArray[Any]:
-        return kernels.weighted_counts(self._weights, entity, copies, kind, n_kinds)
+        counts = np.zeros((n_kinds, LANES), dtype=copies.dtype)
+        return self._run(kernels.weighted_counts, counts, entity, copies, kind)
 
     def run_totals(self, rows: Rows, ends: Integers) -> Floats:
-        return kernels.run_totals(self._weights, *rows, ends)
+        seen, hits = (
+            np.zeros((len(ends), LANES), each.dtype) for each in (rows.copies, rows.finds)
+        )
+        for run, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+            kernels.add_rows(self._weights, *rows, start, end, seen[run], hits[run])
+        return np.array([seen, hits], dtype=np.float64)
 
     def curve_sums(self, rows: Rows, ends_step: Flags, *, with_precision: bool) -> Floats:
-        sums = kernels.curve_sums(self._weights, *rows, ends_step, with_precision)
-        return np.array(sums, dtype=np.float64)
+        return self._run(kernels.curve_sums, np.zeros((4, LANES)), *rows, ends_step, with_precision)
 
     def widest_gap(self, rows: Rows, ends: Flags, steps: Floats) -> Floats:
-        return kernels.widest_gap(self._weights, *rows, ends, steps)
+        return self._run(kernels.widest_gap, np.zeros(LANES), *rows, ends, steps)
 
     def top_sums(self, rows: Rows, ends_tie: Flags, places: Integers | Floats) -> Floats:
-        return kernels.top_sums(self._weights, *rows, ends_tie, places)
+        return self._run(kernels.top_sums, np.zeros(places.shape), *rows, ends_tie, places)
+
+    def _run(self, kernel: Callable[..., None], zeros: NDArray[Any], *given: Any) -> NDArray[Any]:
+        kernel(self._weights, *given, zeros)
+        return zeros

@@ -36,7 +36,9 @@ MOST_RESAMPLES = 2048  # in a block
 Groups = NDArray[np.uint16]
 
 _EXACT_IN_32_BITS, _BITS_OF_A_SUM = 2**24 // MAX_WEIGHT, 52 - MAX_WEIGHT.bit_length()
-_AROUND_A_CUT = np.outer([-1, 1], [0.4, 0.8, 1.3, 2, 3, 6]).ravel()  # in standard deviations
+_AROUND_A_CUT = np.outer(
+    [-1, 1], [0.25, 0.5, 0.75, 1.05, 1.4, 1.9, 2.6, 5]
+).ravel()  # in standard deviations
 _ROUNDING = 1e-9
 _TOP_STEPS = 128  # of a curve; below them, no one row moves a precision far
 _NEAR_THE_PEAK, _PEAKS = 4, 1024  # standard deviations, and how many cuts are tried within them

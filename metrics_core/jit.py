@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the one instruction that numba lacks."""
+"""How kernels are compiled, and a few instructions that numba lacks or compiles slowly."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -6,7 +6,10 @@ from typing import Any, TypeVar, cast
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
+
+from metrics_core.weights import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,6 +17,49 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function) -> Function:
     """Compile to run without the GIL. NumPy's error model lets a division be vectorised."""
     return cast(Function, njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """One that allocates nothing, and so compiles several times as fast. See `lanes_like`."""
+    compiled = njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
+    compiled._cache = _LeanCache(function)
+    return cast(Function, compiled)
+
+
+class _LeanCache(FunctionCache):
+    """Loads without first setting up the compiler, which takes longer than a small grading."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._load_overload(sig, target_context)
+
+
+def _lanes_like(_typing_context: Any, like: Any) -> Any:
+    kind = types.Array(getattr(like, "dtype", like), 1, "C")
+
+    def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        cell, size = context.get_data_type(kind.dtype), kind.dtype.bitwidth // 8
+        data = cgutils.alloca_once(builder, cell, size=LANES)
+        cgutils.memset(builder, data, cgutils.intp_t(LANES * size), 0)
+        array, step = context.make_array(kind)(context, builder), cgutils.intp_t(size)
+        shape = [cgutils.intp_t(LANES)]
+        context.populate_array(
+            array, data=data, shape=shape, strides=[step], itemsize=step, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(like), emit
+
+
+def _cast_like(_typing_context: Any, like: Any, value: Any) -> Any:
+    kind = getattr(like, "dtype", like)
+    return kind(like, value), lambda context, builder, _, given: context.cast(
+        builder, given[1], value, kind
+    )
+
+
+def _holds_floats(_typing_context: Any, array: Any) -> Any:
+    answer = isinstance(array.dtype, types.Float)
+    return types.boolean(array), lambda context, *_: context.get_constant(types.boolean, answer)
 
 
 def _prefetch_row(_typing_context: Any, matrix: Any, row: Any) -> Any:
@@ -32,5 +78,10 @@ def _prefetch_row(_typing_context: Any, matrix: Any, row: Any) -> Any:
     return types.void(matrix, row), emit
 
 
-# Inside a kernel, `prefetch_row(matrix, row)` starts loading that row into the cache.
+# For use inside a kernel. NumPy's own would each be compiled as a function, for every type.
+# A zero for each lane, of the type of an array or a number. It is on the stack: never return it.
+lanes_like = cast(Callable[[Any], Any], intrinsic(_lanes_like))
+cast_like = cast(Callable[[Any, Any], Any], intrinsic(_cast_like))
+holds_floats = cast(Callable[[Any], bool], intrinsic(_holds_floats))
+# `prefetch_row(matrix, row)` starts loading that row into the cache.
 prefetch_row = cast(Callable[[Any, Any], None], intrinsic(_prefetch_row))

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from metrics_core.arrays import ONE_EACH, run_ends
-from metrics_core.kernels import draw_block, run_totals, top_sums
+from metrics_core.by_entity import EntityBlock
+from metrics_core.kernels import draw_block
+from metrics_core.tallies import Rows
 from metrics_core.weights import LANES, MAX_WEIGHT, empty_block
 
 N = 30_000
@@ -25,8 +27,8 @@ def test_sums_down_a_long_ranking_equal_those_of_repeated_rows(levels, kind):
     places = np.ceil(shares * (sizes @ weights[entity]))
     places = places if kind == "copies" else places.astype(np.int64)
 
-    found = top_sums(weights, *rows, run_ends(scores), places)
-    totals = run_totals(weights, *rows, np.array([100, 100, N]))
+    found = EntityBlock(weights, 0).top_sums(Rows(*rows), run_ends(scores), places)
+    totals = EntityBlock(weights, 0).run_totals(Rows(*rows), np.array([100, 100, N]))
     for lane in (0, 1, 2, LANES - 1):
         copies = weights[entity, lane] * sizes
         repeated = np.repeat(finds, copies)
