@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from metrics_core import kernels
 from metrics_core.arrays import Codes, Copies, Flags, Floats, Integers, Weights
+from metrics_core.compiling import wait_for_kernels
 from metrics_core.tallies import Rows, WeightBlock
 from metrics_core.weights import LANES, empty_block
 
 
 def entity_blocks(n_entities: int, seed: int, numbers: Iterator[int]) -> "Iterator[EntityBlock]":
     """Each is drawn over the one before."""
+    wait_for_kernels()
     weights = empty_block(n_entities)
     for number in numbers:
         kernels.draw_block(weights, seed, number)

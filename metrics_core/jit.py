@@ -21,8 +21,9 @@ def kernel(function: Function) -> Function:
 
 def lean_kernel(function: Function) -> Function:
     """One that allocates nothing, and so compiles several times as fast. See `lanes_like`."""
-    compiled = njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
-    compiled._cache = _LeanCache(function)
+    options: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+    compiled = njit(nogil=True, error_model="numpy", **options)(function)
+    compiled._cache = _LeanCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, compiled)
 
 
@@ -30,7 +31,7 @@ class _LeanCache(FunctionCache):
     """Loads without first setting up the compiler, which takes longer than a small grading."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        return self._load_overload(sig, target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 def _lanes_like(_typing_context: Any, like: Any) -> Any:
@@ -38,8 +39,9 @@ def _lanes_like(_typing_context: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
         cell, size = context.get_data_type(kind.dtype), kind.dtype.bitwidth // 8
-        data = cgutils.alloca_once(builder, cell, size=LANES)
-        cgutils.memset(builder, data, cgutils.intp_t(LANES * size), 0)
+        utilities: Any = cgutils
+        data = utilities.alloca_once(builder, cell, size=LANES)
+        utilities.memset(builder, data, cgutils.intp_t(LANES * size), 0)
         array, step = context.make_array(kind)(context, builder), cgutils.intp_t(size)
         shape = [cgutils.intp_t(LANES)]
         context.populate_array(

@@ -1,4 +1,8 @@
-"""The kernels' short cuts, which only a long ranking takes."""
+"""The kernels' short cuts, which only a long ranking takes, and their compiling."""
+
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -40,3 +44,17 @@ def test_sums_down_a_long_ranking_equal_those_of_repeated_rows(levels, kind):
         assert totals[1, :, lane] == pytest.approx(
             [repeated[:head].sum(), 0, repeated[head:].sum()]
         )
+
+
+@pytest.mark.slow
+def test_a_grading_after_compiling_ahead_never_loads_the_compiler(tmp_path):
+    program = """import sys
+from metrics_core import compiling
+compiling.compile_ahead()
+assert "numpy" not in sys.modules
+import metrics_core
+metrics_core.grade([0, 1, 1], {"a": [0.1, 0.5, 0.5], "b": [0.3, 0.2, 0.9]}).figures("a")
+print(len(compiling._compilers), "numba.np.linalg" in sys.modules)"""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.check_output([sys.executable, "-c", program], env=variables) for _ in "12"]
+    assert [each.split() for each in runs] == [[b"1", b"False"], [b"0", b"False"]]
