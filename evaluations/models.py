@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
@@ -128,6 +129,18 @@ class Evaluation(Run):
             models.Index(fields=["model", *_NEWEST_FIRST, "gate", "archived_at"]),
             models.Index(fields=["basis", "status", "id", "updated_at"]),
         ]
+
+    @classmethod
+    def links(cls, records: models.QuerySet[Any]) -> Iterator[Link]:
+        """The reports of candidates that were judged together are tidied together."""
+        yield from super().links(records)
+        together = defaultdict(list)
+        terms = ("protocol", "dataset", "candidate_ids", "comparator_ids", "seed")
+        for report_id, *given in records.exclude(candidate_ids=[]).values_list("id", *terms):
+            together[str(given)].append(report_id)
+        for ids in together.values():
+            for holder, held in zip(ids, ids[1:] + ids[:1], strict=True):
+                yield Link(holder, held, is_loose=True)
 
     @property
     def title(self) -> str:

@@ -131,6 +131,13 @@ class SharedTerms(TypedDict, total=False):
             most=MOST_SLICE_COLUMNS,
         ),
     ]
+    safeguards: Annotated[
+        list[Safeguard],
+        Field(
+            "`their_list` also asks for a win at a yes/no comparator's own size. "
+            "`no_loss` fails a model that is proven worse on its list or in money."
+        ),
+    ]
     comparator_slots: Annotated[
         list[str], Field("Names, which each evaluation binds to comparators.")
     ]
@@ -139,13 +146,6 @@ class SharedTerms(TypedDict, total=False):
 class ProtocolTerms(SharedTerms, total=False):
     metrics: Required[MetricNames]
     gating_labels: Annotated[list[str], Field("Those that G1 reads. Default: all.", least=1)]
-    safeguards: Annotated[
-        list[Safeguard],
-        Field(
-            "`their_list` also asks for a win at a yes/no comparator's own size. "
-            "`no_loss` fails a model that is proven worse on its list or in money."
-        ),
-    ]
 
 
 class NewProtocol(ProtocolTerms):

@@ -1,5 +1,6 @@
 """The order of candidates that were judged together."""
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -63,10 +64,19 @@ class Standings:
             criteria=[replace(each, power=None) for each in counted(report.verdict.criteria)],
         )
 
-    def _order(self, standing: Standing) -> tuple[int, float, str, str]:
-        sign = -1 if find_metric(self._metric).higher_is_better else 1
-        value = sign * standing.value.value if standing.value else float("inf")
-        return _BEST_FIRST.index(standing.overall), value, standing.model, standing.model_id
+    def _order(self, standing: Standing) -> tuple[int, list[float], str, str]:
+        """Scores that differ only in scale tie on any ranking, and the other criteria tell."""
+        measured = [
+            (self._metric, standing.value),
+            *((e.metric, e.model) for e in standing.criteria),
+        ]
+        losses = [
+            (-1 if find_metric(name).higher_is_better else 1) * each.value
+            if isinstance(each, Measurement)
+            else math.inf
+            for name, each in measured
+        ]
+        return _BEST_FIRST.index(standing.overall), losses, standing.model, standing.model_id
 
 
 def _leading_metric(inputs: Inputs, task: Task) -> str:

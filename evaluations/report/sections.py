@@ -8,7 +8,7 @@ from evaluations.report import wording, worth
 from evaluations.report.groups import furthest_groups, groups
 from evaluations.report.schema import Criterion, Report, Standing
 from evaluations.report.tries import tries_in_words
-from evaluations.report.wording import Names, counted, is_unjudged, outcome_of
+from evaluations.report.wording import Names, counted, is_tied, outcome_of
 from metrics_core.blocks import Measurement
 from metrics_core.registry import find_metric
 from protocols.criteria import MODEL_ARM
@@ -60,7 +60,13 @@ def leaderboard(names: Names) -> Iterator[ReportSection]:
         alike = (e for e in standing.criteria if (e.label, e.metric) == (board.label, board.metric))
         gains = [(e.delta, e.delta_ci95) for e in alike if e.delta_ci95 and not e.slice]
         least = (min if is_higher else max)(gains, default=None)
-        beside = "Worse" if standing.is_behind else "Cannot be told apart"
+        beside = (
+            "Worse"
+            if standing.is_behind
+            else "Cannot be told apart"
+            if is_tied(standing)
+            else "Not judged"
+        )
         return [
             Cell(standing.model, style="code"),
             title(standing.overall, names.report.verdict.claim if names.report.verdict else ""),
@@ -71,11 +77,11 @@ def leaderboard(names: Names) -> Iterator[ReportSection]:
 
     metric = names.about(board.metric, board.label)
     headings = ["Model", "Verdict", "Beside the first", metric, "Against the best rival [95%]"]
-    tied = [each.model for each in others if not each.is_behind]
+    tied = [each.model for each in others if is_tied(each)]
     summary = (
         f"{len(tied)} of the other {len(others)} cannot be told from {first.model} on {metric}."
         if tied
-        else f"Every other candidate is proven worse than {first.model} on {metric}."
+        else f"Every other that could be judged is proven worse than {first.model} on {metric}."
     )
     table = TextTable(headings, list(map(row, board.standings)), n_worded=3)
     yield section("Leaderboard", [summary], [table])
@@ -137,10 +143,7 @@ def _verdict(names: Names, labels: list[worth.LabelWorth], n_tries: int) -> Iter
     # A gate that had nothing to learn from is no news to someone who brought only scores.
     if MODEL_ARM in names.files and any(each.status != "skipped" for each in report.baselines):
         yield ReportSection(sentences=[wording.gate_sentence(report)])
-    # A warning with the same reason says it in more detail.
-    warned = {each.reason for each in report.warnings}
-    unjudged = dict.fromkeys(each.reason for each in report.verdict.criteria if is_unjudged(each))
-    reasons = [explain(str(reason)) for reason in unjudged if reason not in warned]
+    reasons = wording.unjudged_in_words(report)
     yield ReportSection(notes=[*reasons, *(each.message for each in report.warnings)])
 
 

@@ -11,6 +11,7 @@ from evaluations.report.schema import (
     ModelBlock,
     ModelReport,
     Report,
+    Standing,
     Weighting,
 )
 from metrics_core.blocks import Measurement
@@ -72,6 +73,19 @@ def outcome_of(criterion: Criterion) -> RuleOutcome:
 
 def counted(criteria: Iterable[Judged]) -> list[Judged]:
     return [criterion for criterion in criteria if criterion.reason != NOT_APPLICABLE]
+
+
+def is_tied(standing: Standing) -> bool:
+    """Whether it cannot be told from the first, though it could be judged."""
+    return not (standing.is_behind or any(map(is_unjudged, standing.criteria)))
+
+
+def unjudged_in_words(report: Report) -> list[str]:
+    """Why criteria have no result, unless a warning with the same reason says it in more detail."""
+    warned = {each.reason for each in report.warnings}
+    criteria = report.verdict.criteria if report.verdict else []
+    reasons = dict.fromkeys(each.reason for each in criteria if is_unjudged(each))
+    return [explain(str(reason)) for reason in reasons if reason not in warned]
 
 
 def check_name(check: str) -> str:

@@ -142,18 +142,18 @@ def backtest(report_id: str | None, origin: tuple[str, ...], as_json: bool, **fl
         request = bakeoff_request(flags)
     else:
         _refuse_bakeoff_flags(flags)
-    choices, of_the_bakeoff = [], {}
+    choices = []
     with connected("Backtesting", spell) as client:
         if report_id is None:
             outcome = client.bakeoff(**request)
             report_id, choices = outcome.report_id, outcome.choices
-            of_the_bakeoff = outcome.evaluation
         record = client.backtest(report_id, origins=origins)
+        standings = client.evaluation(report_id).get("leaderboard")
         _write(client, record["backtest_id"], outputs)
     printing.print_choices(choices)
     fields = {name: record[name] for name in BacktestReport.__struct_fields__ if name in record}
     report = msgspec.convert(fields, BacktestReport)
-    if standings := of_the_bakeoff.get("leaderboard"):
+    if standings:
         winner = report.model_name if report.verdict.overall == "pass" else None
         record |= {"winner": winner, "leaderboard": standings}
     if as_json:

@@ -15,8 +15,7 @@ from tessera_core.tables.preview import Profile
 from tessera_core.tables.violations import quoted
 
 _MOST_KEYS = 8
-_FEWEST_ENTITIES = 21  # in a column that repeats them: fewer are folds, regions or classes
-_MOST_ROWS_EACH = 50  # of an entity whose column has no telling name
+FEWEST_ENTITIES = 21  # in a column that repeats them: fewer are folds, regions or classes
 _NEARLY_ALL = 0.98  # A few rows may be repeated by mistake, which reading the file reports.
 
 
@@ -34,9 +33,10 @@ class KeyedFile:
         """All that could be ids, the likeliest first."""
         if self.is_given or len(self.columns) == 1:
             return list(self.columns)
-        possible = filter(self.could_be_id, self.columns)
+        possible = filter(self._could_be_id, self.columns)
         return sorted(
-            possible, key=lambda each: (self.never_returns(each), -_rank(each), -len(each.distinct))
+            possible,
+            key=lambda each: (self.never_returns(each), -id_rank(each), -len(each.distinct)),
         )[:_MOST_KEYS]
 
     def never_returns(self, key: Profile) -> bool:
@@ -50,7 +50,7 @@ class KeyedFile:
         """Whether it is unique, alone or with the time, where the file needs it to be."""
         return self.has_events or self.is_a_list or self.is_given or is_unique(key, self.times)
 
-    def could_be_id(self, column: Profile) -> bool:
+    def _could_be_id(self, column: Profile) -> bool:
         if column.kind == "time" or column.is_empty or not column.is_readable:
             return False
         if is_named(column, names.AN_ENTITY):
@@ -59,13 +59,13 @@ class KeyedFile:
             return False
         shows_all_events = column.is_whole and self.has_events
         if shows_all_events and (is_unique(column) or self.never_returns(column)):
-            return _rank(column) > 0
+            return id_rank(column) > 0
         if not is_named(column, names.AN_ID) and (
             column.has_fractions or is_named(column, names.A_SCORE, names.AN_AMOUNT, names.A_RANK)
         ):
             return False
-        return len(column.distinct) >= min(_FEWEST_ENTITIES, len(column.cells) / 2) or (
-            _rank(column) > 0 and (self.has_events or not is_named(column, names.A_BARE_ID))
+        return len(column.distinct) >= min(FEWEST_ENTITIES, len(column.cells) / 2) or (
+            id_rank(column) > 0 and (self.has_events or not is_named(column, names.A_BARE_ID))
         )
 
 
@@ -102,41 +102,6 @@ def find_keys(files: Sequence[KeyedFile]) -> dict[KeyedFile, Candidates]:
     return found
 
 
-def own_key(columns: Sequence[Profile]) -> Candidates:
-    """Of a table that is joined to no other. With no candidate and no doubt, rows are entities.
-
-    Rows of one customer are not independent, so a column that could be theirs is never passed over.
-    """
-    could_be_id = KeyedFile(columns).could_be_id
-    possible = [each for each in columns if could_be_id(each) and _tells_rows_apart(each)]
-    named = [each for each in possible if _rank(each) or is_named(each, names.A_BARE_ID)]
-    if entities := [each for each in named if _rank(each) == 2]:
-        return Candidates(entities)
-    unnamed = [each for each in possible if each not in named and _could_be_handles(each)]
-    found = [*named, *unnamed]
-    repeating = [each for each in found if not is_unique(each)]
-    if not repeating:  # Any of them gives the same verdict, and a deletion needs the likeliest.
-        return Candidates(sorted(found, key=_rank, reverse=True)[:1])
-    if len(found) == len(named) == 1 and len(named[0].distinct) ** 2 >= len(named[0].filled):
-        return Candidates(named)
-    doubt = f"{quoted(repeating[0].name)} repeats, and the rows of one entity are not independent."
-    return Candidates(found, doubt)
-
-
-def _tells_rows_apart(column: Profile) -> bool:
-    has_many = len(column.distinct) >= min(_FEWEST_ENTITIES, len(column.cells) / 2)
-    return _rank(column) == 2 or (has_many and 2 * len(column.filled) > len(column.cells))
-
-
-def _could_be_handles(column: Profile) -> bool:
-    """Short words with few rows each, unlike a city or a comment."""
-    if column.is_numeric or is_named(column, names.A_THING_ID, names.A_PLACE_OR_PRODUCT):
-        return False
-    is_filled = len(column.filled) == len(column.cells)
-    has_few_rows = len(column.filled) <= _MOST_ROWS_EACH * len(column.distinct)
-    return is_filled and has_few_rows and bool(column.filled.str.contains(r"^\S{1,64}$").all())
-
-
 def is_unique(key: Profile, times: Sequence[Profile] = ()) -> bool:
     alongside = [each.cells for each in times if len(each.cells) == len(key.cells)]
     rows = pl.DataFrame({str(n): each for n, each in enumerate([key.cells, *alongside])})
@@ -169,11 +134,11 @@ def _best(first: KeyedFile, joins: list[_Join]) -> tuple[list[_Join], str]:
         )
 
     joins = keep(lambda join: len(join.links))
-    repeated = [each.key for each in joins if _rank(each.key) == 2 and not is_key(each)]
+    repeated = [each.key for each in joins if id_rank(each.key) == 2 and not is_key(each)]
     joins = keep(is_key)
     joins = keep(lambda join: join.is_sure)
-    returning = [e for e in joins if _rank(e.key) and not first.never_returns(e.key)]
-    joins = keep(lambda join: _rank(join.key))
+    returning = [e for e in joins if id_rank(e.key) and not first.never_returns(e.key)]
+    joins = keep(lambda join: id_rank(join.key))
     if returning and all(first.never_returns(each.key) for each in joins):
         # Some marketplaces make a new customer id for each order, and keep the person's elsewhere.
         return returning + joins, f"No {quoted(joins[0].key.name)} has events at two times."
@@ -188,7 +153,7 @@ def _best(first: KeyedFile, joins: list[_Join]) -> tuple[list[_Join], str]:
             f"each {name} is an entity of its own."
         )
     is_vouched_for = join.links and is_key(join) if first.has_events else is_key(join)
-    if not (is_vouched_for or _rank(join.key)):
+    if not (is_vouched_for or id_rank(join.key)):
         return joins, "No column is named like an id."
     shared = (each.doubt for file, each in join.links.items() if _follows(join, file))
     return joins, next(filter(None, shared), "")
@@ -219,16 +184,16 @@ def _may_hold(key: Profile, column: Profile) -> bool:
         # Any small whole numbers overlap with ids that are small whole numbers.
         return is_alike or _is_telling(column) or _is_called_a_key(column) or is_unique(column)
     is_unseen = not (key.is_whole and column.is_whole)
-    return is_unseen and (is_alike or (_rank(key) > 0 and _rank(column) > 0))
+    return is_unseen and (is_alike or (id_rank(key) > 0 and id_rank(column) > 0))
 
 
 def _doubt(first: KeyedFile, key: Profile, other: KeyedFile, column: Profile) -> str:
     is_alike = names.words(column.name) == names.words(key.name)
     name = quoted(column.name)
-    if is_alike and (first.is_given or other.is_given or _rank(key) > 0):
+    if is_alike and (first.is_given or other.is_given or id_rank(key) > 0):
         return ""
     if any(each.counts_rows or is_named(each, names.AN_INDEX) for each in (key, column)):
-        if _rank(key) > 0 and _rank(column) > 0 and _are_all_alike(key, column):
+        if id_rank(key) > 0 and id_rank(column) > 0 and _are_all_alike(key, column):
             return ""
         if _numbers_rows_alike(first, key, other, column):
             return ""
@@ -269,14 +234,14 @@ def _unlinked(first: KeyedFile, joins: list[_Join], other: KeyedFile) -> Candida
     if other.is_given or not first.keys:
         return Candidates(keys)
     if all(each.is_whole for each in [*first.keys, *other.keys]):
-        plain = [each for each in keys if _rank(each) > 0 or len(other.columns) == 1]
+        plain = [each for each in keys if id_rank(each) > 0 or len(other.columns) == 1]
         if len(plain) == 1 and not any(_overlap(each, plain[0]) for each in first.keys):
             return Candidates(plain)
         return Candidates([], "None of its columns holds the ids that the other files have.")
     return Candidates(keys, "Its first rows share no ids with those of the other files.")
 
 
-def _rank(column: Profile) -> int:
+def id_rank(column: Profile) -> int:
     """How surely its name says that it holds entities: 2 for `customer_id`, 1 for `email`."""
     if is_named(column, names.AN_ENTITY):
         return 2
@@ -290,7 +255,7 @@ def _is_called_a_key(column: Profile) -> bool:
 
 def _has_another_key(file: KeyedFile, key: Profile) -> bool:
     return any(
-        each != key and is_unique(each, file.times) and (_rank(each) or not each.is_numeric)
+        each != key and is_unique(each, file.times) and (id_rank(each) or not each.is_numeric)
         for each in file.keys
     )
 

@@ -37,6 +37,16 @@ def target_time(columns: Sequence[Profile]) -> Candidates:
     )
 
 
+def time_of_a_row(columns: Sequence[Profile]) -> Candidates:
+    """In a table that holds the scores, their time stands in only if the rows have no other."""
+    found = target_time(columns)
+    if own := names.not_named(found.columns, names.WHEN_SCORED):
+        return Candidates(own)
+    others = [each for each in possible_times(columns) if each not in found.columns]
+    others = names.not_named(filter(holds_times, others), names.WHEN_SCORED)
+    return Candidates([*others, *found.columns] if found.columns else [])
+
+
 def event_time(columns: Sequence[Profile]) -> Candidates:
     if telling := _filled(named(columns, names.WHEN_IT_HAPPENED)):
         return Candidates(list(filter(holds_times, telling)) or telling)

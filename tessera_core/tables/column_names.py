@@ -14,6 +14,9 @@ WHEN_OBSERVED = re.compile(
     rf"as ?of( {_WHEN})?"
     rf"|(scored?|scoring|predicted|prediction|snapshot|observed|observation|cut ?off) {_WHEN}"
 )
+WHEN_SCORED = re.compile(
+    rf"(.* )?(scored?|scoring|predicted|prediction|inference)( created)? {_WHEN}"
+)
 WHEN_TARGETED = re.compile(rf"{WHEN_OBSERVED.pattern}|target {_WHEN}")
 TARGET_TIME = re.compile(r"target time")  # as the targets export has it
 WHEN_IT_HAPPENED = re.compile(

@@ -13,7 +13,8 @@ from tessera_core.jobs.failures import JobFailure
 from tessera_core.remedies import Remedy
 from tessera_core.roles import Candidates, times
 from tessera_core.roles import events as event_roles
-from tessera_core.roles.keys import KeyedFile, find_keys, is_unique, own_key
+from tessera_core.roles.keys import KeyedFile, find_keys, is_unique
+from tessera_core.roles.own_key import id_like, own_key
 from tessera_core.roles.scores import is_chance_of, outcome_column, score_column
 from tessera_core.tables import column_names as names
 from tessera_core.tables.columns import column_key
@@ -82,7 +83,7 @@ class Chooser:
             self._take(labels, "labels", outcome_column(self._data_of(labels)))
         if events:
             self._choose_event_columns(events)
-        if labels and labels.holds_scores:
+        if labels and labels.holds_scores and self._reads_every_row:
             self._choose_scoring_time(labels)
         for file in self._files.apart:
             if not {"score", "scores"} & set(file.mapping):
@@ -101,11 +102,12 @@ class Chooser:
         if role in file.mapping or self._ignore_times:
             return role in file.mapping or has_value
         find = times.target_time if file.part == "labels" else times.scoring_time
-        found = find(file.free_columns)
+        found = (times.time_of_a_row if file.holds_scores else find)(file.free_columns)
         if has_value:
             # One time for all the rows must not hide a later one in the file.
             telling = names.WHEN_TARGETED if file.part == "labels" else names.WHEN_OBSERVED
-            if own := names.named(file.free_columns, telling):
+            own = names.named(file.free_columns, telling)
+            if own := names.not_named(own, names.WHEN_SCORED) if file.holds_scores else own:
                 remedy = Remedy(role, "Use the file's own times", {f"{role}_value": None})
                 message = f"It has its own times in {_listed(own)}, and was also given one time."
                 self._ask(file, "time_overridden", role, message, own, [remedy])
@@ -114,14 +116,13 @@ class Chooser:
         return has_value or bool(found.columns)
 
     def _choose_scoring_time(self, table: InputFile) -> None:
-        """A table that also says when it was scored is held to that, like any file of scores."""
+        """Only to be checked against each row's own time. A score always serves its own row."""
         has_time = "observed_at" in table.mapping or "observed_at_value" in table.options
-        if not has_time or self._ignore_times:
-            return
-        found = Candidates(names.named(table.free_columns, names.WHEN_OBSERVED))
-        for file in self._files.scores if found.columns else ():
-            if file.table and "as_of" not in file.mapping and "as_of_value" not in file.options:
-                self._take(file, "as_of", found)
+        if has_time and not self._ignore_times and "scored_at" not in table.mapping:
+            found = filter(times.holds_times, names.named(table.free_columns, names.WHEN_SCORED))
+            table.mapping["scored_at"] = columns = [each.name for each in found]
+            checked = f"scored_at {', '.join(map(quoted, columns))}"
+            self.note("scored_at", checked if columns else "scores as of their rows' time", table)
 
     def _settle_untimed(self, untimed: list[InputFile]) -> None:
         # Events have times, and so do the targets that they give or describe.
@@ -191,7 +192,9 @@ class Chooser:
     def _choose_ids(self) -> None:
         labels = self._files.labels
         is_alone = list(self._files) == [labels] and not self._files.has_stored_events
-        if labels and labels.holds_scores and is_alone:
+        if labels and is_alone and not self._reads_every_row:
+            return  # A proposal would pass for the user's word, and the first rows cannot tell.
+        if labels and is_alone and labels.holds_scores:
             self._choose_own_id(labels)
             return
         files, found = self._find_ids()
@@ -213,9 +216,8 @@ class Chooser:
     def _choose_own_id(self, table: InputFile) -> None:
         if "entity_id" in table.mapping:
             return
-        if self._reads_every_row:  # An id may repeat only further down.
-            table.look_further([e for e in table.free_columns if not e.has_fractions])
-        found = own_key(table.free_columns)
+        table.look_further(id_like(table.free_columns))  # An id may repeat only further down.
+        found = own_key(table.free_columns, table.score_columns[:_MOST_TRIED])
         self._possible_ids[table] = found.columns
         if found.columns:
             each_row = Remedy("entity_id", "Take each row as an entity", {"entity_id": ""})

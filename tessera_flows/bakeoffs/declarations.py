@@ -54,6 +54,9 @@ class OutcomeMapping(TypedDict, total=False):
         str, Field("Blank, for a table that holds the scores: each row is an entity.", least=0)
     ]
     observed_at: str
+    scored_at: Annotated[
+        list[str], Field("Of a table that holds the scores: times that must not be later.", most=60)
+    ]
     labels: datasets.LabelNames
     features: datasets.FeatureColumns
     weight: datasets.WeightColumn

@@ -58,6 +58,10 @@ class InputFile:
         return _SCORED in self.mapping
 
     @property
+    def score_columns(self) -> list[Profile]:
+        return self.columns_as(_SCORED)
+
+    @property
     def has_task(self) -> bool:
         return "task" in self.options or "positive_value" in self.options
 
@@ -96,7 +100,7 @@ class InputFile:
         return None
 
     def follow_table(self) -> None:
-        """Each row's score serves that row's target, unless it has a time of its own."""
+        """Each row's score serves that row's target, unless the request dates it otherwise."""
         assert self.table
         mapping, options = self.table.mapping, self.table.options
         own = set(map(column_key, _names_in(self.mapping)))

@@ -40,7 +40,7 @@ from tessera_flows.bakeoffs.choosing import Chooser
 from tessera_flows.bakeoffs.declarations import Finding, NewBakeoff, Stage
 from tessera_flows.bakeoffs.files import InputFile, files_of
 from tessera_flows.bakeoffs.models import Bakeoff
-from tessera_flows.bakeoffs.one_table import keyed_copy, needs_keys
+from tessera_flows.bakeoffs.one_table import keyed_copy, needs_keys, require_no_hindsight
 from tessera_flows.bakeoffs.outcomes import infer_task
 from tessera_flows.bakeoffs.preflight import fault, preflight
 from tessera_flows.bakeoffs.records import RecordMaker, settled
@@ -132,6 +132,7 @@ class BakeoffRun:
 
     def _key_rows(self, table: InputFile) -> None:
         with table.blamed():
+            require_no_hindsight(table)
             entity_type = self._request["entity_type"]
             copy = needs_keys(table) and keyed_copy(self._actor, table, entity_type, self._attempt)
         if copy:

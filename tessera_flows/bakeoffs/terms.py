@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from metrics_core.registry import Task, find_metric, primary_metric
-from protocols.rules import SAFEGUARDS
+from protocols.rules import SAFEGUARDS, Safeguard
 from protocols.terms import NewProtocol, ProtocolRule
 from tessera_core.datasets.models import Label
 from tessera_core.declarations import fields_of
@@ -28,6 +28,8 @@ def protocol_of(
     named = request.get("metrics") or _primary_metrics(labels, of_everyone)
     metrics = list(dict.fromkeys([*named, *(rule["metric"] for rule in of_everyone)]))
     _require_margins_to_count(request.get("margins", ()), metrics, of_everyone)
+    is_declared = "metrics" in request or of_everyone
+    by_default: list[Safeguard] = ["their_list"] if is_declared else list(SAFEGUARDS)
     given = {name: each for name, each in request.items() if name in fields_of(BakeoffTerms)}
     protocol = cast(NewProtocol, given | ({"rules": rules} if rules else {}))
     return protocol | {
@@ -36,7 +38,7 @@ def protocol_of(
         "comparator_ids": [each for name, each in comparator_ids.items() if name not in slots],
         "reference_checks": checks,
         "metrics": metrics,
-        "safeguards": ["their_list"] if "metrics" in request or of_everyone else list(SAFEGUARDS),
+        "safeguards": request.get("safeguards", by_default),
     }
 
 

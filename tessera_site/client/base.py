@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from numbers import Integral
 from typing import Any, Literal, Unpack
 from urllib.parse import quote
 
@@ -184,7 +185,7 @@ class BaseClient(StepClient):
         if has_columns := "table" in request:
             if "labels" in request:
                 raise InvalidArgument("invalid_value", "Give `table` or `labels`, not both.")
-            request["labels"] = request.pop("table")
+            request["labels"] = _with_its_index(_file(request.pop("table")))
         weight = request.pop("weight", None)
         for name in given(label=label, weight=weight) if "labels" not in request else ():
             raise InvalidArgument(
@@ -210,7 +211,8 @@ class BaseClient(StepClient):
         given_id = given(entity_id=id_column)
         if "labels" in request:
             labels = request["labels"] = uploaded(request["labels"], for_source=True)
-            named = given(labels=None if label is None else _several(label), weight=weight)
+            names = None if label is None else list(map(str, _several(label)))
+            named = given(labels=names, weight=weight)
             labels["column_mapping"] = _agreed([labels["column_mapping"], named])
         if "events" in request:
             files = [uploaded(each, for_source=True) for each in _several(request["events"])]
@@ -250,7 +252,17 @@ def _agreed(settings: Sequence[Mapping[str, Any]]) -> Json:
 
 
 def _file(given: Given) -> File:
+    if isinstance(given, Integral):  # A pandas column may be called 0.
+        return File(str(given))
     return given if isinstance(given, File) else File(given)
+
+
+def _with_its_index(file: File) -> File:
+    """A pandas index with no name is left out as mere row numbers, but those do not repeat."""
+    frame: Any = file.table
+    if hasattr(frame, "iloc") and frame.index.names == [None] and frame.index.has_duplicates:
+        return replace(file, table=frame.rename_axis("index"))
+    return file
 
 
 def _named(scores: Scores) -> list[File]:

@@ -13,15 +13,24 @@ import msgspec
 from evaluations.report.schema import REPORT_TYPES, ModelReport, Report, Standing
 from evaluations.report.sections import criterion_record
 from evaluations.report.tries import tries_in_words
-from evaluations.report.wording import Names, counted, gate_sentence, title_of, weights_in_words
+from evaluations.report.wording import (
+    Names,
+    counted,
+    gate_sentence,
+    is_tied,
+    title_of,
+    unjudged_in_words,
+    weights_in_words,
+)
 from metrics_core.blocks import Measurement
 from tessera_core.errors import InvalidArgument
 from tessera_core.wording import plural
-from tessera_site.client.failures import Json
+from tessera_site.client.failures import Json, with_remedies
 
 if TYPE_CHECKING:
     from tessera_site.client.base import BaseClient
 
+_MOST_REMEDIES = 4
 _NO_PART_OF_AN_MLFLOW_KEY = re.compile(r"[^\w-]+")
 
 
@@ -55,10 +64,9 @@ class Outcome:
 
     @property
     def winner(self) -> str | None:
-        """The first model's name, if it passed."""
-        if self.leaderboard:
-            return self.evaluation.get("winner")
-        is_won = isinstance(self.report, ModelReport) and self.overall == "pass"
+        """The model's name, if it passed and no candidate came before it."""
+        board = self._names.leaderboard
+        is_won = self.evaluation.get("overall") == "pass" and not (board and board.place > 1)
         return self._model_name if is_won else None
 
     @property
@@ -119,13 +127,17 @@ class Outcome:
 
     def __repr__(self) -> str:
         lines = [self._headline, *weights_in_words(self.report.evaluation_basis.labels)]
-        if tied := [each.model for each in self.leaderboard[1:] if not each.is_behind]:
+        board = self._names.leaderboard
+        if board and (tied := [each.model for each in self.leaderboard[1:] if is_tied(each)]):
             shown = ", ".join([*tied[:5], *(["…"] if tied[5:] else [])])
-            lines.append(f"Cannot be told from {self.leaderboard[0].model}: {shown}.")
+            metric = self._names.about(board.metric, board.label)
+            lines.append(f"Cannot be told from {self.leaderboard[0].model} on {metric}: {shown}.")
+        lines += unjudged_in_words(self.report)
         lines += tries_in_words(self.report, self.evaluation["attempts"]["model_evaluations"])
         warned = list(dict.fromkeys(each.reason for each in self.report.warnings))
         notes = f", with {plural(len(warned), 'warning')}: {', '.join(warned)}" if warned else ""
-        return "\n".join([*lines, f"Report {self.report_id}{notes}"])
+        text = "\n".join([*lines, f"Report {self.report_id}{notes}"])
+        return with_remedies(text, self.report.remedies[:_MOST_REMEDIES])
 
     def _repr_html_(self) -> str:
         """The report has a frame of its own, so that its styles and the notebook's stay apart."""
@@ -186,11 +198,13 @@ class Outcome:
     def _numbers(self) -> Iterator[tuple[str, float]]:
         names = self._names
 
+        spelled: dict[str, str] = {}
+
         def key(*parts: str) -> str:
-            words = (each.replace("@", "_at_") for each in parts)
-            return "/".join(
-                ["tessera", *(_NO_PART_OF_AN_MLFLOW_KEY.sub("_", e)[:70] for e in words)]
-            )
+            for part in (each for each in parts if each not in spelled):
+                word = _NO_PART_OF_AN_MLFLOW_KEY.sub("_", part.replace("@", "_at_"))[:70]
+                spelled[part] = f"{word}.{len(spelled)}" if word in spelled.values() else word
+            return "/".join(["tessera", *map(spelled.__getitem__, parts)])
 
         yield key("passed"), float(self.overall == "pass")
         for arm, metrics in _measured(names).items():

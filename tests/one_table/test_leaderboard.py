@@ -1,5 +1,6 @@
 """Candidates that are judged together."""
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -84,7 +85,7 @@ def test_the_command_gives_the_board_and_the_first_ones_exit_code():
     none = command.tessera(f"bakeoff {FLAGS} --margin auc=0.4")
     assert (none.code, none.json["winner"]) == (1, None)
     printed = command.tessera(f"bakeoff {FLAGS.removesuffix(' --json')}").out
-    assert "Every other candidate is proven worse than good on auc." in printed
+    assert "is proven worse than good on auc." in printed
 
 
 def test_separate_files_are_candidates_too_and_one_with_a_gap_is_named(python):
@@ -133,4 +134,29 @@ def test_a_backwards_model_fails_with_the_hint_that_a_comparator_gets():
     assert (ran.code, "may run backwards" in ran.out) == (1, True)
     [[remedy]] = ran.remedies
     assert command.tessera(f"{line} {remedy}").code == 0
+    backwards = tessera.bakeoff(table().with_columns(pl.col("today").neg()), **ASKED)
+    assert "may run backwards" in repr(backwards)
+    assert "'score_transform': 'negate'" in repr(backwards)
     assert "model_looks_inverted" not in warned(tessera.bakeoff(table(), **ASKED))
+
+
+def test_a_tie_on_the_first_metric_goes_to_the_next_and_the_unjudged_are_not_tied():
+    random = np.random.default_rng(0)
+    mean = np.exp(random.normal(size=2000))
+    scores = {"half": mean / 2, "true": mean, "zeros": mean * (mean > 1), "today": mean**0.1}
+    rows = pl.DataFrame({"spend": random.poisson(mean) * 1.0, **scores})
+    rows = rows.with_columns(today=pl.lit(np.exp(random.normal(size=2000)) + mean / 4))
+    asked = {"label": "spend", "model": ["half", "true", "zeros"], "against": "today"}
+    outcome = tessera.bakeoff(rows, **asked, metrics=["normalized_gini", "poisson_deviance"])
+    assert (outcome.winner, outcome.of("half").winner) == ("true", None)
+    assert "on normalized_gini: half." in repr(outcome)
+
+
+def test_a_leaderboard_is_tidied_from_any_of_its_reports():
+    outcome = tessera.bakeoff(table(**NOISE), **FOUR)
+    outcome.of("poor")
+    with tessera.connect() as client:
+        archived = client.archive(outcome.report_id, with_inputs=True)
+        assert sum(each.startswith("rpt_") for each in archived) == 5
+        assert client.purge(outcome.report_id, with_inputs=True, include_reported=True)
+        assert client.verify(outcome.report_id).outcome == "inputs_purged"

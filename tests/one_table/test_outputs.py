@@ -1,6 +1,7 @@
 """An outcome in a notebook, in a pull request, in CI and in MLflow."""
 
 import pickle
+import re
 from html.parser import HTMLParser
 from io import BytesIO
 from pathlib import Path
@@ -70,8 +71,8 @@ def test_one_call_logs_it_to_mlflow(tmp_path, monkeypatch):
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    rows = table().rename({"today": "../today's (v2)"})
-    asked = ASKED | {"model": ["lgbm", "logit"], "against": "../today's (v2)"}
+    rows = table().rename({"today": "../today's (v2)", "lgbm": "lr=0.1", "logit": "lr=0,1"})
+    asked = ASKED | {"model": ["lr=0.1", "lr=0,1"], "against": "../today's (v2)"}
     outcome = tessera.bakeoff(rows, **asked)
     with mlflow.start_run() as active:
         assert outcome.log_to_mlflow() == active.info.run_id
@@ -79,8 +80,8 @@ def test_one_call_logs_it_to_mlflow(tmp_path, monkeypatch):
     assert outcome.log_to_mlflow(active.info.run_id) == active.info.run_id
     run = mlflow.get_run(outcome.log_to_mlflow())
     assert (run.info.status, run.data.tags["tessera.overall"]) == ("FINISHED", "pass")
-    for each in outcome.leaderboard:
-        assert run.data.metrics[f"tessera/{each.model}/auc"] == each.value.value
+    aucs = [each for key, each in sorted(run.data.metrics.items()) if re.match(".*/lr.*/auc$", key)]
+    assert sorted(aucs) == sorted(each.value.value for each in outcome.leaderboard)
     assert criterion(outcome).delta_ci95[0] in run.data.metrics.values()
     stored = mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/tessera/{outcome.report_id}.json")
     assert stored == outcome.evaluation["report"]

@@ -69,7 +69,8 @@ def test_a_column_that_could_be_the_id_is_taken_or_asked_about(columns, entities
     if entities is None:
         assert (ran.code, "are not independent" in ran.err) == (2, True)
         [choices] = ran.remedies
-        reports = [command.tessera(f"{FLAGS} {each}").json["report"] for each in choices[-2:]]
+        ends = choices[0], choices[-1]
+        reports = [command.tessera(f"{FLAGS} {each}").json["report"] for each in ends]
     else:
         reports = [ran.json["report"]]
     counts = [each["evaluation_basis"]["labels"][0]["n_entities"] for each in reports]
@@ -91,15 +92,81 @@ def test_a_table_reads_as_its_columns_would_from_separate_files():
     assert whole["warnings"] == []
 
 
-def test_scores_from_after_their_rows_time_are_refused():
-    late = {
-        "snapshot_date": pl.lit("2026-01-01T00:00:00Z"),
-        "scored_at": pl.lit("2026-06-01T00:00:00Z"),
-    }
-    rows = tessera.File(table().with_columns(**late), {"observed_at": "snapshot_date"})
-    with pytest.raises(JobFailed) as failure:
-        tessera.bakeoff(rows, **ASKED)
-    assert failure.value.reason == "point_in_time_violation"
+@pytest.mark.parametrize(
+    ("own", "scored"),
+    [("snapshot_date", "scored_at"), ("as_of", "lgbm_scored_at"), ("date", "scored_at")],
+)
+def test_scores_from_after_their_rows_time_are_refused(own, scored):
+    times = {own: pl.lit("2026-01-01T00:00:00Z"), scored: pl.lit("2026-06-01T00:00:00Z")}
+    table().with_columns(**times).write_csv("t.csv")
+    line = FLAGS
+    if own == "date":
+        line += f" {command.tessera(line).remedies[0][0]}"
+    ran = command.tessera(line)
+    assert (ran.code, "scored after the row's own time" in ran.err) == (2, True)
+    assert command.tessera(f"{line} {ran.remedies[0][0]}").code == 0
+
+
+def test_a_score_that_was_made_ahead_still_serves_its_own_row():
+    months = pl.Series([1, 2, 3] * 200)
+    times = {"observed_at": months + 1, "scored_at": months}
+    rows = table().with_columns(
+        customer_id=ids(600, 3),
+        **{name: pl.datetime(2026, pl.lit(e), 1, time_zone="UTC") for name, e in times.items()},
+    )
+    auc = tessera.bakeoff(rows, **ASKED).arms["today"]["auc"].value
+    assert auc == pytest.approx(roc_auc_score(rows["churned"], rows["today"]))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"x7": "person"},
+        {"account_id": "row", "grp": "person"},
+        {"loan_id": "row", "cust_no": "odd"},
+    ],
+)
+def test_a_column_by_which_rows_are_scored_alike_is_asked_about_whatever_its_name(columns):
+    random = np.random.default_rng(0)
+    rows = pl.concat([table(150)] * 4).with_columns(pl.col("lgbm") + random.normal(0, 0.05, 600))
+    people = np.tile(random.permutation(150), 4)
+    cells = {"row": np.arange(600), "person": people, "odd": random.permutation(people)}
+    with pytest.raises(JobFailed, match=f'"{list(columns)[-1]}" repeats'):
+        tessera.bakeoff(rows.with_columns(**{k: cells[v] for k, v in columns.items()}), **ASKED)
+    with pytest.raises(JobFailed, match='"index" repeats'):
+        tessera.bakeoff(rows.to_pandas().set_axis(people), **ASKED)
+
+
+def test_features_and_folds_are_no_ids_and_reordering_hides_no_attempt():
+    rows = table(2000).with_columns(points=(pl.col("lgbm") * 400).cast(int)).to_pandas()
+    rows = rows.set_axis(np.arange(2000) % 400).rename(columns={"churned": 0, "lgbm": 1})
+    for tries, order in enumerate((1, "today"), start=1):
+        outcome = tessera.bakeoff(rows.sort_values(order), label=0, model=1, against="today")
+        assert basis(outcome) == (2000, 2000)
+        assert (outcome.evaluation["attempts"]["model_evaluations"], outcome.winner) == (tries, "1")
+
+
+@pytest.mark.parametrize(("column", "n_rows"), [("customer_id", 599), ("cust_no", 600)])
+def test_someone_who_was_deleted_is_cut_or_listed_though_rows_are_the_entities(
+    python, column, n_rows
+):
+    python.bakeoff(table=table(seed=1), **ASKED, entity_type="customer")
+    deletion = python.delete("customer", "c-00007")
+    rows = table().with_columns(ids(600).alias(column))
+    outcome = python.bakeoff(table=rows, **ASKED, id="", entity_type="customer")
+    assert basis(outcome) == (n_rows, n_rows)
+    assert python.get(f"deletions/{deletion['deletion_id']}")["needs_review"] == (n_rows == 600)
+
+
+def test_the_pages_leave_the_id_of_a_lone_table_to_be_chosen_from_all_its_rows():
+    ana = Member("ana")
+    ana.send(
+        "bakeoffs/new",
+        labels=file(table().with_columns(loan_id=ids(600), household_id=ids(600, 4))),
+    )
+    ticked = {"model_columns": ["lgbm"], "comparator_columns": ["today"]}
+    ana.send(labels__column_mapping__labels=["churned"], entity_type="customer", **ticked)
+    assert '"household_id" repeats' in ana.wait()
 
 
 def test_rows_of_one_entity_at_one_time_have_a_remedy():

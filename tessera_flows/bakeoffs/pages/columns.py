@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 # What this step decides. The rest of an earlier request is carried over.
 _DECIDED_HERE = {*TITLES, "models", "comparators", "window", "slices", "entity_type", "test_from"}
-_ABOUT_THE_ID = "Rows with one id are one entity. If the table has none, each row is one."
+_ABOUT_THE_ID = "Rows with one id are one entity. Left open, it is chosen from all the rows."
 _ABOUT_THE_TYPE = (
     "Who or what a row is about. Reports use the word, and only deletions of this type cut these "
     "files."
@@ -224,6 +224,9 @@ class Columns(Step):
             else:
                 values[f"{each.path}.upload_id"] = ids[0]
         body = _with_columns(super().body(values), ticked)
+        given = self.draft.get("labels", {}).get("column_mapping", {})
+        if "scored_at" in given:  # Only a remedy sets it.
+            body["labels"].setdefault("column_mapping", {})["scored_at"] = given["scored_at"]
         if each_row:
             body["labels"].setdefault("column_mapping", {})["entity_id"] = ""
         if events := body.get("events"):

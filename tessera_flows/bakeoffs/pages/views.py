@@ -8,6 +8,7 @@ from django.shortcuts import redirect
 
 from metrics_core.registry import FOR_HEAVY_TAILS, TASKS, primary_metric
 from protocols.pages import terms
+from protocols.rules import SAFEGUARDS
 from tessera_core.declarations import fields_of
 from tessera_core.learners import CHECKS
 from tessera_core.pages import fields
@@ -145,6 +146,8 @@ class TermsPage(FormPage):
         has_rule = any("slice" not in rule for rule in chosen.get("rules", ()))
         if set(chosen["metrics"]) == set(map(primary_metric, self.tasks)) and not has_rule:
             del chosen["metrics"]
+        elif set(chosen["metrics"]) == set(self._recommended()) and not has_rule:
+            chosen["safeguards"] = list(SAFEGUARDS)
         return kept | chosen
 
     def submit(self, **body: Any) -> Any:
