@@ -25,7 +25,7 @@ def chosen(api, events):
 
 @pytest.fixture
 def short_look(monkeypatch):
-    monkeypatch.setattr("tessera_core.tables.preview._FIRST_ROWS", 100)
+    monkeypatch.setattr("tessera_core.tables.preview.FIRST_ROWS", 100)
 
 
 def test_codes_phone_numbers_and_postcodes_are_no_amounts(api):

@@ -124,7 +124,7 @@ def test_a_column_that_shares_no_id_is_not_offered(api):
 
 
 def test_files_whose_first_rows_share_nothing_are_read_further(api, monkeypatch):
-    monkeypatch.setattr("tessera_core.tables.preview._FIRST_ROWS", 100)
+    monkeypatch.setattr("tessera_core.tables.preview.FIRST_ROWS", 100)
     labels = people.labels("donor").sort("donor").with_columns(id=pl.Series(NUMBERS))
     old = people.table("who", score=people.weak).sort("who", descending=True)
     bakeoff = Bakeoff(api, labels=labels, old=old.with_columns(id=pl.Series(NUMBERS)))
