@@ -3,7 +3,6 @@
 python -m benchmarks.serving [MILLIONS]
 """
 
-import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -40,9 +39,9 @@ def peak_mb(pid: int) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def by_command(installation: Installation, folder: Path, **variables: str) -> None:
+def by_command(installation: Installation, folder: Path, *more: str, **variables: str) -> None:
     flags = [each for flag, name in FILES.items() for each in (f"--{flag}", folder / f"{name}.csv")]
-    ran = installation.run("bakeoff", *flags, **variables)
+    ran = installation.run("bakeoff", *flags, *more, **variables)
     assert ran.returncode in (0, 3), ran.stderr
 
 
@@ -103,7 +102,8 @@ def download_at_once(url: str, key: str) -> None:
 def main() -> int:
     count = round(float(sys.argv[1] if sys.argv[1:] else 2) * 1e6)
     with TemporaryDirectory() as scratch:
-        folder, local = Path(scratch), Installation(Path(scratch, "local"))
+        folder = Path(scratch)
+        local, checking = (Installation(folder / name) for name in ("local", "checking"))
         server = Installation(folder / "server", TESSERA_WEB_PROCESSES="1")
         key = server.run("keys", "create", "--project", "api").stdout.strip()
         server.run("keys", "create", "--project", "pages")
@@ -113,16 +113,24 @@ def main() -> int:
                 PageUser(server, http, "pages"),
                 {"TESSERA_URL": url, "TESSERA_API_KEY": key},
             )
+
+            user.poll_seconds = 0.5  # as the page does
+
+            def checked_first() -> None:
+                by_command(checking, folder, "--check")
+                by_command(checking, folder)
+
             ways: dict[str, Callable[[], None]] = {
                 "The command": lambda: by_command(local, folder),
                 "The API": lambda: by_command(local, folder, **there),
-                "The pages, with their preflight": lambda: by_pages(user, folder),
+                "The command, after `--check`": checked_first,
+                "The pages, which always check": lambda: by_pages(user, folder),
             }
             write_files(folder, 1000)
             for way in ways.values():  # So that nothing is compiled or loaded later.
                 way()
             write_files(folder, count)
-            print(f"| {count:,} customers | Time | To the command's | The web process |")
+            print(f"| {count:,} customers | Time | To the row above | The web process |")
             print("|---|--:|--:|--:|")
             missed, command = False, 0.0
 
@@ -133,11 +141,10 @@ def main() -> int:
                 cells = f"{seconds:.1f} s", f"{ratio:.2f}×" * is_compared, f"{mb:.0f} MB"
                 print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
-            for name, way in ways.items():
+            for place, (name, way) in enumerate(ways.items()):
                 seconds = seconds_of(way)
-                command = command or seconds
-                row(name, seconds, is_compared=True)
-            shutil.rmtree(local.folder)
+                command = command if place % 2 else seconds
+                row(name, seconds, is_compared=bool(place % 2))
             for file in large_files(folder):
                 name = f"Upload and preview {file.stat().st_size / 1e6:.0f} MB of {file.suffix}"
                 row(name, seconds_of(preview, user, file))

@@ -16,6 +16,8 @@ PASSWORD = "correct horse battery"
 class PageUser:
     """Sends each form as a browser would, and polls a page that is waiting."""
 
+    poll_seconds = 0.02
+
     def __init__(self, installation: Installation, http: httpx.Client, project: str) -> None:
         name = f"admin-of-{project}"
         installation.run(
@@ -50,7 +52,7 @@ class PageUser:
                 "HX-Refresh"
                 not in self._http.get(self.path, headers={"HX-Trigger": "poll"}).headers
             ):
-                time.sleep(0.02)
+                time.sleep(self.poll_seconds)
             self.open(str(response.url))
         assert 'class="notice bad"' not in self._page.text, self.path
 

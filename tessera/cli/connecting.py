@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from metrics_core.compiling import compile_ahead
 from tessera.cli.local import exit_code_of_failure, start_locally
 from tessera_core.remedies import Remedy
 
@@ -23,11 +24,14 @@ def connected(
     spell: Callable[[Remedy], str] | None = None,
     *,
     place: tuple[str | None, str | None] | None = None,
+    grades: bool = False,
 ) -> Iterator["BaseClient"]:
     """A failed job ends the command, with its remedies as the flags that `spell` gives.
 
     `place` is the data folder's project and environment, where no record's id will tell them.
     """
+    if grades and not has_server():
+        compile_ahead()
     from tessera.cli import printing
     from tessera_site.client import Client, JobFailed
 

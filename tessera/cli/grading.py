@@ -99,7 +99,7 @@ def bakeoff(check: bool, details: bool, as_json: bool, **flags: Any) -> None:
         )
         sys.exit(0 if preflight.ok else BadInput.exit_code)
 
-    with connected("Grading", spell) as client:
+    with connected("Grading", spell, grades=True) as client:
         outcome = client.bakeoff(**request)
         _write(client, outcome.report_id, outputs)
     printing.print_choices(outcome.choices)
@@ -143,7 +143,7 @@ def backtest(report_id: str | None, origin: tuple[str, ...], as_json: bool, **fl
     else:
         _refuse_bakeoff_flags(flags)
     choices = []
-    with connected("Backtesting", spell) as client:
+    with connected("Backtesting", spell, grades=True) as client:
         if report_id is None:
             outcome = client.bakeoff(**request)
             report_id, choices = outcome.report_id, outcome.choices

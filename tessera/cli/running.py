@@ -2,7 +2,8 @@
 
 import click
 
-from tessera.cli.local import BadInput, local
+from metrics_core.compiling import compile_ahead
+from tessera.cli.local import BadInput, exit_codes, local, start_locally
 from tessera.data_folder import OPERATOR, operator
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True)
@@ -42,9 +43,11 @@ def worker() -> None:
 @click.option("--no-serve", is_flag=True, help="Print the verdict and stop.")
 @host_option
 @port_option
-@local
+@exit_codes
 def demo(no_serve: bool, host: str, port: int) -> None:
     """Grade a model on real purchase data, print the verdict and serve the report."""
+    compile_ahead()
+    start_locally()
     from evaluations.report.schema import decode_report
     from tessera.cli.printing import print_verdict, progress_bar
     from tessera_core.pages.routes import record_url

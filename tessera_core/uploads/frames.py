@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from tessera_core.memory import in_turn
@@ -42,8 +43,12 @@ def _parts_of(content: IO[bytes]) -> Iterator[pl.DataFrame]:
     if not stored.metadata.num_rows:
         yield pl.DataFrame(stored.read())
         return
-    rows = max(CELLS_PER_PART // stored.metadata.num_columns, _FEWEST_ROWS_PER_PART)
+    rows = _rows_per_part(stored.metadata.num_columns)
     yield from map(pl.DataFrame, stored.iter_batches(rows, use_threads=False))
+
+
+def _rows_per_part(columns: int) -> int:
+    return max(CELLS_PER_PART // columns, _FEWEST_ROWS_PER_PART)
 
 
 def aligned(streams: Sequence[Iterator[pl.DataFrame]], key: str) -> Iterator[list[pl.DataFrame]]:
@@ -67,7 +72,7 @@ def aligned(streams: Sequence[Iterator[pl.DataFrame]], key: str) -> Iterator[lis
 
 
 def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFrame]:
-    """A stable sort by a column that is then left out, with nulls last. Only that is held whole."""
+    """A stable sort by a number that is then left out, with nulls last. Only that is held whole."""
     some = list(islice(parts, 2))
     if len(some) == 1:
         yield some[0].sort(key, nulls_last=True, maintain_order=True).drop(key)
@@ -79,17 +84,19 @@ def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFra
         return part.drop(key)
 
     with download_of(map(without_key, chain(some, parts)), file_format="parquet") as spool:
-        by_key = pl.arg_sort_by(key, nulls_last=True, maintain_order=True)
-        order = pl.concat(keys).to_frame().select(by_key).to_series()
+        order = np.argsort(pl.concat(keys).to_numpy(), kind="stable").astype(np.uint32)
         keys.clear()
         for start in range(0, max(len(order), 1), CELLS_PER_PART):
-            places = order.slice(start, CELLS_PER_PART)
+            places = pl.Series(order[start : start + CELLS_PER_PART])
             wanted, found, first = places.sort(), [], 0
             for part in _parts_of(spool):
                 low, high = (wanted.search_sorted(at, "left") for at in (first, first + len(part)))
                 found.append(part[wanted[low:high] - first].with_columns(_own_text))
                 first += part.height
-            yield pl.concat(found)[places.rank("ordinal") - 1]
+            rows, ranks = pl.concat(found, rechunk=True), places.rank("ordinal") - 1
+            found.clear()
+            step = _rows_per_part(rows.width)
+            yield from (rows[ranks[at : at + step]] for at in range(0, len(ranks) or 1, step))
 
 
 def download_of(parts: Iterable[pl.DataFrame], *, file_format: str) -> IO[bytes]:

@@ -40,6 +40,7 @@ from protocols.models import Protocol
 from tessera_core.datasets.snapshots import Snapshot, in_split
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.learners import CHECKS
+from tessera_core.tables.id_order import ends_id, in_id_order, places_among
 from tessera_core.wording import duration, explain, listed, plural, share
 from tessera_flows.bakeoffs.declarations import Finding, Severity
 
@@ -89,7 +90,7 @@ def preflight(
                 require_scores_for(model, file.label)
             targets = snapshot.all_targets(file)
             hold_outs.append(HoldOut.of(file, in_split(targets, "test"), inputs))
-            with_a_target[file.label_id] = targets["entity"].unique()
+            with_a_target[file.label_id] = _distinct(targets["entity"])
     aligned = {
         score_file.id: align_each(score_file, hold_outs, is_model=score_file in inputs.models)
         for score_file in inputs.all_score_files
@@ -118,7 +119,7 @@ def _of_label(
     about = LabelFindings(inputs, hold_out, arms)
     for key, each in aligned.items():
         if key in arms or label.id in each.refusals:
-            yield about.overlap(names[key], each.entities.drop_nulls().unique(), known)
+            yield about.overlap(names[key], _distinct(each.entities.drop_nulls()), known)
     comparators = {key: arms[key] for key in inputs.comparator_ids if key in arms}
     trainer = Trainer(snapshot, hold_out)
     checks = trainer.arms(inputs.protocol.terms["reference_checks"])
@@ -129,6 +130,12 @@ def _of_label(
         findings = LabelFindings(inputs, hold_out, files).all(unjudged)
         found += [each for each in findings if each not in found]
     yield from found
+
+
+def _distinct(ids: pl.Series) -> pl.Series:
+    """In order, as they mostly come, which spares hashing them."""
+    ordered = ids if ids.is_sorted() else in_id_order(ids)[1]
+    return ordered.filter(ends_id(ordered))
 
 
 def _unjudged(
@@ -179,7 +186,7 @@ class LabelFindings:
         return found
 
     def overlap(self, file: str, ids: pl.Series, known: pl.Series) -> Finding:
-        shared = int(ids.is_in(known.implode()).sum())
+        shared = int((places_among(ids, known) >= 0).sum())
         words = f"{shared:,} of its {len(ids):,} ids are among the {len(known):,} with a target."
         is_poor = shared < _POOR_OVERLAP * min(len(ids), len(known))
         cause = _spelling_that_explains(ids, known, shared) if is_poor else None
