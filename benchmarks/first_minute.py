@@ -1,7 +1,8 @@
 """The first bake-off and the first demo after installing, with nothing compiled yet."""
 
+import os
 import sys
-import time
+from operator import sub
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,13 +13,15 @@ MOST = 0.5
 FILES = [("labels", "labels"), ("model", "gbdt"), ("against", "bgnbd"), ("against", "recency")]
 
 
-def first_run(commit: str, *arguments: str) -> float:
+def first_run(commit: str, *arguments: str) -> tuple[float, float]:
+    """Its seconds, by the clock and of CPU."""
     with TemporaryDirectory() as scratch:
         installation = installed(commit, Path(scratch))
-        began = time.perf_counter()
+        began = os.times()
         ran = installation.run(*arguments)
         assert ran.returncode in (0, 3), ran.stderr
-        return time.perf_counter() - began
+        _, _, user, system, elapsed = map(sub, os.times(), began)
+        return elapsed, user + system
 
 
 def main() -> int:
@@ -31,8 +34,9 @@ def main() -> int:
             flags += [f"--{flag}", str(path)]
         for command in (["bakeoff", *flags], ["demo", "--no-serve"]):
             then, now = (first_run(commit, *command) for commit in (RELEASED, "HEAD"))
-            missed |= now > MOST * then
-            print(f"| `tessera {command[0]}` | {then:.1f} s | {now:.1f} s | {now / then:.2f} |")
+            missed |= now[0] > MOST * then[0]
+            cells = " | ".join("{:.1f} s ({:.1f} of CPU)".format(*each) for each in (then, now))
+            print(f"| `tessera {command[0]}` | {cells} | {now[0] / then[0]:.2f} |")
     return int(missed)
 
 
