@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from metrics_core.arrays import Finds, Flags, Floats, chunks, count, divide, in_chunks
+from metrics_core.arrays import Finds, Flags, Floats, chunks, count, divide, in_chunks, run_ends
 from metrics_core.blocks import Calibration, CalibrationBin, Measurement
 from metrics_core.intervals import Spread, finite_estimate
 from metrics_core.noise import Z_95
@@ -157,7 +157,8 @@ def _has_enough(ranking: Ranking) -> bool:
     def entities(rows: Flags) -> int:
         found: set[int] = set()
         for some in chunks(len(rows)):
-            found.update(np.unique(ranking.entity[some][rows[some]])[:_FEWEST])
+            ascending = np.sort(ranking.entity[some][rows[some]])
+            found.update(ascending[run_ends(ascending)][:_FEWEST])
             if len(found) >= _FEWEST:
                 break
         return len(found)

@@ -14,7 +14,7 @@ from metrics_core.by_group import GROUPS, MOST_RESAMPLES, GroupBlock, group_bloc
 from metrics_core.tallies import Tally
 from metrics_core.weights import LANES
 
-MOST_ENTITIES_ONE_BY_ONE = 50_000  # More are resampled in groups, which then takes less time.
+MOST_ENTITIES_ONE_BY_ONE = 50_000  # about where groups cost a new process less time
 
 _ENTITIES_WORTH_A_THREAD = 4096
 _WEIGHT_BYTES = 512 * 2**20  # fewer threads run when a block for each would take more
