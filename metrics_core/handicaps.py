@@ -26,6 +26,9 @@ _MOST_STRAYS = 0.1  # of the rarer of yes and no
 
 def yes_of_a_list(scores: Floats) -> float | None:
     """The higher value, if the scores have only two, apart from a few strays."""
+    head = np.unique(scores[: len(scores) // 10], return_counts=True)[1]  # spares most a full sort
+    if head.sum() - np.sort(head)[-2:].sum() > _MOST_STRAYS * len(scores) / 2:
+        return None
     values, counts = np.unique(scores, return_counts=True)
     if len(values) < 2:
         return None

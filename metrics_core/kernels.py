@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metrics_core.arrays import Codes, Copies, Finds, Flags, Floats, Integers, Weights
-from metrics_core.jit import cast_like, holds_floats, lanes_like, lean_kernel, prefetch_row
+from metrics_core.lean import cast_like, holds_floats, lanes_like, lean_kernel, prefetch_row
 from metrics_core.weights import LANES, MAX_WEIGHT, TAILS
 
 # Rank order jumps about in memory, so weights are asked for this many rows early.

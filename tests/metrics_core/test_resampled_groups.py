@@ -127,7 +127,7 @@ def test_periods_that_repeat_the_same_entities_are_no_fresh_evidence():
 
 
 def test_groups_need_no_numba():
-    program = f"""import sys, numpy as np, metrics_core
+    program = f"""import sys, numpy as np, metrics_core.jit
 metrics_core.grade(np.arange({N}) % 2, {{"a": np.arange({N}) / {N}}}, resamples=9).figures("a")
 assert "numba" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program], check=True)
