@@ -89,7 +89,8 @@ def _slope(ranking: Ranking, scope: TargetScope) -> Measurement | None:
     Scores of exactly 0 and 1 have none, and are left out. No slope fits a score that is constant,
     or that separates the outcomes.
     """
-    ranking = ranking.part(slice(count(ranking.scores == 1), count(ranking.scores > 0)))
+    unsure = slice(count(ranking.scores == 1), count(ranking.scores > 0))
+    ranking, finds = ranking.part(unsure), ranking.finds[unsure]
     if not _has_enough(ranking):
         return None
     positive, scores = ranking.positive, ranking.scores
@@ -99,7 +100,7 @@ def _slope(ranking: Ranking, scope: TargetScope) -> Measurement | None:
     )
     if worst_yes >= best_no or worst_no >= best_yes:
         return None
-    sizes, finds = ranking.sizes, ranking.finds
+    sizes = ranking.sizes
     x = in_chunks(lambda chance: np.log(chance / (1 - chance)), scores)
     x -= ranking.weighted(x).sum() / sizes.sum()
     unit = math.sqrt(ranking.weighted(x * x).sum() / sizes.sum())
