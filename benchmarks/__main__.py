@@ -18,6 +18,7 @@ SPEED = (
 WITH_PEERS = ("speed", "command", "comparing", "leaderboard")
 WITH_SERVICES = ("workers", "reads", "faults", "full_disk")
 SLOW = (
+    "scale",
     "pipeline",
     "checks",
     "steadiness",

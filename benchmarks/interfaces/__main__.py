@@ -50,7 +50,7 @@ def journey(
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--entities", type=int, nargs="+", default=[1_000, 250_000])
+    parser.add_argument("--entities", type=int, nargs="+", default=[1_000, 250_000, 2_500_000])
     parser.add_argument("--only", nargs="+", choices=INTERFACES, default=INTERFACES)
     parser.add_argument("--seed", type=int, default=0)
     asked = parser.parse_args()

@@ -78,7 +78,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def spells_null(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().is_in(_NULL_SPELLINGS)
+    is_short = text.str.len_bytes() <= max(map(len, _NULL_SPELLINGS))
+    return text.str.to_lowercase().is_in(_NULL_SPELLINGS) if is_short.any() else is_short
 
 
 def without_lone_points(cells: pl.Series) -> pl.Series:

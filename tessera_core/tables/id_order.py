@@ -40,6 +40,11 @@ def in_id_order(ids: pl.Series, then: pl.Series | None = None) -> tuple[Integers
     return np.sort(number << 32 | order) & 0xFFFFFFFF, ordered
 
 
+def by_entity_then(rows: pl.DataFrame, time: str) -> pl.DataFrame:
+    order, _ = in_id_order(rows["entity"], rows[time].to_physical())
+    return rows.rechunk()[order]
+
+
 def ends_id(ordered: pl.Series) -> Flags:
     """Whether each row is the last of its id."""
     return np.append((ordered[:-1] != ordered[1:]).to_numpy(), True)[: len(ordered)]

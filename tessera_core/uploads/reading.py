@@ -87,6 +87,7 @@ def free_contents(upload: Upload) -> bool:
     """Of a large file, which no later step is likely to need. Returns whether it was large."""
     if is_large := (upload.size_bytes or 0) > _WORTH_FREEING:
         memo = memo_of(upload)
+        _profiled_layout(memo)
         for name in ("parsed", "profiles", _stored(upload)):  # A profile keeps the bytes too.
             memo.pop(name, None)
         pa.default_memory_pool().release_unused()  # Or no other library could use it.
@@ -150,13 +151,19 @@ def laid_out(
     file = file_of(upload, of_events=of_events)
     if layout:
         return replace(file, layout=Layout(**layout))
-    profiles = cast(list["Profile"], memo_of(upload).get("profiles", []))
-    if profiles and (part := profiles[0].part):
-        # Where other lines come first, the mapped columns decide which one is the header.
-        found, keys = part.layout_so_far, {each.key for each in profiles}
-        if found.header_row == 1 and keys.issuperset(map(column_key, columns)):
-            return replace(file, layout=found)
+    found, keys = _profiled_layout(memo_of(upload))
+    # Where other lines come first, the mapped columns decide which one is the header.
+    if found and found.header_row == 1 and keys.issuperset(map(column_key, columns)):
+        return replace(file, layout=found)
     return file
+
+
+def _profiled_layout(memo: Memo) -> tuple[Layout | None, set[str]]:
+    """With the keys of the columns. The memo keeps both once the profiles are freed."""
+    profiles = cast(list["Profile"], memo.get("profiles", []))
+    if profiles and (part := profiles[0].part):
+        memo["layout"] = part.layout_so_far, {each.key for each in profiles}
+    return cast(tuple[Layout | None, set[str]], memo.get("layout", (None, set())))
 
 
 def limits_of(upload: Upload, *, of_events: bool = True) -> Limits:

@@ -58,8 +58,8 @@ def run_bakeoff(bakeoff: Bakeoff, attempt: Attempt) -> None:
         run = BakeoffRun(bakeoff, attempt)
         findings: list[Finding] = []
         evaluation = None
-        # Files of events are many and large, so each is held only by the job that syncs it.
-        tables = [file.uploads[0] for file in run.files if file.part != "events"]
+        # Of several files of events, each is held only by the job that syncs it.
+        tables = [file.uploads[0] for file in run.files if len(file.uploads) == 1]
         with reading_once(tables), run.cleanup, run.noting_faults():
             read_ahead(tables)
             run.read_files()
@@ -227,6 +227,7 @@ class BakeoffRun:
                 kinds = self.files.window.get("event_types")
                 require_rows_chosen(source, event_types=kinds)
             self._event_source_ids.append(source.id)
+            events.free_contents()
         if outcomes is None:
             return [self._derived_label(source)]
         with outcomes.blamed():

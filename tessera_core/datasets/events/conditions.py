@@ -30,7 +30,6 @@ Read = Callable[[Sequence[str], Callable[[Table], None]], object]
 
 # Of lines that break the pattern, as those of an order that is in a file twice do.
 _MOST_STRAYS = 0.05
-_LONGEST_NULL_SPELLING = 6
 
 
 def holds(table: Table, *, column: str, comparison: str, value: Any = None) -> pl.Series:
@@ -75,9 +74,8 @@ class RowFilter:
         own = holds(table, **condition)
         if self._is_settled and column_key(condition["column"]) not in self.order_columns:
             return own
-        text = table.text(condition["column"])
-        short = text.filter(text.str.len_bytes() <= _LONGEST_NULL_SPELLING).unique()
-        if not spells_null(short).any() or place not in self._by_order:
+        distinct = table.text(condition["column"]).unique()
+        if not spells_null(distinct).any() or place not in self._by_order:
             return own
         return self._by_order[place].slice(table.first_row - 1, table.row_count).fill_null(own)
 

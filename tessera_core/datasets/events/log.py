@@ -51,6 +51,13 @@ def entities_of(stored: Iterable[Stored]) -> pl.Series:
     return pl.concat(each.nested["entity"] for each in stored).unique().sort()
 
 
+def places_of(ids: pl.Series, entities: pl.Series) -> pl.Series:
+    """Null for an id that is not among them."""
+    places = entities.to_frame("entity").with_row_index("place")
+    found = ids.to_frame("entity").join(places, on="entity", how="left", maintain_order="left")
+    return found["place"].cast(pl.Int64)
+
+
 def open_archive(file: SourceFile, *, stack: ExitStack, in_full: bool = False) -> ArchiveReader:
     """The first release kept no tally and no left-out rows. `in_full` reads the file for those."""
     stored = StoredFile(file.events_key, file.events_fingerprint)
@@ -160,9 +167,8 @@ class EventLog:
         return {"entity": pl.String(), **{name: pl.List(kind) for name, kind in columns.items()}}
 
     def _rows(self, stored: Stored, entities: pl.Series) -> pl.DataFrame:
-        places = entities.search_sorted(stored.nested["entity"]).cast(pl.Int64)
-        rows = stored.nested.with_columns(entity=places).sort("entity", maintain_order=True)
-        rows = rows.explode(rows.columns[1:])
+        rows = stored.nested.with_columns(entity=places_of(stored.nested["entity"], entities))
+        rows = rows.sort("entity", maintain_order=True).explode(rows.columns[1:])
         types = pl.lit(0, pl.UInt32)
         if stored.is_left_out:
             types = pl.lit(LEFT_OUT, pl.UInt32)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metrics_core.arrays import Integers
 from tessera_core.datasets.events.archive import BUCKETS, bucket_of
-from tessera_core.datasets.events.log import EventLog, entities_of
+from tessera_core.datasets.events.log import EventLog, entities_of, places_of
 from tessera_core.datasets.events.ordering import in_order, starts_of
 from tessera_core.datasets.events.versions import Events, as_known
 from tessera_core.datasets.events.windows import Windows, check_target_count
@@ -22,6 +22,7 @@ from tessera_core.datasets.splits import with_mask
 from tessera_core.datasets.target_sets import feature_keys
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.parallel import in_parallel
+from tessera_core.tables.id_order import by_entity_then
 
 ROWS_PER_PARTITION = 2_000_000
 DEFAULT_MAX_EVENTS = 1024
@@ -77,10 +78,10 @@ def scan_events(
     features = [part.features for part in parts if part.features is not None]
     return Scan(
         targets={
-            label: pl.concat(part.targets[label] for part in parts).sort("entity", "time")
+            label: by_entity_then(pl.concat(part.targets[label] for part in parts), "time")
             for label in derived
         },
-        features=pl.concat(features).sort("entity", "cutoff") if features else None,
+        features=by_entity_then(pl.concat(features), "cutoff") if features else None,
         event_count=sum(part.event_count for part in parts),
         changes={key: pl.concat(part.changes[key] for part in parts) for key in logs},
     )
@@ -125,7 +126,7 @@ class _Scanner:
             keys.append(feature_keys(label, targets[label]))
         features = None
         if self.history:
-            wanted = pl.concat(keys).unique().sort("entity", "cutoff")
+            wanted = by_entity_then(pl.concat(keys).unique(), "cutoff")
             features = self.history.features(events, entities, wanted)
         changes = {
             key: each.changes.with_columns(entity=entities.gather(each.changes["entity"]))
@@ -154,9 +155,8 @@ class History:
     ) -> pl.DataFrame:
         """`keys` (`entity` and `cutoff`, in that order) with a column for each feature."""
         self.check_size(keys.height)
-        places = entities.to_frame("entity").with_row_index("place")
-        found = keys.join(places, on="entity", how="left", maintain_order="left")["place"]
-        owners, cutoffs = found.cast(pl.Int64).fill_null(-1).to_numpy(), keys["cutoff"].to_numpy()
+        owners = places_of(keys["entity"], entities).fill_null(-1).to_numpy()
+        cutoffs = keys["cutoff"].to_numpy()
         sources = [events[log.source.id] for log in self._logs]
         matrix = self._matrix([each.latest for each in sources], len(entities), owners, cutoffs)
         for rows, known in as_known(sources, owners, cutoffs):
