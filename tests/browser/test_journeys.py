@@ -118,7 +118,7 @@ def test_from_sign_in_through_a_bad_file_to_the_report_and_a_deletion(
 def add_scores(visitor, kind, file):
     visitor.go(f"{kind.capitalize()}s")
     visitor.press(f"Add a {kind}")
-    visitor.fill({"CSV or Parquet file": file})
+    visitor.fill({"CSV, Parquet or Excel file": file})
     visitor.press("Upload and preview")
     visitor.look(f"{kind}-new")
     visitor.press("Register")
@@ -152,7 +152,7 @@ def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
 
     visitor.go("Sources")
     visitor.press("Add a source")
-    visitor.fill({"CSV or Parquet file": cdnow / "events.csv"})
+    visitor.fill({"CSV, Parquet or Excel file": cdnow / "events.csv"})
     visitor.look("source-drop")
     visitor.press("Upload and preview")
     visitor.fill({"Entity type": "customer", "cds": True, "amount": True})
@@ -163,7 +163,7 @@ def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
         visitor.look("source-running")
     visitor.sees("Synced")
     visitor.press("Add files")
-    visitor.fill({"CSV or Parquet files": cdnow / "recency.csv"})
+    visitor.fill({"CSV, Parquet or Excel files": cdnow / "recency.csv"})
     visitor.press("Upload")
     visitor.sees("Why recency.csv failed")
     visitor.look("source")
@@ -184,7 +184,7 @@ def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
     visitor.sees("3–5, 41")
     visitor.look("comparator-failed")
     visitor.press("Upload a corrected file")
-    visitor.fill({"CSV or Parquet file": cdnow / "recency.csv"})
+    visitor.fill({"CSV, Parquet or Excel file": cdnow / "recency.csv"})
     visitor.press("Upload and preview")
     with site.paused():
         visitor.press("Register")
