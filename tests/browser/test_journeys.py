@@ -132,7 +132,7 @@ def compare_two_runs(visitor, folder):
         )
         visitor.go("Case runs")
         visitor.press("Add a case run")
-        visitor.fill({"CSV, JSON or Parquet file": folder / f"{name}.csv"})
+        visitor.fill({"CSV, JSON, Parquet or Excel file": folder / f"{name}.csv"})
         visitor.press("Add")
         visitor.sees(outcome)
         visitor.look(f"case-run-{name}")

@@ -40,6 +40,17 @@ def changed(file, flags="", *, days=(31,), keep=True, drop=(), **columns):
     return write
 
 
+def one_table(**columns):
+    def write():
+        people = People(300, on(31))
+        scores = {"new": people.chances(0.3), "old": people.chances(2.5)}
+        table = people.table("observed_at", churned=people.churned, **scores)
+        table.with_columns(**columns).write_csv("t.csv")
+        return "bakeoff --table t.csv --label churned --model new --against old"
+
+    return write
+
+
 def orders(flags="", count=2000, **columns):
     def write():
         random = np.random.default_rng(0)
@@ -139,6 +150,11 @@ TROUBLES = {
     ),
     "a hold-out": changed("new", keep=ROW < 200),
     "scores that begin later": changed("new", days=(0, 90), keep=IS_SECOND),
+    "a column that could be the id": one_table(
+        customer_id=ROW, household_id=ROW // 2, new=pl.col("new").first().over(ROW // 2)
+    ),
+    "two rows at one time": one_table(customer_id=ROW // 2),
+    "scored in hindsight": one_table(scored_at=OBSERVED + timedelta(days=90)),
     "failed payments": orders(status=(ROW % 5).replace_strict({0: "failed"}, default="paid")),
     "amounts that are no numbers": orders(amount=but_first(pl.col("amount"), "ask")),
     "too many types": orders("--set events.event_type=kind", 10_001, kind=pl.format("k{}", ROW)),
