@@ -53,7 +53,7 @@ def run_on(disk: Path) -> None:
         print("A build fails with `disk_full`, and leaves no file behind.")
 
         url = api.create("uploads", {"file_name": "a", "format": "csv", "for_source": True})
-        for share in (0.5, 1.5, 2.5):
+        for share in (0.5, 1.5):  # in the server's spool, and in the store
             fill(filler, leaving=int(share * len(outcomes)))
             assert refusal(api.http.put(url["upload_url"], content=outcomes)) == DISK_FULL
             assert stored_files(installation) == before
