@@ -218,6 +218,7 @@ _UNDER_WEIGHTS = {
 }
 _CDNOW = Scenario("CDNOW spend, real forecasts", cdnow.real_forecasts, 10_000, "r2", 0.15)
 _PURE_TOP = partial(worlds.pure_top, rate=0.2)
+_ONE_IN_500 = partial(worlds.few_negatives_kept, world=_alike(separation=2.0), each_for=500)
 _CLASS_OF_ONE = _rare_class(0.005, ignored=True)
 
 SCENARIOS = (
@@ -419,6 +420,7 @@ SCENARIOS = (
         100,
         0.2,
     ),
+    Scenario("Weights: each negative stands for 500", _ONE_IN_500, 4000, "average_precision", 0.15),
     Scenario("Weights: ten targets per entity", _weighted(_repeated(0), 1.0), 200, "auc", 0.12),
     Scenario(
         "Weights: a class of 200",
@@ -460,4 +462,5 @@ SCENARIOS = (
     *_grouped("heavy tail, capped forecasts", worlds.capped_spend, {"r2": 0.2}),
     *_grouped("the largest 0.03% missed", _whales(2.0, 0.0003), {"value_capture@10pct": 0.2}),
     *_grouped("wrong on the heaviest weights", _heavy(_alike()), {"auc": 0.03}),
+    *_grouped("each negative stands for 500", _ONE_IN_500, {"average_precision": 0.05}),
 )

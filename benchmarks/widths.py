@@ -76,6 +76,28 @@ def weighted(rng: Generator, n: int) -> Given:
     return binary(rng, n) | {"weights": rng.lognormal(0, 1.5, n), "value_model": values}
 
 
+def sampled(rng: Generator, n: int, *, weight: int, apart: float = 2) -> Given:
+    """Every positive is kept, and one negative in so many."""
+    y = rng.random(n) < 0.2
+    arms = _chances(rng, 2.5 * (apart * y + rng.normal(size=n)) - 6)
+    weights = np.where(y, 1, weight)
+    return {"y": y, "arms": arms, "weights": weights, "value_model": ValueModel(400, 2)}
+
+
+def sampled_short_list(rng: Generator, n: int) -> Given:
+    policy = BandingPolicy(list_size=3000, alert_budget=300)
+    return sampled(rng, n, weight=500, apart=1.5) | {"policy": policy}
+
+
+def giants(rng: Generator, n: int) -> Given:
+    """Forty entities have 300 targets each, all alike."""
+    given = sampled(rng, n, weight=1)
+    rows = np.concatenate([np.arange(n), np.repeat(np.arange(40), 299)])
+    arms = {arm: scores[rows] for arm, scores in given["arms"].items()}
+    targets = {"y": given["y"][rows], "entities": rows, "times": np.arange(len(rows))}
+    return given | targets | {"arms": arms, "weights": None}
+
+
 def classes(rng: Generator, n: int) -> Given:
     y = rng.choice(3, n, p=[0.6, 0.399, 0.001])
     by_class = [_chances(rng, 2.0 * (y == each)) for each in range(3)]
@@ -102,6 +124,11 @@ CASES: dict[str, Callable[[Generator, int], Given]] = {
     "A rival that covers 400 entities": low_coverage,
     "Up to six targets an entity": several_targets,
     "Log-normal weights and values": weighted,
+    "A negative stands for 50": partial(sampled, weight=50),
+    "A negative stands for 500": partial(sampled, weight=500),
+    "The same, with strong scorers": partial(sampled, weight=500, apart=3),
+    "The same, with lists of 3,000 and of 300": sampled_short_list,
+    "Forty entities of 300 targets": giants,
     "Three classes, one of 0.1%": classes,
     "Heavy-tailed spend": spend,
     "Heavy-tailed spend, near twins": partial(spend, apart=0.045),

@@ -249,10 +249,12 @@ def weighted(rng: Generator, skill: float, *, world: World, spread: float) -> Po
     return replace(population, weights=np.repeat(weights, population.n_targets))
 
 
-def few_negatives_kept(rng: Generator, skill: float, *, world: World) -> Population:
-    """A case-control sample: each negative stands for twenty."""
+def few_negatives_kept(
+    rng: Generator, skill: float, *, world: World, each_for: float = 20.0
+) -> Population:
+    """A case-control sample: every positive is kept, and each negative stands for several."""
     population = world(rng, skill)
-    return replace(population, weights=np.where(population.y, 1.0, 20.0))
+    return replace(population, weights=np.where(population.y, 1.0, each_for))
 
 
 def wrong_on_the_heavy(

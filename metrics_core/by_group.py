@@ -40,7 +40,9 @@ _AROUND_A_CUT = np.outer(
     [-1, 1], [0.25, 0.5, 0.75, 1.05, 1.4, 1.9, 2.6, 5]
 ).ravel()  # in standard deviations
 _ROUNDING = 1e-9
-_TOP_STEPS = 128  # of a curve; below them, no one row moves a precision far
+# Below so many steps of a curve, and so many times the heaviest entity, none moves a precision far.
+_TOP_STEPS, _TIMES_THE_HEAVIEST = 128, 64
+_FINER_BITS = 48  # of a float. Numbers that differ only in these are within a sixteenth.
 _NEAR_THE_PEAK, _PEAKS = 4, 1024  # standard deviations, and how many cuts are tried within them
 
 
@@ -154,17 +156,21 @@ class GroupBlock(WeightBlock):
         return area.clip(0, 2 * hits * (seen - hits)) if is_binary else area - hits**2
 
     def _precision(self, curve: "_Curve") -> Floats:
-        """The top steps are resampled as they are, and the rest by each row's influence on them."""
-        sizes, found = self.run_totals(curve.rows, curve.ends[:_TOP_STEPS])
-        top = found * divide(found.cumsum(axis=0), sizes.cumsum(axis=0), otherwise=0.0)
+        """The top is resampled as it is, and the rest by each row's influence on it."""
+        ends_run = curve.top_runs()
+        n_top = len(ends_run)
+        sizes, found = self.run_totals(curve.rows, curve.ends[:n_top][ends_run])
+        by_run = found * divide(found.cumsum(axis=0), sizes.cumsum(axis=0), otherwise=0.0)
+        top = by_run.cumsum(axis=0)[-1]
         own, pull = curve.hits[1:] / curve.seen[1:], np.diff(curve.hits) / curve.seen[1:]
-        own[:_TOP_STEPS] = pull[:_TOP_STEPS] = 0
+        top += (pull[:n_top] * curve.hits[1 : n_top + 1]).sum() - top[0]
+        own[:n_top] = pull[:n_top] = 0
         per_place = np.cumsum((pull * own)[::-1])[::-1]
         own += np.cumsum(pull[::-1], out=pull[::-1])[::-1]
         sums = np.zeros(GROUPS)
         for groups, step, places, finds in curve.walk():
             sums += np.bincount(groups, finds * own[step] - places * per_place[step], GROUPS)
-        return np.asarray(top.cumsum(axis=0)[-1] + self._weights.totals(sums))
+        return np.asarray(top + self._weights.totals(sums))
 
     def _groups(self, entity: Codes) -> Groups:
         if id(entity) not in self._looked_up:
@@ -204,9 +210,11 @@ class _Marked:
         marks = {0, start, end, *self._tie_at(length * (1 + _ROUNDING)), len(self._groups)}
         above, everyone = self._ahead_of(self._row_at(length))[0], self._at_stages[0, -1]
         deviation = np.sqrt(np.square(above - everyone * (above.sum() / everyone.sum())).sum())
-        long_tie = deviation / 4 * len(self._groups) / everyone.sum()
+        if self._rows.copies is not ONE_EACH:  # One heavy row may fill a short list.
+            deviation = max(deviation, self._rows.copies[: self._row_at(length) + 1].max())
         for start, end in map(self._tie_at, length + deviation * _AROUND_A_CUT):
-            marks.update((start, end) if end - start > long_tie else (end,))
+            is_long = self._places_of(start, end) > deviation / 4
+            marks.update((start, end) if is_long else (end,))
         return sorted(marks)
 
     def runs(self, marks: list[int]) -> Floats:
@@ -238,6 +246,11 @@ class _Marked:
         since = _runs(self._rows, self._groups, [self._stages[stage], mark])
         return np.asarray(self._at_stages[:, stage] + since[:, 0])
 
+    def _places_of(self, start: int, end: int) -> float:
+        if self._rows.copies is ONE_EACH:
+            return end - start
+        return float(self._reach[end - 1] - self._reach[start] + self._rows.copies[start])
+
     def _row_at(self, places: float) -> int:
         row = places if self._rows.copies is ONE_EACH else np.searchsorted(self._reach, places)
         return min(max(int(row), 0), len(self._groups) - 1)
@@ -255,6 +268,16 @@ class _Curve:
         self.ends = np.flatnonzero(ends_step) + 1
         self.seen, self.hits = _down_to(self.ends, rows.copies), _down_to(self.ends, rows.finds)
         self._ends_step = ends_step
+
+    def top_runs(self) -> Flags:
+        """For each step at the top, whether it ends a run. Only steps that add little share one."""
+        entity, copies, _ = self.rows
+        heaviest = np.bincount(entity, None if copies is ONE_EACH else copies).max()
+        n_top = max(_TOP_STEPS, int(np.searchsorted(self.seen, _TIMES_THE_HEAVIEST * heaviest)))
+        level = self.seen[1 : n_top + 1].view(np.int64) >> _FINER_BITS
+        leaps, ends_run = np.diff(level) > 0, np.ones(len(level), dtype=np.bool_)
+        ends_run[_TOP_STEPS:-1] = leaps[_TOP_STEPS - 1 : -1] | leaps[_TOP_STEPS:]
+        return ends_run
 
     def walk(self) -> Iterator[tuple[Integers, Integers, Any, Floats]]:
         """Each row's group, step, copies and finds, a chunk at a time."""

@@ -10,6 +10,7 @@ from metrics_core.scopes import TargetScope
 from metrics_core.tails import HEAVY_KURTOSIS, effective_count, unit_deviance, unseen_one
 
 _TIMES_THAT_ADD_UP = 7
+_FEWEST_NEAR_THE_TOP = 20  # With fewer, the plain interval is already wide.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def weigh_evidence(scope: TargetScope, metric: Metric) -> Evidence:
     evidence = _of_classes(scope) if targets.copies is None else _of_weighted_classes(scope)
     if metric.name == "auc_within_time":
         return _at_most(evidence, _effective_within_time(scope))
+    if metric.name == "average_precision" and targets.copies is not None:
+        return _at_most(evidence, _effective_among_positives(scope))
     return evidence
 
 
@@ -145,6 +148,13 @@ def _heavy_copies(scope: TargetScope) -> float:
 
 def _heavy_share(shares: Floats) -> float:
     return unseen_one(shares) / float(shares.sum()) if shares.any() else 0.0
+
+
+def _effective_among_positives(scope: TargetScope) -> float:
+    """A precision turns on the negatives near the top, which are few when each weighs much."""
+    positives = scope.targets.total(scope.covered & scope.positive)
+    miss = scope.target_stakes.miss
+    return max(2 * positives / miss, _FEWEST_NEAR_THE_TOP) if miss else np.inf
 
 
 def _effective_within_time(scope: TargetScope) -> float:

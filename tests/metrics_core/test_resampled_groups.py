@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from benchmarks.widths import sampled_short_list
 from metrics_core import by_group, grade, resampling
 from metrics_core.arrays import ONE_EACH, run_ends
 from metrics_core.by_entity import EntityBlock
@@ -80,6 +81,18 @@ def test_the_switch_and_the_way_around_it():
     assert ours.upper - ours.lower == pytest.approx(theirs.upper - theirs.lower, rel=0.1)
     assert ours.lower != theirs.lower
     assert groups.slices("new") == entities.slices("new")  # which are under the switch
+
+
+@pytest.mark.parametrize("metric", ["average_precision", "alert_precision@budget"])
+def test_negatives_that_each_stand_for_hundreds_narrow_nothing(metric):
+    widths = np.zeros(2)
+    for seed in range(3):
+        given = sampled_short_list(np.random.default_rng(seed), N)
+        for by_entity in (0, 1):
+            result = grade(**given, metrics=[metric], resamples=500, by_entity=bool(by_entity))
+            found = result.metric("new", metric)
+            widths[by_entity] += found.upper - found.lower
+    assert widths[0] == pytest.approx(widths[1], rel=0.15)
 
 
 def test_ids_that_repeat_a_pattern_widen_nothing():
