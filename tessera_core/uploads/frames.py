@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
+from math import nan
 from typing import IO
 
-import numpy as np
 import polars as pl
 
 from tessera_core.memory import in_turn
@@ -36,14 +36,14 @@ def frame_parts(file: storage.StoredFile, *, owner_id: str) -> Iterator[pl.DataF
         yield from _parts_of(content)
 
 
-def _parts_of(content: IO[bytes]) -> Iterator[pl.DataFrame]:
+def _parts_of(content: IO[bytes], *, rows: int | None = None) -> Iterator[pl.DataFrame]:
     import pyarrow.parquet as pq  # Slow to load, and only downloads need it.
 
     stored = pq.ParquetFile(content, pre_buffer=False, buffer_size=_PAGE_BYTES)
     if not stored.metadata.num_rows:
         yield pl.DataFrame(stored.read())
         return
-    rows = _rows_per_part(stored.metadata.num_columns)
+    rows = rows or _rows_per_part(stored.metadata.num_columns)
     yield from map(pl.DataFrame, stored.iter_batches(rows, use_threads=False))
 
 
@@ -83,20 +83,33 @@ def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFra
         keys.append(part[key])
         return part.drop(key)
 
-    with download_of(map(without_key, chain(some, parts)), file_format="parquet") as spool:
-        order = np.argsort(pl.concat(keys).to_numpy(), kind="stable").astype(np.uint32)
-        keys.clear()
-        for start in range(0, max(len(order), 1), CELLS_PER_PART):
-            places = pl.Series(order[start : start + CELLS_PER_PART])
-            wanted, found, first = places.sort(), [], 0
-            for part in _parts_of(spool):
-                low, high = (wanted.search_sorted(at, "left") for at in (first, first + len(part)))
-                found.append(part[wanted[low:high] - first].with_columns(_own_text))
-                first += part.height
-            rows, ranks = pl.concat(found, rechunk=True), places.rank("ordinal") - 1
-            found.clear()
+    with storage.spool() as dealt:
+        with download_of(map(without_key, chain(some, parts)), file_format="parquet") as spool:
+            ranks = pl.concat(keys).cast(pl.Float64).fill_null(nan).rank("ordinal") - 1
+            keys.clear()
+            piles = _deal(spool, ranks.alias(key), dealt)
+        for pile in piles:
+            pieces = (pl.read_ipc_stream(_read(dealt, *piece)) for piece in pile)
+            rows = pl.concat(pieces).sort(key).drop(key)
             step = _rows_per_part(rows.width)
-            yield from (rows[ranks[at : at + step]] for at in range(0, len(ranks) or 1, step))
+            yield from (rows[at : at + step] for at in range(0, rows.height or 1, step))
+
+
+def _deal(content: IO[bytes], ranks: pl.Series, dealt: IO[bytes]) -> list[list[tuple[int, int]]]:
+    """Writes the rows into piles of near ranks. A pile is the start and size of its pieces."""
+    piles: list[list[tuple[int, int]]] = [[] for _ in range(0, len(ranks) or 1, CELLS_PER_PART)]
+    for part in _parts_of(content, rows=CELLS_PER_PART):
+        ranked, ranks = part.with_columns(ranks[: part.height]), ranks[part.height :]
+        pieces = dict(ranked.group_by(pl.col(ranks.name) // CELLS_PER_PART)) or {(0,): ranked}
+        for (pile,), piece in pieces.items():
+            written = piece.with_columns(_own_text).write_ipc_stream(None, compression="lz4")
+            piles[pile].append((dealt.tell(), dealt.write(written.getvalue())))
+    return piles
+
+
+def _read(file: IO[bytes], start: int, size: int) -> bytes:
+    file.seek(start)
+    return file.read(size)
 
 
 def download_of(parts: Iterable[pl.DataFrame], *, file_format: str) -> IO[bytes]:

@@ -3,8 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from django.core.paginator import Paginator
 
+from tessera_core.pages.lists import PAGE_SIZE
 from tessera_core.uploads import frames
+from tessera_flows.suites.pages.comparisons import _one_sheet
 from tests.client import HALF
 from tests.orders import day, orders
 from tests.shop import csv
@@ -53,3 +56,23 @@ def test_frames_out_of_order_are_not_aligned_wrongly():
     parts = iter([pl.DataFrame({"id": ["b", "c"]}), pl.DataFrame({"id": ["a"]})])
     with pytest.raises(ValueError, match="not in the order"):
         list(frames.aligned([parts], "id"))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 40, 41, 1000])
+def test_a_sort_in_parts_is_the_stable_sort(monkeypatch, rows):
+    monkeypatch.setattr(frames, "CELLS_PER_PART", 40)
+    gains = np.random.default_rng(0).choice([-1.5, 2, np.inf, np.nan], rows)
+    whole = pl.DataFrame({"gain": gains}).fill_nan(None).with_row_index()
+    parts = (whole[at : at + 30] for at in range(0, rows + 31, 30))
+    expected = whole.sort("gain", nulls_last=True, maintain_order=True).drop("gain")
+    assert pl.concat(frames.sorted_parts(parts, "gain")).equals(expected)
+
+
+@pytest.mark.parametrize("size", [7, PAGE_SIZE, 1000])
+@pytest.mark.parametrize("number", [None, "2", "4", "9", "0", "x"])
+def test_a_page_of_changes_is_that_of_the_whole(size, number):
+    whole = pl.DataFrame({"change": ["worse", "better", "better"] * (PAGE_SIZE + 1)})
+    whole = whole.with_row_index()
+    sheet, rows, counts = _one_sheet(whole.iter_slices(size), number)
+    assert rows == list(Paginator(whole.to_dicts(), PAGE_SIZE).get_page(number))
+    assert (sheet.paginator.num_pages, counts["worse"]) == (4, PAGE_SIZE + 1)

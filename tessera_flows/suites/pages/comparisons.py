@@ -1,9 +1,12 @@
 import math
+import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from django import forms
+from django.core.paginator import Page as Sheet
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
@@ -28,6 +31,9 @@ from tessera_flows.suites.metrics import Catalogue
 from tessera_flows.suites.models import CaseRun, Comparison
 from tessera_flows.suites.policy import as_yaml, read_policy, spell_change
 from tessera_flows.suites.results import EXIT_CODES, Decided, Measured, Result
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _ROWS = 3
 _WAYS = {"higher": "Higher is better", "lower": "Lower is better"}
@@ -167,22 +173,36 @@ class ComparisonPage(RecordPage):
         }
 
     def _changes(self) -> dict[str, Any]:
-        import polars as pl  # Slow to load.
-
         metrics = self.record.result.metrics
         asked = self.request.GET.get("metric", "")
         name = asked if asked in metrics else next(iter(metrics))
         try:
-            cases = pl.concat(services.changed_cases(self.actor, self.record.id, metric=name))
+            cases = services.changed_cases(self.actor, self.record.id, metric=name)
+            sheet, rows, counts = _one_sheet(cases, self.request.GET.get("page"))
         except (FailedPrecondition, JobFailure) as error:  # The result stands without them.
             return {"metric": name, "fault": str(error)}
-        sheet = Paginator(range(cases.height), PAGE_SIZE).get_page(self.request.GET.get("page"))
-        rows = cases.slice((sheet.number - 1) * PAGE_SIZE, PAGE_SIZE).rows(named=True)
         for row in rows:
             for side in ("baseline", "candidate"):
                 row[side] = wording.of_one_case(row[side], metrics[name])
-        counts = dict(cases["change"].value_counts().rows())
         return {"metric": name, "sheet": sheet, "rows": rows, "counts": counts}
+
+
+def _one_sheet(
+    parts: Iterable["pl.DataFrame"], number: str | None
+) -> tuple["Sheet[int]", list[dict[str, Any]], dict[str, int]]:
+    """Its rows, or those of the last, and every change counted. Few rows are held at a time."""
+    asked_end = Paginator(range(sys.maxsize), PAGE_SIZE).get_page(number).end_index()
+    counts: Counter[str] = Counter()
+    held, held_from = None, 0
+    for part in parts:
+        if (before := counts.total()) < asked_end:
+            held = part if held is None else held.tail(PAGE_SIZE).vstack(part)
+            held_from = before + part.height - held.height
+        counts.update(dict(part["change"].value_counts().rows()))
+    assert held is not None
+    sheet = Paginator(range(counts.total()), PAGE_SIZE).get_page(number)
+    rows = held.slice((sheet.number - 1) * PAGE_SIZE - held_from, PAGE_SIZE)
+    return sheet, rows.rows(named=True), dict(counts)
 
 
 class ChangedCases(Download):
