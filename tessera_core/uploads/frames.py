@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
-from math import nan
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from tessera_core.memory import in_turn
@@ -85,9 +85,7 @@ def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFra
 
     with storage.spool() as dealt:
         with download_of(map(without_key, chain(some, parts)), file_format="parquet") as spool:
-            ranks = pl.concat(keys).cast(pl.Float64).fill_null(nan).rank("ordinal") - 1
-            keys.clear()
-            piles = _deal(spool, ranks.alias(key), dealt)
+            piles = _deal(spool, _ranks(keys).alias(key), dealt)
         for pile in piles:
             pieces = (pl.read_ipc_stream(_read(dealt, *piece)) for piece in pile)
             rows = pl.concat(pieces).sort(key).drop(key)
@@ -95,10 +93,19 @@ def sorted_parts(parts: Iterator[pl.DataFrame], key: str) -> Iterator[pl.DataFra
             yield from (rows[at : at + step] for at in range(0, rows.height or 1, step))
 
 
+def _ranks(keys: list[pl.Series]) -> pl.Series:
+    """It empties the list as it goes. polars would take several times the memory."""
+    numbers = np.concatenate([keys.pop(0).to_numpy() for _ in range(len(keys))])
+    order = np.argsort(numbers, kind="stable")
+    ranks = numbers.view(np.uint32)[: len(order)]
+    ranks[order] = np.arange(len(order), dtype=np.uint32)
+    return pl.Series(ranks.copy())
+
+
 def _deal(content: IO[bytes], ranks: pl.Series, dealt: IO[bytes]) -> list[list[tuple[int, int]]]:
     """Writes the rows into piles of near ranks. A pile is the start and size of its pieces."""
     piles: list[list[tuple[int, int]]] = [[] for _ in range(0, len(ranks) or 1, CELLS_PER_PART)]
-    for part in _parts_of(content, rows=CELLS_PER_PART):
+    for part in _parts_of(content, rows=CELLS_PER_PART // 2):
         ranked, ranks = part.with_columns(ranks[: part.height]), ranks[part.height :]
         pieces = dict(ranked.group_by(pl.col(ranks.name) // CELLS_PER_PART)) or {(0,): ranked}
         for (pile,), piece in pieces.items():
