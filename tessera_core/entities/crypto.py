@@ -1,19 +1,13 @@
-"""All that the pseudonym key does: hashing ids, and locking them away for a while."""
+"""What the pseudonym key does with ids: hashing them, and locking them away for a while."""
 
-import base64
 import hashlib
-import hmac
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from tessera_core.entities.models import KeyCheck
-
-if TYPE_CHECKING:
-    from cryptography.fernet import Fernet
+from tessera_core.projects.encryption import cipher, derived_key
 
 
 def pseudonym(environment_id: str, entity_id: str) -> str:
@@ -26,17 +20,17 @@ def tombstone_digests(environment_id: str, entity_ids: Iterable[str]) -> list[st
 
 
 def encrypt(entity_ids: list[str]) -> str:
-    return _cipher().encrypt(json.dumps(entity_ids).encode()).decode()
+    return cipher("encryption").encrypt(json.dumps(entity_ids).encode()).decode()
 
 
 def decrypt(token: str) -> list[str]:
-    entity_ids: list[str] = json.loads(_cipher().decrypt(token))
+    entity_ids: list[str] = json.loads(cipher("encryption").decrypt(token))
     return entity_ids
 
 
 def key_check() -> str:
     """Tells one pseudonym key from another, and gives nothing of it away."""
-    return _key("check").hex()
+    return derived_key("check").hex()
 
 
 def check_key() -> None:
@@ -52,20 +46,10 @@ def check_key() -> None:
 
 
 def _digests(purpose: str, entity_ids: Iterable[str]) -> list[str]:
-    keyed = hashlib.blake2s(key=_key(purpose), digest_size=16)
+    keyed = hashlib.blake2s(key=derived_key(purpose), digest_size=16)
     digests = []
     for entity_id in entity_ids:
         digest = keyed.copy()
         digest.update(entity_id.encode())
         digests.append(digest.hexdigest())
     return digests
-
-
-def _cipher() -> "Fernet":
-    from cryptography.fernet import Fernet
-
-    return Fernet(base64.urlsafe_b64encode(_key("encryption")))
-
-
-def _key(purpose: str) -> bytes:
-    return hmac.digest(settings.TESSERA_PSEUDONYM_KEY.encode(), purpose.encode(), "sha256")
