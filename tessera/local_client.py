@@ -18,6 +18,7 @@ from tessera.local_suites import LocalSuites
 from tessera_core.errors import InvalidArgument, NotFound, refusal_from
 from tessera_core.jobs.models import Job
 from tessera_core.jobs.runner import finish
+from tessera_core.notifications.scheduling import send_due_here
 from tessera_core.projects.access import Actor
 from tessera_core.projects.archivable import kind_of
 from tessera_core.projects.models import Project
@@ -43,6 +44,11 @@ class _LocalRequest:
 
 
 class LocalClient(LocalSuites, BaseClient):
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        if error[:1] != (KeyboardInterrupt,):
+            send_due_here()
+
     def enter(self, project: str | None, environment: str | None) -> None:
         """Unless it is named, the only project that has ever stored a file."""
         in_use = Project.objects.filter(environments__in=Upload.objects.values("environment"))

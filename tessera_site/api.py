@@ -9,6 +9,7 @@ from evaluations.backtests.api import Backtests
 from protocols.api import Protocols
 from tessera_core.datasets.api import Datasets, Labels, Sources, Uploads
 from tessera_core.entities.api import Deletions, deleting_routes
+from tessera_core.notifications.api import Notifications, Webhooks
 from tessera_core.purges.api import Purges
 from tessera_core.uploads.api import UploadContent
 from tessera_core.web.archiving import Records
@@ -23,6 +24,7 @@ for collection in (
     *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
     *(Evaluations, Verifications, Bakeoffs, Backtests, Deliveries),
     *(Comparisons, Deletions, Purges, Records, Usage),
+    *(Webhooks, Notifications),
 ):
     router.register(collection.__name__.lower(), collection, basename=collection.__name__.lower())
 router.register("models", PromotableModels, basename="models")

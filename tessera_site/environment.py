@@ -113,6 +113,18 @@ def database(name: str, *, default_file: Path) -> dict[str, Any]:
     return found
 
 
+def mail(name: str, *, server: str) -> tuple[str, dict[str, Any]]:
+    """The sender, and Django's settings for the mail server. With no server, both are empty."""
+    sender, example = text(name), "smtp+tls://USER:PASSWORD@HOST:587"
+    if not (parts := url(server, ("smtp", "smtp+tls", "smtp+ssl"), example=example)):
+        return "", {}
+    if not parts.hostname or "," in parts.netloc.rpartition("@")[2]:
+        raise ImproperlyConfigured(f"{server} must name one host, as in {example}.")
+    if "@" not in sender or not sender.isprintable():
+        raise ImproperlyConfigured(f"With {server}, {name} must be the address to send from.")
+    return sender, environ.Env.email_url_config(text(server))
+
+
 def bucket(name: str, given: str) -> dict[str, str]:
     with suppress(ValueError):
         parts = urlsplit(given)

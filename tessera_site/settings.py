@@ -80,14 +80,21 @@ DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.host_names("TESSERA_ALLOWED_HOSTS")]
 TESSERA_TRUSTED_PROXIES = env.networks("TESSERA_TRUSTED_PROXIES")
 TESSERA_PROXY_COUNT = env.count("TESSERA_PROXY_COUNT", 1)
+TESSERA_PUBLIC_URL = ""
 if _public := env.public_url("TESSERA_PUBLIC_URL"):
+    TESSERA_PUBLIC_URL = f"{_public.scheme}://{_public.netloc.lower()}"
     ALLOWED_HOSTS.append(split_domain_port(_public.netloc)[0])
-    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc.lower()}"]
+    CSRF_TRUSTED_ORIGINS = [TESSERA_PUBLIC_URL]
 if _public and _public.scheme == "https":
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_SSL_HOST = _public.netloc
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+TESSERA_WEBHOOK_NETWORKS = env.networks("TESSERA_WEBHOOK_NETWORKS")
+TESSERA_EMAIL_FROM, _mail_server = env.mail("TESSERA_EMAIL_FROM", server="TESSERA_EMAIL_URL")
+globals().update(_mail_server)  # EMAIL_HOST and its like.
+EMAIL_TIMEOUT = 15
 
 ROOT_URLCONF = "tessera_site.urls"
 APPEND_SLASH = False
@@ -114,6 +121,7 @@ INSTALLED_APPS = [
     "tessera_core.web",
     "tessera_core.pages",
     "tessera_core.uploads",
+    "tessera_core.notifications",
     "tessera_core.entities",
     "tessera_core.purges",
     "tessera_core.datasets",

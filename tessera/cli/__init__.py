@@ -11,6 +11,7 @@ from tessera.cli.deleting import delete
 from tessera.cli.grading import backtest, bakeoff, verify
 from tessera.cli.running import demo, serve, worker
 from tessera.cli.tidying import archive, purge, unarchive
+from tessera.cli.webhooks import webhooks
 
 
 class StrictGroup(click.Group):
@@ -49,7 +50,7 @@ def _refuse_repeats(group: click.Group, parent: click.Context, args: list[str]) 
         *(bakeoff, backtest, verify, compare, plan),
         *(demo, serve, worker, keys, users, projects, audit),
         *(delete, backup, restore, reapply_deletions),
-        *(archive, unarchive, purge),
+        *(archive, unarchive, purge, webhooks),
     ],
 )
 @click.version_option(package_name="tessera-proof")

@@ -40,11 +40,12 @@ GROUPS = {
         "purges": "Purges",
         "members": "Members",
         "keys": "API keys",
+        "webhooks": "Notifications",
         "audit": "Audit log",
     },
 }
 TITLES = {name: title for group in GROUPS.values() for name, title in group.items()}
-FOR_ADMINS = ("members", "keys", "audit")
+FOR_ADMINS = ("members", "keys", "webhooks", "audit")
 
 
 class Page(View):

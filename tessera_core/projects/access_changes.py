@@ -13,7 +13,7 @@ access_changed = Signal()
 class _Fact(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     """Ledgers hold the names of these classes and fields."""
 
-    name: str  # A user's name, or a key's prefix.
+    name: str  # A user's name, a key's prefix or a webhook's id.
 
     @property
     def subject(self) -> tuple[object, ...]:
@@ -22,6 +22,10 @@ class _Fact(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 
 
 class RevokedKey(_Fact, frozen=True):
+    pass
+
+
+class RemovedWebhook(_Fact, frozen=True):
     pass
 
 
@@ -46,7 +50,7 @@ class Password(_Fact, frozen=True):
     hashed: str
 
 
-Fact = RevokedKey | Member | Active | Superuser | Password
+Fact = RevokedKey | RemovedWebhook | Member | Active | Superuser | Password
 
 
 def note(fact: Fact) -> None:

@@ -24,11 +24,13 @@ from tessera_core.entities import crypto, ledger
 from tessera_core.entities.reapplying import CHECK_SECONDS
 from tessera_core.errors import FailedPrecondition, Refusal
 from tessera_core.jobs.relay import upkeep
+from tessera_core.notifications.services import deactivate
 from tessera_core.projects.access_changes import (
     Active,
     Fact,
     Member,
     Password,
+    RemovedWebhook,
     RevokedKey,
     Superuser,
     access_changed,
@@ -148,6 +150,9 @@ def _take_away(fact: Fact) -> str | None:
         case RevokedKey():
             if ApiKey.objects.filter(prefix=fact.name, revoked=False).update(revoked=True):
                 return f"The key {fact.name} is revoked"
+        case RemovedWebhook():
+            if deactivate(fact.name):
+                return f"The address {fact.name} is removed"
         case Member():
             return _lower(fact)
         case Active(is_active=False):

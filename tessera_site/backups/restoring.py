@@ -20,6 +20,7 @@ from tessera_core.errors import FailedPrecondition, InvalidArgument
 from tessera_core.jobs.models import Job, Worker
 from tessera_core.jobs.queue import DEADLINE
 from tessera_core.jobs.runner import finish
+from tessera_core.notifications.scheduling import cancel_stale
 from tessera_core.projects.services import audit_server
 from tessera_core.uploads import storage
 from tessera_core.uploads.local_files import LocalFiles
@@ -45,6 +46,7 @@ def restore(folder: Path, manifest: BackupManifest, *, ledger_at: str | None, by
     migrate()
     access.end_sessions()
     _resume_jobs()
+    cancel_stale()
     action = "backup.restored" if ledger_at else "backup.restored_without_ledger"
     audit_server(by, action, manifest.backup_id)
 

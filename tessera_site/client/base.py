@@ -17,9 +17,10 @@ from tessera_flows.bakeoffs.declarations import BakeoffSettings, Finding, Stage
 from tessera_site.client.failures import Json, succeeded
 from tessera_site.client.files import File, Table, is_frame
 from tessera_site.client.outcome import Choice, Outcome
-from tessera_site.client.steps import StepClient, as_json, given, path_of
+from tessera_site.client.steps import as_json, given, path_of
 from tessera_site.client.suites import require_one_word
 from tessera_site.client.uploading import Uploader
+from tessera_site.client.webhooks import WebhookClient
 
 Given = Table | File
 Scores = Given | Sequence[Given] | Mapping[str, Given]
@@ -57,7 +58,7 @@ class BakeoffArguments(BakeoffSettings, total=False):
     test_from: str | datetime
 
 
-class BaseClient(StepClient):
+class BaseClient(WebhookClient):
     def bakeoff(self, **request: Unpack[BakeoffArguments]) -> Outcome:
         """Uploads the files and waits for the verdict."""
         record = self._run("bakeoffs", self._body(dict(request)), "bakeoff")

@@ -8,6 +8,7 @@ from django.utils.module_loading import autodiscover_modules
 # Each has chores that receive the signal `upkeep`.
 _UPKEEP = (
     "tessera_core.uploads.expiry",
+    "tessera_core.notifications.scheduling",
     "tessera_core.entities.reapplying",
     "tessera_core.entities.reviews",
     "tessera_core.purges.services",

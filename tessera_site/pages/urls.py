@@ -6,6 +6,7 @@ from evaluations.backtests import pages as backtests
 from evaluations.pages import evaluations, models, protocols, reports
 from protocols.pages import views as declaring
 from tessera_core.datasets.pages import builds, labels, sources
+from tessera_core.notifications import pages as notifications
 from tessera_core.pages import archiving
 from tessera_core.purges import pages as purges
 from tessera_core.web.sign_in import ChangePassword, sign_in_by_link
@@ -17,7 +18,7 @@ from tessera_site.pages import access, deletions, home
 _MODULES = (
     *(home, bakeoffs, evaluations, reports, declaring, protocols, models, deliveries),
     *(backtests, comparators, sources, labels, builds, runs, comparisons, deletions, access),
-    *(archiving, purges),
+    *(archiving, purges, notifications),
 )
 
 urlpatterns = [

@@ -1,0 +1,1 @@
+"""Tells webhooks, Slack and mailboxes of what has happened."""
