@@ -8,6 +8,7 @@ from io import BytesIO
 import msgspec
 from django.db import transaction
 
+from evaluations.announcing import announce_verdict
 from evaluations.erasure import inputs_as_requested
 from evaluations.inputs import Inputs
 from evaluations.models import Artifact, Evaluation, Model, Run
@@ -101,3 +102,4 @@ def succeeding(run: Run, attempt: Attempt, report: Block, **outcome: str) -> Ite
         attempt.succeed(**outcome)
         flag_if_it_names_the_deleted(run, outcome["report_json"])
         yield
+        announce_verdict(run, report)

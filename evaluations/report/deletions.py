@@ -15,6 +15,7 @@ from evaluations.models import Run
 from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.holders import Holder, Order
 from tessera_core.entities.models import Deletion, Part, Progress
+from tessera_core.entities.reviews import announce
 from tessera_core.entities.scope import IdKind
 from tessera_core.entities.spelling import as_series, canonical
 from tessera_core.entities.tombstones import (
@@ -76,6 +77,15 @@ def flag_if_it_names_the_deleted(run: Run, report_json: str) -> None:
         deletion = tombstone.deletion or deletions.filter(entity_type=tombstone.entity_type)[0]
         if _flag(deletion, run.id):
             Actor.automatic(run.environment).audit("deletion.needs_review", deletion.id)
+            if not _has_flagged_sibling(deletion, run):
+                announce(deletions.filter(id=deletion.id), "later_report")
+
+
+def _has_flagged_sibling(deletion: Deletion, run: Run) -> bool:
+    """Whether another report of its leaderboard has told of the same."""
+    flagged = deletion.parts.exclude(subject_id=run.id).values("subject_id")
+    siblings = type(run)._default_manager.filter(id__in=flagged, candidate_ids=run.candidate_ids)
+    return bool(run.candidate_ids) and siblings.exists()
 
 
 def _reports(environment_id: str) -> Iterator[tuple[str, str]]:

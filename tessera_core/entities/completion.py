@@ -8,7 +8,7 @@ import polars as pl
 from django.db import connection, transaction
 from django.utils import timezone
 
-from tessera_core.entities import crypto, ledger, scheduling
+from tessera_core.entities import crypto, ledger, reviews, scheduling
 from tessera_core.entities.erasing import Erasure, MustYield, by_scope, holders_in
 from tessera_core.entities.holders import Holder, inputs_of
 from tessera_core.entities.models import Deletion, Part, Progress
@@ -106,6 +106,7 @@ def _end(deletions: Sequence[Deletion], unswept: JobFailure | None) -> None:
             queue.fail(deletion.job, failure)
     Job.objects.filter(pk__in=running.values("job")).update(state=Job.State.SUCCEEDED, progress=1.0)
     running.update(status=Progress.COMPLETED, updated_at=timezone.now())
+    reviews.announce(Deletion.objects.filter(id__in=[each.id for each in deletions]), "ended")
 
 
 def _failure_of_parts(deletion: Deletion) -> JobFailure | None:

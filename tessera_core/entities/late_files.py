@@ -8,7 +8,7 @@ from tessera_core.entities import crypto
 from tessera_core.entities.holders import Erased
 from tessera_core.entities.matching import Found
 from tessera_core.entities.models import Deletion, Part, Progress
-from tessera_core.entities.reviews import hashed, parts_about, set_reason
+from tessera_core.entities.reviews import announce, hashed, parts_about, set_reason
 from tessera_core.entities.spelling import as_series, canonical, likeness
 from tessera_core.entities.tombstones import deletions_of, tombstones
 from tessera_core.projects.access import Actor
@@ -59,6 +59,7 @@ def report_late_file(
         part.save()
         if part.needs_review and not was_flagged:
             Actor.automatic(part.environment).audit("deletion.needs_review", deletion_id)
+            announce(Deletion.objects.filter(id=deletion_id), "later_file")
 
 
 def is_reported(subject_id: str) -> bool:

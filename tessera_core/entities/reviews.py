@@ -7,14 +7,20 @@ from django.db.models import Q, QuerySet
 from django.dispatch import receiver
 
 from tessera_core.entities.crypto import tombstone_digests
-from tessera_core.entities.models import Part
+from tessera_core.entities.models import Deletion, Part, Progress
 from tessera_core.jobs.relay import upkeep
+from tessera_core.notifications.services import notify
 from tessera_core.uploads.models import Upload
 
 UNTYPED_MATCH = "untyped_match"
 SIMILAR_ID = "similar_id"
 SHARED_WITH_OTHER_TYPE = "shared_with_other_type"
 UNUSED_UPLOAD = "unused_upload"
+_CAUSES = {
+    "ended": "it has ended, and may have left something behind",
+    "later_file": "a later file may hold someone whom it deleted",
+    "later_report": "a later report may name someone whom it deleted",
+}
 
 
 def parts_about(subject_id: str) -> QuerySet[Part]:
@@ -35,6 +41,20 @@ def set_reason(part: Part, of_the_file: str) -> None:
             part.outcome = Part.Outcome.KEPT
         elif not (of_the_file and part.outcome):
             part.outcome = Part.Outcome.UNTOUCHED
+
+
+def announce(deletions: QuerySet[Deletion], cause: str) -> None:
+    """Those that need review. One that is running is announced when it ends.
+
+    It names no file and quotes no warning, since either could hold an id.
+    """
+    in_doubt = Q(parts__review_reason__gt="") | Q(parts__status=Progress.FAILED) | Q(warning__gt="")
+    flagged = deletions.filter(in_doubt).exclude(status=Progress.RUNNING)
+    for deletion_id, environment_id, status in flagged.values_list(
+        "id", "environment", "status"
+    ).distinct():
+        text = f"The deletion {deletion_id} needs review: {_CAUSES[cause]}."
+        notify(environment_id, "deletion_review", deletion_id, text, cause=cause, status=status)
 
 
 def note_cut(environment_id: str, subject_id: str, ids: Collection[str]) -> None:
