@@ -41,6 +41,8 @@ def one_of_everything(api, shop):
     api.run_jobs()
     ids["records"] = ids["comparators"]
     ids["purges"] = api.create("purges", {"archived_days": 0, "validate_only": True})["purge_id"]
+    ids["webhooks"] = api.create("webhooks", {"address": "team@example.com"})["webhook_id"]
+    ids["notifications"] = api.create(f"webhooks/{ids['webhooks']}:test")["notification_id"]
     ids["deletions"] = api.create("entities/device/1:delete")["deletion_id"]
     api.run_jobs()
     return ids

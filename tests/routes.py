@@ -23,6 +23,8 @@ PAGES = {
     "admin": """
         models/{id}/promote ~/deletions/new ~/members ~/members/new ~/members/change ~/keys
         ~/keys/new ~/keys/revoke ~/audit ~/purges/new purges/{id}/confirm deletions/{id}/confirm
+        ~/webhooks ~/webhooks/new webhooks/{id}/test webhooks/{id}/remove ~/notifications
+        notifications/{id}
     """,
 }
 COLLECTIONS = """

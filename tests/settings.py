@@ -29,6 +29,7 @@ if not os.environ["DATABASE_URL"]:
     # A file, as in use: threads cannot share SQLite's in-memory database under load.
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder.name}/test.sqlite3"}  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+TESSERA_EMAIL_FROM = "tessera@example.com"  # pytest-django keeps the mail in memory.
 # Counting requests makes a query now and then, which would upset the tests that count queries.
 TESSERA_READS_PER_MINUTE = TESSERA_WRITES_PER_MINUTE = TESSERA_SIGN_INS_PER_MINUTE = 0
 TESSERA_WRONG_KEYS_PER_MINUTE = 0

@@ -33,7 +33,9 @@ API = {
             for verb in ("archive", "unarchive")
         ),
     ],
+    ("get", "admin"): ["webhooks", "webhooks/{id}", "notifications", "notifications/{id}"],
     ("post", "admin"): [
+        *("webhooks", "webhooks/{id}:test", "webhooks/{id}:remove"),
         *("models/{id}:promote", "purges", "purges/{id}:confirm"),
         "entities/{entity_type}/{entity_id}:delete",
         "entities/{entity_type}:batchDelete",
@@ -145,7 +147,9 @@ def test_the_api_answers_only_to_its_environments_keys_with_the_role(api, connec
             for role, key in keys.items():
                 status = undone(key.request, method, path).status_code
                 may = ROLES.index(role) >= ROLES.index(least)
-                expected = (200,) if method == "get" else (200, 201, 202, 400) if may else (403,)
+                expected = (
+                    (403,) if not may else (200,) if method == "get" else (200, 201, 202, 400)
+                )
                 assert status in expected, (route, role)
             for outsider in outsiders:
                 response = undone(outsider.request, method, path)

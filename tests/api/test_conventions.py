@@ -18,6 +18,7 @@ from tests.suites.support import NOT_WORSE, compared, register, request, suite
 
 COLLECTIONS = [prefix for prefix, view, _ in router.registry if hasattr(view, "list")]
 ARCHIVABLE = [p for p, view, _ in router.registry if p in COLLECTIONS and hasattr(view, "archive")]
+FOR_ADMINS = {"webhooks", "notifications"}
 UPLOAD = {"file_name": "a.csv", "format": "csv"}
 
 
@@ -90,11 +91,15 @@ def requests(api, shop):
     api.create("backtests", body | {"origins": [MARCH]})
     purge = {"record_ids": [source_id], "with_inputs": True, "validate_only": True}
     preview = api.create("purges", purge)["purge_id"]
+    mailbox = {"address": "team@example.com", "kind": "email", "events": ["monitor"], "name": "n"}
+    tested, removed = (f"webhooks/{api.create('webhooks', mailbox)['webhook_id']}" for _ in "ab")
+    api.create(f"{tested}:test")
     oldest = [f"{each}/{api.get(each)['items'][-1][id_field(each)]}" for each in ARCHIVABLE]
     verbs = ("archive", "unarchive")
     return [
         *((f"{path}:{verb}", {}) for path in oldest for verb in verbs),
         *((f"records:{verb}", {"record_ids": [source_id], "with_inputs": True}) for verb in verbs),
+        *(("webhooks", mailbox), (f"{tested}:test", {}), (f"{removed}:remove", {})),
         ("purges", purge),
         (f"purges/{preview}:confirm", {}),
         ("case-runs", {"upload_id": api.upload(csv(suite(5))), "name": "n", "entity_type": "task"}),
@@ -182,7 +187,7 @@ def test_another_scope_sees_nothing_and_can_use_nothing(api, connect, requests, 
         assert refusal(other.request("GET", path))[:2] == (404, "not_found")
     before = row_counts()
     for path, body in requests:
-        names_no_record = path == "sources" or path.startswith("entities")
+        names_no_record = path in ("sources", "webhooks") or path.startswith("entities")
         assert names_no_record or refusal(other.post(path, body))[:2] == (404, "not_found")
     assert row_counts() == before
 
@@ -207,7 +212,7 @@ def test_one_foreign_id_among_a_callers_own_is_not_found(connect, requests, shop
 
 def test_a_viewer_reads_and_an_analyst_creates(connect, requests):
     viewer, analyst = connect(role="viewer"), connect(role="analyst")
-    assert all(viewer.get(collection)["items"] for collection in COLLECTIONS)
+    assert all(viewer.get(collection)["items"] for collection in {*COLLECTIONS} - FOR_ADMINS)
     for path, body in requests:
         assert refusal(viewer.post(path, body)) == (403, "permission_denied", "role_required")
         logged = AuditEntry.objects.filter(actor=f"key:{analyst.key[:8]}").count
@@ -216,7 +221,7 @@ def test_a_viewer_reads_and_an_analyst_creates(connect, requests):
         assert (
             response.is_success
             == (logged() > before)
-            == (not re.search(":promote|elete$|^purges", path))
+            == (not re.search(":promote|elete$|^purges|^webhooks", path))
         )
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.client import invalid, refusal
 from tests.erasure.world import delete, plant
 from tests.suites.support import BETTER, compared, register, request, suite
 
@@ -16,12 +17,21 @@ NOT_PROMISED = "positive_data_acceptance"
 CONFIG = "checks.negative_data_rejection.expected-statuses = [400, 401, 403, 404, 405, 413, 415]"
 # It sends more than a key may, and a request that meets a rate limit tests nothing.
 UNLIMITED = {"TESSERA_READS_PER_MINUTE": "0", "TESSERA_WRITES_PER_MINUTE": "0"}
+# It makes up webhooks' addresses, which the server must not try.
+_PATH = [str(Path(__file__).with_name("offline")), *filter(None, [os.environ.get("PYTHONPATH")])]
+OFFLINE = {"PYTHONPATH": os.pathsep.join(_PATH)}
 
 
 def test_no_500_and_no_departure_from_the_schema(installation, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     log = tmp_path / "server.log"
-    with log.open("w") as stderr, installation.api(stderr=stderr, **UNLIMITED) as (_, api):
+    with (
+        log.open("w") as stderr,
+        installation.api(stderr=stderr, **UNLIMITED, **OFFLINE) as (_, api),
+    ):
+        # Online, this would be a refusal of the loopback address, and with no look-up either.
+        answer = api.post("webhooks", {"address": "http://[::1]"})
+        assert refusal(answer) == invalid("host_not_found")
         plant(api)
         runs = register(api, suite(40)), register(api, suite(40, wrong=4))
         compared(api, request(*runs, BETTER))

@@ -49,6 +49,9 @@ def load(monkeypatch, tmp_path):
         ("DATABASE_URL", "postgres://user:hunter2,x/y@127.0.0.1/name"),
         ("DATABASE_URL", "postgres://user:1/hunter2@127.0.0.1/name"),
         ("DATABASE_URL", "sqlite://"),
+        ("TESSERA_WEBHOOK_NETWORKS", "intranet"),
+        ("TESSERA_EMAIL_URL", "filemail://user:hunter2@/tmp"),
+        ("TESSERA_EMAIL_URL", "smtp://user:hunter2@"),
         ("TESSERA_LOG_FORMAT", "xml"),
         ("TESSERA_WEB_PROCESSES", "0"),
         ("TESSERA_READS_PER_MINUTE", "-1"),
@@ -59,6 +62,17 @@ def test_a_bad_value_is_named_and_a_password_is_not(load, name, value):
     with pytest.raises(ImproperlyConfigured, match=f"{name} must") as raised:
         load(**{name: value})
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_mail_server_needs_a_sender(load):
+    server = {"TESSERA_EMAIL_URL": "smtp+tls://ann:a%40b@mail.example.com:587"}
+    sender = {"TESSERA_EMAIL_FROM": "tessera@example.com"}
+    found = load(**server, **sender)
+    names = ("HOST", "PORT", "HOST_PASSWORD", "USE_TLS")
+    assert [found[f"EMAIL_{name}"] for name in names] == ["mail.example.com", 587, "a@b", True]
+    assert load(**sender)["TESSERA_EMAIL_FROM"] == ""
+    with pytest.raises(ImproperlyConfigured, match="TESSERA_EMAIL_FROM must"):
+        load(**server)
 
 
 def test_host_names_may_be_patterns_or_addresses(load):
