@@ -64,12 +64,13 @@ class Difference(Estimate):
         """The win test: whether the first arm is shown to be better by more than the margin."""
         return self.decide(margin).outcome == "PASS"
 
-    def is_worse(self, allowing_for: int = 1) -> bool:
+    def is_worse(self, allowing_for: float = 1, margin: float = 0.0) -> bool:
         """Whether the second arm is shown to be better, in one of so many comparisons."""
 
         def loses(estimate: Estimate) -> bool:
             wide = estimate.stretched(bonferroni(allowing_for))
-            decision = decide(wide.lower, wide.upper, higher_is_better=not self.higher_is_better)
+            is_higher = not self.higher_is_better
+            decision = decide(wide.lower, wide.upper, margin=margin, higher_is_better=is_higher)
             return decision.outcome == "PASS"
 
         return not self.withheld and loses(self) and loses(self.ties_shared or self)
