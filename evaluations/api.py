@@ -50,7 +50,9 @@ class ModelSerializer(ValidatedScores):
     declaration = NewModel
     model_id = Text(source="id")
     promoted = serializers.BooleanField()
-    promotion_status = serializers.ChoiceField(["pending", "promoted", "refused"], required=False)
+    promotion_status = serializers.ChoiceField(
+        ["pending", "promoted", "retired", "refused"], required=False
+    )
     report_id = Text(source="promotion_id", required=False, help_text="The one it is promoted on.")
 
 
@@ -168,7 +170,11 @@ class Evaluations(ArchivableCollection):
 class Models(ArchivableCollection):
     """Candidates, each registered as the scores that it gave."""
 
-    queryset = Model.objects.select_related("job", "promotion").defer("promotion__report_json")
+    queryset = (
+        Model.objects.select_related("job", "promotion")
+        .defer("promotion__report_json")
+        .prefetch_related("promotions")
+    )
     shape = ModelSerializer
 
     @writes(202)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
 
@@ -132,6 +132,17 @@ class Arm:
     n_rows_without_target: int | None = None
     n_rows_set_aside: int | None = None
     n_rows_unused: int | None = None
+
+    def part(self, rows: pl.Series) -> Self:
+        kept, scores = np.flatnonzero(rows.to_numpy()), self.scores
+        return replace(
+            self,
+            keys=self.keys[kept],
+            scores={name: each[kept] for name, each in scores.items()}
+            if isinstance(scores, dict)
+            else scores[kept],
+            ages=None if self.ages is None else self.ages[kept],
+        )
 
     @cached_property
     def covered(self) -> NDArray[np.bool_]:

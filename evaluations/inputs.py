@@ -183,7 +183,7 @@ class Inputs:
         return derived_id(Evaluation.id_prefix, fingerprint(identity))
 
 
-def has_scores_for(model: Model, label: Label) -> bool:
+def has_scores_for(model: ScoreFile, label: Label) -> bool:
     columns = model.columns_for(label.id)
     is_by_class = label.task == Label.Task.MULTICLASS
     return columns is not None and isinstance(columns, dict) == is_by_class

@@ -3,6 +3,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from django.db import models
+from django.dispatch import Signal
 
 from comparators.models import ScoreFile
 from protocols.models import Protocol
@@ -11,6 +12,9 @@ from tessera_core.jobs.models import JobSubject
 from tessera_core.projects.archivable import Archivable, Link, Standing, links_by
 from tessera_core.uploads.references import StorageKey
 from tessera_core.wording import GATE, title
+
+# Sent with `evaluation`, in the transaction that stores its report.
+report_stored = Signal()
 
 _NEWEST_FIRST = ("-created_at", "-id")
 
@@ -23,7 +27,7 @@ class Model(ScoreFile):
     stands_on = ("dataset",)
 
     dataset = models.ForeignKey(Dataset, models.PROTECT, null=True, related_name="+")
-    # The evaluation that an admin asked to promote it on. Its gate says whether it is promoted.
+    # The evaluation that an admin last asked to promote it on.
     promotion = models.ForeignKey("Evaluation", models.PROTECT, null=True, related_name="+")
 
     class Meta:
@@ -34,18 +38,21 @@ class Model(ScoreFile):
         """A promotion can always be verified, and a delivery may read a label's events."""
         yield from super().links(records)
         promoted = records.filter(id__in=cls.promoted_among(records))
-        yield from links_by(promoted, ["promotion", "evaluations__target_files__label"])
+        yield from links_by(
+            promoted, ["promotions__evaluation", "evaluations__target_files__label"]
+        )
 
     @classmethod
     def promoted_among(cls, records: models.QuerySet[Any]) -> Iterable[str]:
-        return records.filter(promotion__gate=Evaluation.Gate.PASSED).values_list("id", flat=True)
+        return records.filter(promotions__status="champion").values_list("id", flat=True)
 
     def reports(self) -> "models.QuerySet[Evaluation]":
         return self.evaluations.filter(status=Evaluation.Status.SUCCEEDED)
 
     @property
     def promoted(self) -> bool:
-        return self.promotion is not None and self.promotion.gate == Evaluation.Gate.PASSED
+        """Whether it is some label's champion."""
+        return any(each.status == "champion" for each in self.promotions.all())
 
     @property
     def promotion_status(self) -> str | None:
@@ -53,7 +60,7 @@ class Model(ScoreFile):
             return None
         if self.promotion.status == Evaluation.Status.RUNNING:
             return "pending"
-        return "promoted" if self.promoted else "refused"
+        return "promoted" if self.promoted else "retired" if self.promotions.all() else "refused"
 
 
 class Run(JobSubject, Archivable):
@@ -145,6 +152,12 @@ class Evaluation(Run):
     @property
     def title(self) -> str:
         return super().title or GATE.get(self.gate, "")
+
+    @property
+    def allows_promotion(self) -> bool:
+        """No gate has failed, and something is proven."""
+        is_proven = self.gate == self.Gate.NOT_EVALUATED and self.overall == "pass"
+        return is_proven or self.gate == self.Gate.PASSED
 
 
 class Artifact(models.Model):

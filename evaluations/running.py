@@ -11,7 +11,7 @@ from django.db import transaction
 from evaluations.announcing import announce_verdict
 from evaluations.erasure import inputs_as_requested
 from evaluations.inputs import Inputs
-from evaluations.models import Artifact, Evaluation, Model, Run
+from evaluations.models import Artifact, Evaluation, Run, report_stored
 from evaluations.report.assembly import build_reports
 from evaluations.report.deletions import flag_if_it_names_the_deleted
 from evaluations.report.schema import ModelReport, Report
@@ -21,7 +21,6 @@ from metrics_core.blocks import Block
 from tessera_core.canonical import fingerprint
 from tessera_core.entities.coordination import after_erasures
 from tessera_core.jobs.runner import Attempt
-from tessera_core.projects.access import Actor
 from tessera_core.uploads import storage
 
 
@@ -47,10 +46,7 @@ def evaluate(evaluation: Evaluation, attempt: Attempt) -> None:
                 for run in [evaluation, *_store_missing(others, inputs)]
                 for each in stored
             )
-            # A model whose promotion waited on this evaluation is promoted by its gate alone.
-            if outcome["gate"] == "passed":
-                for model in Model.objects.filter(promotion=evaluation):
-                    Actor.automatic(model.environment).audit("model.promoted", model.id)
+            report_stored.send(Evaluation, evaluation=evaluation)
             meter(evaluation, wall_seconds=time.monotonic() - started)
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from django.db import transaction
 from django.utils import timezone
 
-from comparators.models import Comparator
+from comparators.models import Comparator, ScoreFile
 from comparators.services import note_entity_type, register_score_file
 from evaluations.declarations import MOST_CANDIDATES, NewEvaluation
 from evaluations.erasure import require_no_rewrite
@@ -220,7 +220,7 @@ def _require_gradable(inputs: Inputs) -> None:
             require_scores_for(model, file.label)
 
 
-def require_scores_for(model: Model, label: Label) -> None:
+def require_scores_for(model: ScoreFile, label: Label) -> None:
     if not has_scores_for(model, label):
         needed = "a column for each class" if label.task == Label.Task.MULTICLASS else "one column"
         raise InvalidArgument(

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 from tessera.data_folder import open_data_folder
 from tessera_site.client import Client
-from tessera_site.client.base import BakeoffArguments, BaseClient, Given
+from tessera_site.client.base import BakeoffArguments, BaseClient
+from tessera_site.client.files import Given
 from tessera_site.client.outcome import Outcome
 
 _open_once = cache(open_data_folder)

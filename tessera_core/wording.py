@@ -103,6 +103,10 @@ REASONS = {
         "The model could be more than 0.03 below the reference model. A larger test split may "
         "settle it."
     ),
+    "widened_by_guards": (
+        "The model is level with the reference model on this data, but the guards leave too much "
+        "room to prove that."
+    ),
     "no_time_with_both_classes": "No prediction time has both positives and negatives.",
     "depends_on_id_order": "The result rests on how tied scores happen to be ordered by entity id.",
     "comparator_not_selected": "The protocol declares this comparator, but it was left out.",

@@ -16,13 +16,14 @@ from tessera_core.web.archiving import Records
 from tessera_core.web.usage import Usage
 from tessera_core.web.viewsets import Router
 from tessera_flows.bakeoffs.api import Bakeoffs
-from tessera_flows.deliveries.api import Deliveries, PromotableModels
+from tessera_flows.deliveries.api import Deliveries, PromotableModels, Promotions
+from tessera_flows.monitors.api import Batches, Monitors
 from tessera_flows.suites.api import CaseRuns, Comparisons
 
 router = Router()
 for collection in (
     *(Uploads, Sources, Labels, Comparators, Protocols, Datasets),
-    *(Evaluations, Verifications, Bakeoffs, Backtests, Deliveries),
+    *(Evaluations, Verifications, Bakeoffs, Backtests, Promotions, Deliveries, Monitors, Batches),
     *(Comparisons, Deletions, Purges, Records, Usage),
     *(Webhooks, Notifications),
 ):

@@ -131,6 +131,7 @@ INSTALLED_APPS = [
     "evaluations.backtests",
     "tessera_flows.bakeoffs",
     "tessera_flows.deliveries",
+    "tessera_flows.monitors",
     "tessera_flows.suites",
     "tessera_site.operations",
 ]

@@ -92,12 +92,12 @@ def _over_time(series: CriterionSeries, mean: charts.Interval) -> dict[str, Any]
         lines,
         about=f"{series.title}, over time. The same figures follow for each period.",
         y_title=f"{metric}: the model minus {series.reference}" if is_paired else metric,
-        x_ticks=_spread_out(x),
+        x_ticks=spread_out(x),
         x_tick=days.__getitem__,
     )
 
 
-def _spread_out(times: list[float]) -> list[float]:
+def spread_out(times: list[float]) -> list[float]:
     """The ends, and a time between them if it is far enough from both."""
     first, last = times[0], times[-1]
     middle = min(times, key=lambda each: abs(2 * each - first - last))

@@ -1,10 +1,9 @@
 """A backtest's test targets and scores, matched once for all periods, and cut into them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import zip_longest
 
-import numpy as np
 import polars as pl
 
 from evaluations.arms import Arm, HoldOut
@@ -59,7 +58,7 @@ class Timeline:
         if not rows.any():
             return None
         files, candidates = (
-            {key: _part(arm, rows) for key, arm in arms_on(whole.label.id).items()}
+            {key: arm.part(rows) for key, arm in arms_on(whole.label.id).items()}
             for arms_on in (self.files.on, self.files.candidates_on)
         )
         return whole.part(rows), files, candidates
@@ -107,15 +106,3 @@ def _spans(origins: list[datetime], times: pl.Series) -> list[Span]:
                 details={"origin": origin},
             )
     return spans
-
-
-def _part(arm: Arm, rows: pl.Series) -> Arm:
-    kept = np.flatnonzero(rows.to_numpy())
-    return replace(
-        arm,
-        keys=arm.keys[kept],
-        scores={name: each[kept] for name, each in arm.scores.items()}
-        if isinstance(arm.scores, dict)
-        else arm.scores[kept],
-        ages=None if arm.ages is None else arm.ages[kept],
-    )

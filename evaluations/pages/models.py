@@ -21,7 +21,11 @@ from tessera_core.pages.routes import below, of_record, scoped
 from tessera_core.projects.access import Actor
 
 MOST_LABELS_OFFERED = 24
-WITH_PROMOTION = Model.objects.select_related("promotion").defer("promotion__report_json")
+WITH_PROMOTION = (
+    Model.objects.select_related("promotion")
+    .defer("promotion__report_json")
+    .prefetch_related("promotions")
+)
 
 
 def label_column(sample: Preview, label: str, *, by_class: bool) -> forms.Field:

@@ -39,8 +39,10 @@ class ReportPage(RecordPage):
         if not self.record.report_json:
             return {"evaluation": self.record}
         counterpart = counterparts_of(self.record).values_list("id", flat=True).first()
-        more = {"counterpart": counterpart}
-        if self.record.gate == Evaluation.Gate.PASSED:
+        more: dict[str, Any] = {"counterpart": counterpart}
+        if self.record.allows_promotion:
+            model = self.record.model
+            more["is_its_promotion"] = model.promotion_id == self.record.id and model.promoted
             failed = self.record.model.evaluations.filter(gate=Evaluation.Gate.FAILED)
             more["failed_gate"] = failed.values_list("id", flat=True).first()
         return contents_of(self.record) | more

@@ -170,7 +170,7 @@ class LabelStages:
                 assert inputs.model
                 graded = self.contest.graded(inputs.model.id)
             if MODEL_ARM in file_arms and GATE_REFERENCE in checks:
-                blocks.gate = gate.gate_label(graded)
+                blocks.gate = gate.gate_label(graded, inputs.engine)
             for key in checks:
                 blocks.checks[key] = measurements.check_label(graded, key, self._n_train)
             blocks.files = {key: measurements.arm_label(graded, key) for key in file_arms}

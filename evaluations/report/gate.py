@@ -1,4 +1,4 @@
-"""G1: a model may be promoted only if it is about as good as the reference model.
+"""G1: a model cannot be promoted if it falls short of the reference model.
 
 It reads nothing but the primary metric of the model and of that check, so no comparator, margin or
 band can move it.
@@ -15,16 +15,21 @@ from protocols.criteria import GATE_REFERENCE, MODEL_ARM
 MIN_DELTA = -0.01
 MIN_LOWER_BOUND = -0.03
 
+_ONLY_THE_GUARDS = "widened_by_guards"
+_FIRST_TO_EXCUSE = 4  # The engine. Reports of earlier ones must come out as they did.
+
 
 def not_evaluated(hold_out: HoldOut, reason: str) -> GateLabel:
     metric = primary_metric(hold_out.task)
     return GateLabel(label=hold_out.label.id, metric=metric, status="not_evaluated", reason=reason)
 
 
-def gate_label(graded: GradedLabel) -> GateLabel:
+def gate_label(graded: GradedLabel, engine: str) -> GateLabel:
     metric = primary_metric(graded.hold_out.task)
     difference = graded.grading.difference(MODEL_ARM, GATE_REFERENCE, metric)
     status, reason = judge(difference)
+    if reason == _ONLY_THE_GUARDS and int(engine) < _FIRST_TO_EXCUSE:
+        status, reason = "failed", "lower_bound_too_low"
     entry = GateLabel(label=graded.label_id, metric=metric, status=status, reason=reason)
     if delta := Measurement.of(difference):
         entry.model = Measurement.of(difference.first)
@@ -39,6 +44,9 @@ def judge(difference: Difference) -> tuple[GateStatus, str | None]:
     if difference.value < MIN_DELTA:
         return "failed", "below_reference"
     if difference.decide(-MIN_LOWER_BOUND, "non_inferiority").outcome != "PASS":
+        plain = difference.unguarded.lower if difference.unguarded else None
+        if plain is not None and plain >= MIN_LOWER_BOUND:
+            return "not_evaluated", _ONLY_THE_GUARDS
         return "failed", "lower_bound_too_low"
     return "passed", None
 

@@ -108,7 +108,7 @@ def gate_sentence(report: Report) -> str:
     [gate] = report.gates
     if gate.status == "passed":
         model, reference = report.model.name, check_name(gate.reference)
-        return f"G1 passed: {model} holds its own against {reference}, and may be promoted."
+        return f"G1 passed: {model} holds its own against {reference}."
     names = {label.label: label.name for label in report.evaluation_basis.labels}
     labels = [names[each.label] for each in gate.labels if each.reason == gate.reason]
     return f"{GATE[gate.status]} on {listed(labels)}. {explain(str(gate.reason))}"

@@ -5,6 +5,7 @@ from collections import Counter
 import click
 
 from tessera.cli.accounts import audit, keys, projects, users
+from tessera.cli.acting import champions, deliver, monitor, promote, withdraw
 from tessera.cli.backups import backup, reapply_deletions, restore
 from tessera.cli.comparing import compare, plan
 from tessera.cli.deleting import delete
@@ -48,6 +49,7 @@ def _refuse_repeats(group: click.Group, parent: click.Context, args: list[str]) 
     cls=StrictGroup,
     commands=[
         *(bakeoff, backtest, verify, compare, plan),
+        *(promote, champions, deliver, withdraw, monitor),
         *(demo, serve, worker, keys, users, projects, audit),
         *(delete, backup, restore, reapply_deletions),
         *(archive, unarchive, purge, webhooks),

@@ -172,7 +172,7 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         return flag_name(key)
     if key == "test_ids":
         column = f"test_ids.entity_id={value['column_mapping']['entity_id']}"
-        paths = {name: path for path, name in map(_path_and_name, flags["model"])}
+        paths = {name: path for path, name in map(path_and_name, flags["model"])}
         path = paths.get(target.rpartition(".")[0]) or next(iter(paths.values()), "FILE")
         return shlex.join(["--test-ids", path, "--set", column])
     if (
@@ -208,7 +208,7 @@ def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
         return File(path, {"entity_id": flags["id"]} if flags["id"] else {}, options, name)
 
     def scores(text: str) -> File:
-        return File(text, name=text) if flags["table"] else file(*_path_and_name(text), **shared)
+        return File(text, name=text) if flags["table"] else file(*path_and_name(text), **shared)
 
     request: dict[str, Any] = {"against": [scores(text) for text in flags["against"]]}
     if flags["model"]:
@@ -236,7 +236,7 @@ def _files(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
             raise BadInput(
                 f"Two {'columns' if flags['table'] else 'files'} are called {arm.name}. {advice}."
             )
-    _apply_settings(flags["set"], named, zone)
+    apply_settings(flags["set"], named, zone)
     for key, value in _event_options(flags, zone).items():
         if named["events"].options.setdefault(key, value) != value:
             raise BadInput(f"--set events.{key} would restate another flag. Give one or the other.")
@@ -262,12 +262,12 @@ def _event_options(flags: dict[str, Any], zone: str | None) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value}
 
 
-def _path_and_name(text: str) -> tuple[str, str]:
+def path_and_name(text: str) -> tuple[str, str]:
     name, _, path = ("", "", text) if locate(text)[0].exists() else text.rpartition("=")
     return path, name or stem_of(Path(path).name)
 
 
-def _apply_settings(settings: Sequence[str], files: dict[str, Any], zone: str | None) -> None:
+def apply_settings(settings: Sequence[str], files: dict[str, Any], zone: str | None) -> None:
     given: dict[tuple[int, str], str] = {}
     for setting in settings:
         target, equals, text = setting.partition("=")

@@ -6,12 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+import click
+
 from metrics_core.compiling import compile_ahead
 from tessera.cli.local import exit_code_of_failure, start_locally
 from tessera_core.remedies import Remedy
 
 if TYPE_CHECKING:
     from tessera_site.client.base import BaseClient
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+project_option = click.option(
+    "--project", metavar="NAME", help="Of the data folder, if it has several."
+)
+environment_option = click.option(
+    "--environment", type=click.Choice(["live", "test"]), help="Likewise. [default: live]"
+)
 
 
 def has_server() -> bool:
@@ -30,6 +40,8 @@ def connected(
 
     `place` is the data folder's project and environment, where no record's id will tell them.
     """
+    if has_server() and any(place or ()):
+        raise click.UsageError("On a server, the API key says which project and environment.")
     if grades and not has_server():
         compile_ahead()
     from tessera.cli import printing

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tessera.cli.connecting import connected, has_server
+from tessera.cli.connecting import connected, environment_option, json_option, project_option
 from tessera.cli.local import EXIT_INTERNAL_ERROR, EXIT_OUTAGE, exit_code_of_failure, exit_codes
 from tessera_core.wording import plural
 
@@ -27,11 +27,9 @@ EXIT_NEEDS_REVIEW = 3
 )
 @click.option("--validate-only", is_flag=True, help="Change nothing, and say what would be cut.")
 @click.option("--include-untyped", is_flag=True, help="Also cut data that has no entity type.")
-@click.option("--project", metavar="NAME", help="Of the data folder, if it has several.")
-@click.option(
-    "--environment", type=click.Choice(["live", "test"]), help="Likewise. [default: live]"
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@project_option
+@environment_option
+@json_option
 @exit_codes
 def delete(
     entity_type: str,
@@ -50,8 +48,6 @@ def delete(
 
     if bool(ids) == bool(ids_from):
         raise click.UsageError("Give the ids after their type, or else --ids-from FILE.")
-    if has_server() and (project or environment):
-        raise click.UsageError("On a server, the API key says which project and environment.")
     given = _ids_in(ids_from) if ids_from else list(ids)
     with connected("Deleting", place=(project, environment)) as client:
         try:

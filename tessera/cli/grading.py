@@ -18,7 +18,7 @@ from tessera.cli.bakeoff_request import (
     instants,
     spell_remedy,
 )
-from tessera.cli.connecting import connected
+from tessera.cli.connecting import connected, json_option
 from tessera.cli.local import BadInput, exit_code_of_failure, exit_codes
 from tessera_core.remedies import Remedy
 
@@ -38,7 +38,7 @@ VERIFY_EXIT_CODES = {
 }
 
 
-def _require_writable(context: click.Context, option: click.Parameter, path: Path | None) -> Any:
+def require_writable(context: click.Context, option: click.Parameter, path: Path | None) -> Any:
     """Before the work, so that a mistyped folder costs none."""
     if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
         raise click.BadParameter(f"Cannot write the file {str(path)!r}.")
@@ -55,7 +55,7 @@ _OUTPUTS: dict["Format", str] = {
 def _output_options(command: Callable[..., None]) -> Callable[..., None]:
     file = click.Path(dir_okay=False, readable=False, path_type=Path)
     for name, about in reversed(_OUTPUTS.items()):
-        option = click.option(f"--{name}", type=file, callback=_require_writable, help=about)
+        option = click.option(f"--{name}", type=file, callback=require_writable, help=about)
         command = option(command)
     return command
 
@@ -72,7 +72,7 @@ def _take_outputs(flags: dict[str, Any]) -> dict["Format", Path]:
 @click.option("--check", is_flag=True, help="Look for problems, and reveal no result.")
 @click.option("--details", is_flag=True, help="Also print curves, deciles, slices and power.")
 @_output_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @exit_codes
 def bakeoff(check: bool, details: bool, as_json: bool, **flags: Any) -> None:
     """Files in, verdict out.
@@ -124,7 +124,7 @@ def bakeoff(check: bool, details: bool, as_json: bool, **flags: Any) -> None:
 )
 @bakeoff_options
 @_output_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @exit_codes
 def backtest(report_id: str | None, origin: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Does the verdict last? Grades each period on its own, then pools them.

@@ -49,18 +49,21 @@ def demo(no_serve: bool, host: str, port: int) -> None:
     compile_ahead()
     start_locally()
     from evaluations.report.schema import decode_report
-    from tessera.cli.printing import print_verdict, progress_bar
+    from tessera.cli.printing import print_verdict, progress_bar, say
     from tessera_core.pages.routes import record_url
     from tessera_core.projects.services import ensure_project
     from tessera_core.web.sign_in import sign_in_path
     from tessera_site import server
     from tessera_site.demo import CREDIT, demo_user, run_demo
+    from tessera_site.demo.replay import STORY
 
     click.echo(CREDIT)
     project = ensure_project("default", by=OPERATOR)
     with progress_bar("Grading") as show:
-        evaluation = run_demo(operator(project), show or (lambda *_: None))
+        evaluation, monitor = run_demo(operator(project), show or (lambda *_: None))
     print_verdict(decode_report(evaluation.basis, evaluation.report_json))
+    click.echo(f"\n{STORY}\nThe monitor is {monitor.state}.")
+    say(monitor.headline)
     if no_serve:
         return
     user = demo_user(project, by=OPERATOR)

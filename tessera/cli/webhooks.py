@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tessera.cli.connecting import connected, has_server
+from tessera.cli.connecting import (
+    connected,
+    environment_option,
+    json_option,
+    project_option,
+)
 from tessera.cli.local import BadInput, exit_code_of_failure, exit_codes
 from tessera_core.notifications.declarations import EVENTS, KINDS
 from tessera_core.wording import plural
@@ -17,12 +22,7 @@ from tessera_core.wording import plural
 if TYPE_CHECKING:
     from tessera_site.client.base import BaseClient
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _id = click.argument("webhook_id", metavar="ID")
-_project = click.option("--project", help="Of the data folder, if it has several.")
-_environment = click.option(
-    "--environment", type=click.Choice(["live", "test"]), help="Likewise. [default: live]"
-)
 
 
 @click.group()
@@ -35,9 +35,9 @@ def webhooks() -> None:
 @click.option("--kind", type=click.Choice(KINDS), help="Default: as the address suggests.")
 @click.option("--event", "events", type=click.Choice(EVENTS), multiple=True, help="Default: all.")
 @click.option("--name", help="To tell it from others at the same host.")
-@_project
-@_environment
-@_json
+@project_option
+@environment_option
+@json_option
 @exit_codes
 def add(
     address: str, project: str | None, environment: str | None, as_json: bool, **options: Any
@@ -53,9 +53,9 @@ def add(
 
 
 @webhooks.command("list")
-@_project
-@_environment
-@_json
+@project_option
+@environment_option
+@json_option
 @exit_codes
 def list_them(project: str | None, environment: str | None, as_json: bool) -> None:
     """List the addresses."""
@@ -66,7 +66,7 @@ def list_them(project: str | None, environment: str | None, as_json: bool) -> No
 
 @webhooks.command()
 @_id
-@_json
+@json_option
 @exit_codes
 def test(webhook_id: str, as_json: bool) -> None:
     """Send a test. Exits with 2 unless the receiver takes it."""
@@ -84,7 +84,7 @@ def test(webhook_id: str, as_json: bool) -> None:
 
 @webhooks.command()
 @_id
-@_json
+@json_option
 @exit_codes
 def remove(webhook_id: str, as_json: bool) -> None:
     """Remove an address, and cancel whatever is unsent."""
@@ -96,9 +96,9 @@ def remove(webhook_id: str, as_json: bool) -> None:
 @webhooks.command()
 @click.argument("webhook_id", metavar="[ID]", required=False)
 @click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True)
-@_project
-@_environment
-@_json
+@project_option
+@environment_option
+@json_option
 @exit_codes
 def log(
     webhook_id: str | None, limit: int, project: str | None, environment: str | None, as_json: bool
@@ -112,8 +112,8 @@ def log(
 def _client(
     project: str | None, environment: str | None, webhook_id: str | None = None
 ) -> AbstractContextManager["BaseClient"]:
-    if (webhook_id or has_server()) and (project or environment):
-        raise BadInput("An id or an API key gives the project and the environment. Leave them out.")
+    if webhook_id and (project or environment):
+        raise BadInput("An id gives the project and the environment. Leave them out.")
     return connected("Working", place=None if webhook_id else (project, environment))
 
 

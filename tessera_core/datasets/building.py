@@ -47,7 +47,11 @@ def build(dataset: Dataset, attempt: Attempt) -> None:
     scan = Scan({}, None, 0, {})
     if dataset.event_source_ids or len(found) < len(labels):
         scan = scan_events(
-            dataset, labels, found, lambda done: attempt.report_progress(done * _SCAN_SHARE)
+            dataset,
+            labels,
+            found,
+            lambda done: attempt.report_progress(done * _SCAN_SHARE),
+            dataset.files_of,
         )
     found |= scan.targets
 

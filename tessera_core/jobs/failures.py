@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 from tessera_core.errors import FailedPrecondition, Refusal
@@ -24,6 +24,11 @@ class JobFailure(Exception):
     def of_record(cls, record: dict[str, Any]) -> Self:
         facts = {key: each for key, each in record.items() if key != "remedies"}
         return cls(**facts, remedies=[Remedy(**each) for each in record.get("remedies", ())])
+
+    def in_file(self, name: str) -> Self:
+        """With that file's name on its message and on its remedies."""
+        remedies = as_records(replace(each, file=name) for each in self.remedies)
+        return self.of_record(self.record | {"message": f"{name}: {self}", "remedies": remedies})
 
     @classmethod
     def together(cls, faults: Sequence["JobFailure"]) -> Self:

@@ -32,6 +32,7 @@ GROUPS = {
         "backtests": "Backtests",
         "protocols": "Protocols",
     },
+    "Act": {"champions": "Champions", "monitors": "Monitors"},
     "Scores": {"models": "Models", "comparators": "Comparators"},
     "Outcomes": {"sources": "Sources", "labels": "Labels", "datasets": "Datasets"},
     "Test suites": {"comparisons": "Comparisons", "case-runs": "Case runs"},

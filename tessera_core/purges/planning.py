@@ -11,7 +11,7 @@ from tessera_core.uploads.references import named_files
 
 WHY = {
     "job_running": "The job of {by} is queued or running, and needs it.",
-    "model_promoted": "The promoted model {by} needs it.",
+    "model_promoted": "The champion {by} needs it.",
     "not_archived": "It is not archived.",
     "needed_by_record": "It is an input of {by}, which is not archived.",
     "needed_by_report": "It is an input of the report {by}, which is not archived.",

@@ -25,7 +25,7 @@ LIFETIME = timedelta(hours=24)
 MOST_EXPANSION = 16
 _USES = {
     Upload.Claimant.COMPARATOR: "scores",
-    Upload.Claimant.DATASET: "a list of test ids",
+    Upload.Claimant.DATASET: "a list of ids",
     Upload.Claimant.CASE_RUN: "a case run",
 }
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from numbers import Integral
 from typing import Any, Literal, Unpack
 from urllib.parse import quote
 
@@ -14,16 +13,14 @@ from evaluations.declarations import AnyEvaluation
 from tessera_core.declarations import fields_of
 from tessera_core.errors import InvalidArgument
 from tessera_flows.bakeoffs.declarations import BakeoffSettings, Finding, Stage
+from tessera_site.client.acting import ActingClient
 from tessera_site.client.failures import Json, succeeded
-from tessera_site.client.files import File, Table, is_frame
+from tessera_site.client.files import File, Given, Scores, as_file, as_files, is_frame, several
 from tessera_site.client.outcome import Choice, Outcome
 from tessera_site.client.steps import as_json, given, path_of
 from tessera_site.client.suites import require_one_word
 from tessera_site.client.uploading import Uploader
-from tessera_site.client.webhooks import WebhookClient
 
-Given = Table | File
-Scores = Given | Sequence[Given] | Mapping[str, Given]
 Format = Literal["html", "json", "csv", "markdown", "junit"]
 
 
@@ -58,12 +55,12 @@ class BakeoffArguments(BakeoffSettings, total=False):
     test_from: str | datetime
 
 
-class BaseClient(WebhookClient):
+class BaseClient(ActingClient):
     def bakeoff(self, **request: Unpack[BakeoffArguments]) -> Outcome:
         """Uploads the files and waits for the verdict."""
         record = self._run("bakeoffs", self._body(dict(request)), "bakeoff")
         choices = msgspec.convert(record["choices"], list[Choice])
-        outcomes = _file(request["table"] if "table" in request else request.get("labels", ""))
+        outcomes = as_file(request["table"] if "table" in request else request.get("labels", ""))
         is_pandas = hasattr(outcomes.table, "iloc")
         return Outcome(choices, self.evaluation(record["report_id"]), self, is_pandas)
 
@@ -186,7 +183,7 @@ class BaseClient(WebhookClient):
         if has_columns := "table" in request:
             if "labels" in request:
                 raise InvalidArgument("invalid_value", "Give `table` or `labels`, not both.")
-            request["labels"] = _with_its_index(_file(request.pop("table")))
+            request["labels"] = _with_its_index(as_file(request.pop("table")))
         weight = request.pop("weight", None)
         for name in given(label=label, weight=weight) if "labels" not in request else ():
             raise InvalidArgument(
@@ -194,7 +191,7 @@ class BaseClient(WebhookClient):
             )
 
         def uploaded(given: Given, *, for_source: bool = False) -> Json:
-            file = _file(given)
+            file = as_file(given)
             return {
                 "upload_id": uploader.start(file.table, for_source=for_source),
                 "column_mapping": _agreed([file.columns, given_id]),
@@ -212,11 +209,11 @@ class BaseClient(WebhookClient):
         given_id = given(entity_id=id_column)
         if "labels" in request:
             labels = request["labels"] = uploaded(request["labels"], for_source=True)
-            names = None if label is None else list(map(str, _several(label)))
+            names = None if label is None else list(map(str, several(label)))
             named = given(labels=names, weight=weight)
             labels["column_mapping"] = _agreed([labels["column_mapping"], named])
         if "events" in request:
-            files = [uploaded(each, for_source=True) for each in _several(request["events"])]
+            files = [uploaded(each, for_source=True) for each in several(request["events"])]
             request["events"] = {
                 "upload_ids": [file.pop("upload_id") for file in files],
                 **{
@@ -229,10 +226,10 @@ class BaseClient(WebhookClient):
             if not request["test_ids"]["options"]:
                 del request["test_ids"]["options"]
         if "model" in request:
-            models = [scores(each, "model") for each in _named(request.pop("model"))]
+            models = [scores(each, "model") for each in as_files(request.pop("model"))]
             request |= {"model": models[0]} if len(models) == 1 else {"models": models}
         request["comparators"] = [
-            scores(e, "comparator") for e in _named(request.pop("against", []))
+            scores(e, "comparator") for e in as_files(request.pop("against", []))
         ]
         return request
 
@@ -252,27 +249,9 @@ def _agreed(settings: Sequence[Mapping[str, Any]]) -> Json:
     return together
 
 
-def _file(given: Given) -> File:
-    if isinstance(given, Integral):  # A pandas column may be called 0.
-        return File(str(given))
-    return given if isinstance(given, File) else File(given)
-
-
 def _with_its_index(file: File) -> File:
     """A pandas index with no name is left out as mere row numbers, but those do not repeat."""
     frame: Any = file.table
     if hasattr(frame, "iloc") and frame.index.names == [None] and frame.index.has_duplicates:
         return replace(file, table=frame.rename_axis("index"))
     return file
-
-
-def _named(scores: Scores) -> list[File]:
-    if isinstance(scores, Mapping):
-        return [replace(_file(each), name=name) for name, each in scores.items()]
-    return list(map(_file, _several(scores)))
-
-
-def _several(given: Any) -> list[Any]:
-    """Names of columns also come as a frame's own `columns`."""
-    is_one = isinstance(given, str) or is_frame(given) or not isinstance(given, Iterable)
-    return [given] if is_one else list(given)

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import InitVar, dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -41,6 +42,28 @@ class File:
             if not isinstance(self.table, str | os.PathLike):
                 raise InvalidArgument("invalid_value", "A frame has no `part`. Leave it out.")
             object.__setattr__(self, "table", with_part(os.fspath(self.table), part))
+
+
+Given = Table | File
+Scores = Given | Sequence[Given] | Mapping[str, Given]
+
+
+def as_file(given: Given) -> File:
+    if isinstance(given, Integral):  # A pandas column may be called 0.
+        return File(str(given))
+    return given if isinstance(given, File) else File(given)
+
+
+def as_files(scores: Scores) -> list[File]:
+    if isinstance(scores, Mapping):
+        return [replace(as_file(each), name=name) for name, each in scores.items()]
+    return list(map(as_file, several(scores)))
+
+
+def several(given: Any) -> list[Any]:
+    """Names of columns also come as a frame's own `columns`."""
+    is_one = isinstance(given, str) or is_frame(given) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
 
 
 @dataclass(frozen=True)

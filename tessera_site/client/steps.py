@@ -9,7 +9,6 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from comparators.declarations import ScoreOptions
 from tessera_core.datasets.declarations import NewSource
 from tessera_core.errors import InvalidArgument
 from tessera_site.client.failures import Json, succeeded
@@ -57,40 +56,6 @@ class StepClient(SuiteClient):
     def register_model(self, table: Table, **fields: Any) -> Json:
         return self._run("models", as_json(fields) | {"upload_id": self.upload(table)}, "model")
 
-    def promote(self, report_id: str) -> Json:
-        """Promotes that report's model on it."""
-        path = path_of("models", self._of_a_model(report_id)["model_id"])
-        return self.post(f"{path}:promote", {"report_id": report_id})
-
-    def deliver(
-        self,
-        report_id: str,
-        *,
-        as_of: str | datetime,
-        scores: Table | None = None,
-        options: ScoreOptions | None = None,
-        label_id: str | None = None,
-        of_class: str | None = None,
-    ) -> Json:
-        """Ranks the entities by that report's promoted model, or by its fresh `scores`."""
-        evaluation = self._of_a_model(report_id)
-        body = given(
-            model_id=evaluation["model_id"],
-            protocol_id=evaluation.get("protocol_id"),
-            as_of=as_of,
-            upload_id=None if scores is None else self.upload(scores),
-            options=options,
-            label=label_id,
-            **{"class": of_class},
-        )
-        made = self.post("deliveries", body)
-        return succeeded(self.wait(f"deliveries/{made['delivery_id']}"))
-
-    def delivered(self, delivery_id: str, format: FileFormat = "csv") -> bytes:
-        """The ranked list."""
-        query = urlencode({"format": format})
-        return self._download(f"{path_of('deliveries', delivery_id)}/file?{query}")
-
     def records(self, collection: str, **filters: str) -> Iterator[Json]:
         """All of a kind, such as `models`, newest first."""
         while True:
@@ -118,12 +83,6 @@ class StepClient(SuiteClient):
     def _run(self, path: str, body: Json, kind: str) -> Json:
         """Starts a job, and gives its record of that kind once it has succeeded."""
         return succeeded(self.wait(f"{kind}s/{self.post(path, body)[f'{kind}_id']}"))
-
-    def _of_a_model(self, report_id: str) -> Json:
-        evaluation = self.evaluation(report_id)
-        if "model_id" not in evaluation:
-            raise InvalidArgument("model_required", "That report measures the bar, and no model.")
-        return evaluation
 
 
 def path_of(collection: str, record_id: str) -> str:

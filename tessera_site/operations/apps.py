@@ -12,6 +12,7 @@ _UPKEEP = (
     "tessera_core.entities.reapplying",
     "tessera_core.entities.reviews",
     "tessera_core.purges.services",
+    "tessera_flows.monitors.services",
     "tessera_site.backups.access",
 )
 
@@ -23,6 +24,7 @@ class OperationsConfig(AppConfig):
         connection_created.connect(make_commits_durable)
         for name in _UPKEEP:
             import_module(name)
+        import_module("tessera_flows.deliveries.promotion")  # It waits for reports.
         autodiscover_modules("erasure")  # Where each app declares its part in a deletion.
 
 

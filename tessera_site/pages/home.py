@@ -2,6 +2,7 @@ from typing import Any, cast
 
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
+from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -15,8 +16,11 @@ from tessera_core.pages.base import LAST_SCOPE, Page
 from tessera_core.pages.routes import scope_of
 from tessera_core.projects.access import actors_of
 from tessera_core.projects.archivable import listed
+from tessera_flows.deliveries.promotion import champions
+from tessera_flows.monitors.models import Monitor
 
 MOST_RECENT = 10
+_IS_CALM = Case(When(state=Monitor.State.DEGRADED, then=0), default=1)
 
 
 @require_safe
@@ -39,7 +43,15 @@ class Overview(Page):
         recent = list(self.actor.visible(listed(ROWS)).order_by("-created_at", "-id")[:MOST_RECENT])
         done = (each for each in recent if each.status == Evaluation.Status.SUCCEEDED)
         latest = next((summary_of(WHOLE.get(id=each.id)) for each in done), None)
-        return {"recent": recent, "latest": latest}
+        reigning = self.actor.visible(champions()).select_related("label", "model")
+        monitors = self.actor.visible(listed(Monitor.objects.all()))
+        return {
+            "champions": reigning.order_by("-created_at")[:MOST_RECENT],
+            # Those that have degraded come first, however old.
+            "monitors": monitors.order_by(_IS_CALM, "-created_at")[:MOST_RECENT],
+            "recent": recent,
+            "latest": latest,
+        }
 
 
 pages = [path("", home, name="home"), path("<scope:scope>", Overview.as_view(), name="overview")]

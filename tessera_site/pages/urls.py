@@ -12,13 +12,14 @@ from tessera_core.purges import pages as purges
 from tessera_core.web.sign_in import ChangePassword, sign_in_by_link
 from tessera_flows.bakeoffs.pages import views as bakeoffs
 from tessera_flows.deliveries import pages as deliveries
+from tessera_flows.monitors import pages as monitors
 from tessera_flows.suites.pages import comparisons, runs
 from tessera_site.pages import access, deletions, home
 
 _MODULES = (
     *(home, bakeoffs, evaluations, reports, declaring, protocols, models, deliveries),
     *(backtests, comparators, sources, labels, builds, runs, comparisons, deletions, access),
-    *(archiving, purges, notifications),
+    *(monitors, archiving, purges, notifications),
 )
 
 urlpatterns = [

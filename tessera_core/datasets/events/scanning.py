@@ -17,7 +17,7 @@ from tessera_core.datasets.events.ordering import in_order, starts_of
 from tessera_core.datasets.events.versions import Events, as_known
 from tessera_core.datasets.events.windows import Windows, check_target_count
 from tessera_core.datasets.feature_view import compute_features, feature_names
-from tessera_core.datasets.models import Dataset, Label, Source
+from tessera_core.datasets.models import Dataset, Label, Source, SourceFile
 from tessera_core.datasets.splits import with_mask
 from tessera_core.datasets.target_sets import feature_keys
 from tessera_core.jobs.failures import JobFailure
@@ -44,6 +44,7 @@ def scan_events(
     labels: Sequence[Label],
     table_targets: Mapping[Label, pl.DataFrame],
     report_progress: Callable[[float], None],
+    files_of: Callable[[Source], list[SourceFile]],
 ) -> Scan:
     derived = [label for label in labels if label.is_derived]
     source_ids = {*dataset.event_source_ids, *(label.source_id for label in derived)}
@@ -51,7 +52,7 @@ def scan_events(
         logs = {
             source.id: EventLog(
                 source,
-                dataset.files_of(source),
+                files_of(source),
                 repeated_events=dataset.repeated_events,
                 dates=dataset.exported_at or {},
                 stack=stack,

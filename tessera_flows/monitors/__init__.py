@@ -1,0 +1,1 @@
+"""A verdict that keeps being tested, as scores and outcomes arrive."""
