@@ -1,13 +1,10 @@
 """A real evaluation on the CDNOW data, through the same services as the API."""
 
-import lzma
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from importlib.resources import files
-from io import BytesIO
-from typing import Any, Literal, TypeVar, cast
+from typing import Any
 
 import polars as pl
 from django.contrib.auth.models import User
@@ -17,30 +14,27 @@ from comparators.services import register_comparator
 from evaluations.backtests.services import request_backtest
 from evaluations.models import Evaluation
 from evaluations.services import register_model, request_evaluation
-from metrics_core.registry import Task
 from protocols.services import declare_protocol
 from protocols.terms import BandingTerms
-from tessera_core.datasets import services as datasets
-from tessera_core.datasets.declarations import SourceMapping, Split
 from tessera_core.jobs.models import JobSubject
-from tessera_core.jobs.runner import finish
 from tessera_core.learners import CHECKS
 from tessera_core.projects.access import Actor
 from tessera_core.projects.models import Project, Role
 from tessera_core.projects.services import create_user
-from tessera_core.uploads.services import open_upload, receive_bytes
+from tessera_flows.monitors.models import Monitor
 from tessera_site.client.uploading import Progress
+from tessera_site.demo import records
+from tessera_site.demo.records import HORIZON_DAYS, SLICE_COLUMNS
+from tessera_site.demo.replay import replay
 
 CREDIT = (
     "Which of 23,570 CDNOW customers will buy again within 90 days?\n"
     "A new model, gbdt, meets two scores in use today: recency and bgnbd.\n"
     "The data is Fader and Hardie's (2001). The money is made up: $10 a buyer, $3 a contact.\n"
-    "On the site, Backtests has this test by quarter. Evaluations has two more reports:\n"
-    "the scores as rankings of spend, and gbdt against Tessera's own checks (two beat it)."
+    "On the site, Backtests has this test by quarter. Evaluations also has the scores as\n"
+    "rankings of spend, and gbdt against Tessera's own checks (two beat it)."
 )
 USERNAME = "tessera-demo"
-
-Subject = TypeVar("Subject", bound=JobSubject)
 
 _VALUE_MODEL = {"value_per_positive": 10, "cost_per_contact": 3}
 _POLICY: BandingTerms = {
@@ -59,32 +53,30 @@ _NO_WORSE_FOR_REGULARS = {
     "margin": 0.01,
     "slice": {"column": "purchases_so_far", "value": "5 or more"},
 }
-_SPLIT: Split = {"method": "temporal", "test_from": "1997-10-01T00:00:00.000000Z"}
-HORIZON_DAYS = 90
 # The score files are for the last three. The reference checks learn from the first three.
 PREDICTION_TIMES = [
     datetime(year, month, 1, tzinfo=UTC)
     for year, month in ((1997, 5), (1997, 6), (1997, 7), (1997, 10), (1998, 1), (1998, 4))
 ]
-SLICE_COLUMNS = ["first_purchase", "purchases_so_far"]
 
 
-def run_demo(actor: Actor, show: Progress) -> Evaluation:
-    """Gives the main evaluation. It also leaves the backtest and the two others of CREDIT."""
+def run_demo(actor: Actor, show: Progress) -> tuple[Evaluation, Monitor]:
+    """Gives the main evaluation and the replay's monitor. It also leaves the rest of CREDIT."""
     show("Reading the purchases", 0.0)
-    events = _shipped("events")
-    purchases = _source(
+    events = records.shipped("events")
+    purchases = records.source(
         actor, "purchases", "events", events, occurred_at="occurred_at", values=["cds", "amount"]
     )
-    table = _source(actor, "outcomes", "table", outcomes(events).write_csv().encode())
-    repurchased = _label(actor, table, "repurchased_90d", "binary")
-    spend = _label(actor, table, "spend_90d", "regression")
+    known = outcomes(events)
+    table = records.source(actor, "outcomes", "table", known.write_csv().encode())
+    repurchased = records.label(actor, table, "repurchased_90d", "binary")
+    spend = records.label(actor, table, "spend_90d", "regression")
     show("Reading the scores", 0.15)
     recency, bgnbd = (
-        _finished(register_comparator(actor, **_score_file(actor, name))).id
+        records.finished(register_comparator(actor, **records.score_file(actor, name))).id
         for name in ("recency", "bgnbd")
     )
-    model_id = _finished(register_model(actor, **_score_file(actor, "gbdt"))).id
+    model_id = records.finished(register_model(actor, **records.score_file(actor, "gbdt"))).id
 
     def protocol(name: str, label_id: str, metrics: list[str], **terms: Any) -> str:
         return declare_protocol(
@@ -96,16 +88,6 @@ def run_demo(actor: Actor, show: Progress) -> Evaluation:
             banding_policy=_POLICY,
             **terms,
         ).id
-
-    def dataset(label_id: str, event_source_ids: list[str]) -> str:
-        build = datasets.start_build(
-            actor,
-            entity_type="customer",
-            label_ids=[label_id],
-            split=_SPLIT,
-            event_source_ids=event_source_ids,
-        )
-        return _finished(build).id
 
     def evaluation(protocol_id: str, dataset_id: str) -> Evaluation:
         return request_evaluation(
@@ -135,22 +117,24 @@ def run_demo(actor: Actor, show: Progress) -> Evaluation:
         reference_checks=CHECKS,
     )
     show("Building the test sets. A first run also compiles.", 0.2)
-    with_features = dataset(repurchased, [purchases])
+    with_features = records.dataset(actor, repurchased, [purchases])
     show("Fitting the reference checks", 0.35)
     # With no events there are no checks to fit, and these scores are no forecasts of dollars.
-    with _aside(evaluation(of_spend, dataset(spend, []))):
-        _finished(evaluation(checked, with_features))
-    show("Grading", 0.8)
+    with _aside(evaluation(of_spend, records.dataset(actor, spend, []))):
+        records.finished(evaluation(checked, with_features))
+    show("Replaying the quarters", 0.7)
+    monitor = replay(actor, known, _POLICY)
+    show("Grading", 0.85)
     terms: Any = {"protocol_id": quarterly, "dataset_id": with_features, "slots": {"today": bgnbd}}
     with _aside(request_backtest(actor, model_id=model_id, **terms)):
-        return _finished(evaluation(main, with_features))
+        return records.finished(evaluation(main, with_features)), monitor
 
 
 @contextmanager
 def _aside(subject: JobSubject) -> Iterator[None]:
     """Runs its job in another thread meanwhile."""
     with ThreadPoolExecutor(1) as thread:
-        done = thread.submit(_finished, subject)
+        done = thread.submit(records.finished, subject)
         thread.submit(connections.close_all)
         yield
     done.result()
@@ -191,60 +175,3 @@ def outcomes(events_csv: bytes) -> pl.DataFrame:
         .sort("customer_id", "observed_at")
         .collect()
     )
-
-
-def _source(
-    actor: Actor, name: str, kind: Literal["events", "table"], data: bytes, **mapping: Any
-) -> str:
-    source = datasets.create_source(
-        actor,
-        name=f"CDNOW {name}",
-        entity_type="customer",
-        kind=kind,
-        column_mapping=cast(SourceMapping, {"entity_id": "customer_id", **mapping}),
-    )
-    _finished(datasets.complete_upload(actor, _upload(actor, name, data), source_id=source.id))
-    return source.id
-
-
-def _label(actor: Actor, source_id: str, column: str, task: Task) -> str:
-    label = datasets.define_label(
-        actor,
-        name=column,
-        entity_type="customer",
-        task=task,
-        definition={
-            "kind": "label_table",
-            "source_id": source_id,
-            "entity_id_column": "customer_id",
-            "observed_at_column": "observed_at",
-            "value_column": column,
-            "slice_columns": SLICE_COLUMNS,
-        },
-        maturation_days=HORIZON_DAYS,
-    )
-    return label.id
-
-
-def _score_file(actor: Actor, name: str) -> dict[str, Any]:
-    return {
-        "name": name,
-        "upload_id": _upload(actor, name, _shipped(name)),
-        "column_mapping": {"entity_id": "customer_id", "as_of": "scored_at", "score": "score"},
-    }
-
-
-def _shipped(name: str) -> bytes:
-    return lzma.decompress((files(__name__) / "cdnow" / f"{name}.csv.xz").read_bytes())
-
-
-def _upload(actor: Actor, name: str, data: bytes) -> str:
-    upload = open_upload(actor, file_name=f"{name}.csv", format="csv")
-    return receive_bytes(upload, stream=BytesIO(data), size=len(data)).id
-
-
-def _finished(subject: Subject) -> Subject:
-    finish(subject)
-    if subject.failure:
-        raise RuntimeError(f"{subject.id} failed. {subject.failure['message']}")
-    return subject
