@@ -29,6 +29,7 @@ SLOW = (
     "slices",
     "power",
     "backtests",
+    "monitoring",
 )
 EVERY = (*SPEED, *WITH_PEERS, *WITH_SERVICES, *SLOW)
 

@@ -39,6 +39,11 @@ def one_of_everything(api, shop):
     sides = dict.fromkeys(["candidate_run_id", "baseline_run_id"], run_id)
     ids["comparisons"] = api.create("comparisons", sides | {"policy": policy})["comparison_id"]
     api.run_jobs()
+    ids["promotions"] = api.get("promotions")["items"][0]["promotion_id"]
+    ids["monitors"] = api.create("monitors", {"report_id": report["report_id"]})["monitor_id"]
+    fresh = {"model": {"upload_id": api.upload(csv(shop.scores(2)))}}
+    [ids["batches"]] = api.create(f"monitors/{ids['monitors']}:add", fresh)["batch_ids"]
+    api.run_jobs()
     ids["records"] = ids["comparators"]
     ids["purges"] = api.create("purges", {"archived_days": 0, "validate_only": True})["purge_id"]
     ids["webhooks"] = api.create("webhooks", {"address": "team@example.com"})["webhook_id"]

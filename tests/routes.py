@@ -9,6 +9,7 @@ PAGES = {
         deliveries/{id} deliveries/{id}/file comparators/{id} sources/{id} labels/{id} datasets/{id}
         datasets/{id}/targets deletions/{id} ~/case-runs ~/comparisons case-runs/{id}
         comparisons/{id} comparisons/{id}/changes comparisons/{id}/export ~/purges purges/{id}
+        ~/champions ~/monitors monitors/{id}
     """,
     "analyst": """
         ~/bakeoffs/new ~/bakeoffs/columns ~/evaluations/new ~/backtests/new ~/protocols/new
@@ -18,16 +19,17 @@ PAGES = {
         protocols/{id}/backtest models/{id}/check models/{id}/deliver sources/{id}/add
         sources/{id}/label uploads/{id}/model uploads/{id}/comparator uploads/{id}/source
         uploads/{id}/withdraw ~/case-runs/new ~/comparisons/new
-        records/{id}/archive records/{id}/unarchive
+        records/{id}/archive records/{id}/unarchive deliveries/{id}/accept
+        deliveries/{id}/withdraw reports/{id}/monitor monitors/{id}/add batches/{id}/withdraw
     """,
     "admin": """
         models/{id}/promote ~/deletions/new ~/members ~/members/new ~/members/change ~/keys
         ~/keys/new ~/keys/revoke ~/audit ~/purges/new purges/{id}/confirm deletions/{id}/confirm
         ~/webhooks ~/webhooks/new webhooks/{id}/test webhooks/{id}/remove ~/notifications
-        notifications/{id}
+        notifications/{id} promotions/{id}/rollback promotions/{id}/retire
     """,
 }
 COLLECTIONS = """
     uploads sources labels comparators protocols datasets models evaluations backtests bakeoffs
-    deliveries case-runs comparisons
+    deliveries case-runs comparisons monitors
 """

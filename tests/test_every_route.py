@@ -12,7 +12,7 @@ from tests.pages.member import Member
 from tests.routes import COLLECTIONS, PAGES
 
 ROLES = ["viewer", "analyst", "admin"]
-READ_ONLY = "verifications deletions purges usage"
+READ_ONLY = "verifications deletions purges usage promotions batches"
 API = {
     ("get", "viewer"): [
         *(name + end for name in f"{COLLECTIONS} {READ_ONLY}".split() for end in ("", "/{id}")),
@@ -23,6 +23,7 @@ API = {
         *COLLECTIONS.split(),
         *("uploads/{id}:complete", "uploads/{id}:withdraw", "models/{id}/signals-evaluations"),
         *("evaluations:baseline", "evaluations/{id}:verify", "bakeoffs:check"),
+        *("deliveries/{id}:withdraw", "monitors/{id}:add", "batches/{id}:withdraw"),
         *(
             f"{name}:{verb}"
             for name in [
@@ -37,6 +38,7 @@ API = {
     ("post", "admin"): [
         *("webhooks", "webhooks/{id}:test", "webhooks/{id}:remove"),
         *("models/{id}:promote", "purges", "purges/{id}:confirm"),
+        *("promotions/{id}:rollback", "promotions/{id}:retire"),
         "entities/{entity_type}/{entity_id}:delete",
         "entities/{entity_type}:batchDelete",
     ],
@@ -102,7 +104,7 @@ def test_pages_answer_only_to_members_with_the_role(ids):
     rival, home = Member("rival", project="rival"), members["admin"].home
     for least, listed in PAGES.items():
         for route in listed.split():
-            folder = "synced" if route.endswith("withdraw") else route.partition("/")[0]
+            folder = "synced" if route == "uploads/{id}/withdraw" else route.partition("/")[0]
             path = route.replace("~", home) if "~" in route else "/" + route.format(id=ids[folder])
             path += {"export": "?format=json", "columns": f"?like={ids['bakeoffs']}"}.get(
                 route.rpartition("/")[2], ""

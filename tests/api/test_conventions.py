@@ -24,6 +24,7 @@ UPLOAD = {"file_name": "a.csv", "format": "csv"}
 
 def id_field(collection):
     irregular = {"evaluations": "report_id", "deliveries": "delivery_id", "usage": "usage_id"}
+    irregular["batches"] = "batch_id"
     return irregular.get(collection, f"{collection[:-1].replace('-', '_')}_id")
 
 
@@ -48,9 +49,18 @@ def requests(api, shop):
     model = f"models/{body['model_id']}"
     assert api.post(f"{model}:promote").status_code == 200
     delivery = {"model_id": body["model_id"], "protocol_id": body["protocol_id"], "as_of": MARCH}
-    api.wait(f"deliveries/{api.create('deliveries', delivery)['delivery_id']}")
+    sent, unsent = (f"deliveries/{api.create('deliveries', delivery)['delivery_id']}" for _ in "ab")
+    api.wait(sent)
+    monitor = f"monitors/{api.create('monitors', promotion)['monitor_id']}"
+    newer = {"model": {"upload_id": api.upload(csv(shop.scores(4)))}}
+    [batch_id] = api.create(f"{monitor}:add", newer)["batch_ids"]
+    reigns = []
+    for seed in (1, 2):  # Each is the champion of a label of its own.
+        other = shop.prepare(api, shop.scores(1), model=shop.scores(5)) | {"seed": seed}
+        api.post(f"models/{api.evaluate(**other)['model_id']}:promote")
+        reigns.append(f"promotions/{api.get('promotions')['items'][0]['promotion_id']}")
     protocol = api.get(f"protocols/{body['protocol_id']}")
-    labels, source_id = protocol["labels"], api.get("sources")["items"][0]["source_id"]
+    labels, source_id = protocol["labels"], api.get("sources")["items"][-1]["source_id"]
     upload_id = api.upload(csv(shop.scores(1)))
     scores = {
         "name": "n",
@@ -94,6 +104,14 @@ def requests(api, shop):
     mailbox = {"address": "team@example.com", "kind": "email", "events": ["monitor"], "name": "n"}
     tested, removed = (f"webhooks/{api.create('webhooks', mailbox)['webhook_id']}" for _ in "ab")
     api.create(f"{tested}:test")
+    safely = {"control": 0.1, "accept": ["constant"], "exclude": {"upload_id": upload_id}}
+    batches = {
+        "model": {"upload_id": upload_id, "options": {"timezone": "UTC"}},
+        "comparators": [{"upload_id": upload_id, "column_mapping": {"score": "score"}}],
+        "challengers": [{"upload_id": upload_id, "name": "v2"}],
+        "labels": {"upload_id": api.upload(csv(shop.outcomes()))},
+        "as_of": MARCH,
+    }
     oldest = [f"{each}/{api.get(each)['items'][-1][id_field(each)]}" for each in ARCHIVABLE]
     verbs = ("archive", "unarchive")
     return [
@@ -116,7 +134,11 @@ def requests(api, shop):
         ("labels", label_body(source_id) | {"task": "multiclass", "source": derived}),
         (f"{model}/signals-evaluations", {"dataset_id": body["dataset_id"]}),
         (f"{model}:promote", promotion),
-        ("deliveries", delivery | {"upload_id": upload_id, "label": labels[0]}),
+        *((f"{reigns[0]}:rollback", {}), (f"{reigns[1]}:retire", {})),
+        ("deliveries", delivery | {"upload_id": upload_id, "label": labels[0]} | safely),
+        *((f"{unsent}:withdraw", {}), (f"batches/{batch_id}:withdraw", {})),
+        ("monitors", promotion | {"name": "n", "every": "week", "looks": 3, "grace_hours": 1}),
+        (f"{monitor}:add", batches),
         ("uploads", UPLOAD | {"source_id": source_id}),
         (f"uploads/{api.upload(csv(shop.outcomes()))}:complete", {"source_id": source_id}),
         ("sources", source | {"column_mapping": {"entity_id": "id"}}),
@@ -221,7 +243,7 @@ def test_a_viewer_reads_and_an_analyst_creates(connect, requests):
         assert (
             response.is_success
             == (logged() > before)
-            == (not re.search(":promote|elete$|^purges|^webhooks", path))
+            == (not re.search(":promote|elete$|^purges|^webhooks|^promotions", path))
         )
 
 

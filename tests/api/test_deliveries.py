@@ -9,6 +9,8 @@ APRIL = "2026-04-01T00:00:00Z"
 BY_SCORE = [{"band": "high", "min_score": 0.8}, {"band": "low", "min_score": 0.2}]
 BY_SHARE = [{"band": "high", "top_fraction": 0.07}, {"band": "low", "top_fraction": 0.5}]
 
+A_FEW = {"accept": ["far_fewer_entities"]}
+
 
 def promoted(api, shop, model, bands=BY_SCORE):
     policy = {"bands": bands, "list_size": 3, "alert_budget": 1}
@@ -66,7 +68,7 @@ def test_each_entity_is_ranked_by_its_latest_score_by_then(api, shop):
         ("c", APRIL, 1),
     ]
     fresh = pl.DataFrame(rows, ["customer_id", "scored_at", "score"], orient="row")
-    delivery, ranked = deliver(api, body | {"upload_id": api.upload(csv(fresh))})
+    delivery, ranked = deliver(api, body | {"upload_id": api.upload(csv(fresh))} | A_FEW)
     assert ranked.select("entity_id", "score", "band").rows() == [
         ("b", 0.5, "low"),
         ("a", 0.1, "unbanded"),
@@ -90,7 +92,7 @@ def test_fresh_scores_may_spell_their_times_in_their_own_way(api, shop):
     options = {"options": {"time_format": "%d/%m/%Y", "timezone": "UTC"}}
     assert refusal(api.post("deliveries", body | options)) == invalid("options_without_file")
     fresh = {"upload_id": api.upload(b"customer_id,scored_at,score\na,01/02/2026,1\n")}
-    assert deliver(api, body | fresh | options)[1]["scored_at"][0].month == 2
+    assert deliver(api, body | fresh | options | A_FEW)[1]["scored_at"][0].month == 2
 
 
 def test_only_a_promoted_model_is_delivered_and_only_under_a_protocol_that_graded_it(api, shop):

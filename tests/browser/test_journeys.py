@@ -7,7 +7,7 @@ import polars as pl
 
 SECTIONS = (
     *("Bake-offs", "Evaluations", "Backtests", "Protocols", "Models", "Comparators"),
-    *("Comparisons", "Case runs"),
+    *("Champions", "Monitors", "Comparisons", "Case runs"),
     *("Sources", "Labels", "Datasets", "Deletions", "Members", "API keys", "Audit log"),
 )
 
@@ -241,6 +241,7 @@ def test_from_raw_events_to_a_delivered_list(visitor, site, cdnow, tmp_path):
     visitor.press("Beside the baseline")
     visitor.look("side-by-side")
     visitor.press("The whole model report")
+    visitor.press("Promote")
     visitor.press("Promote")
     visitor.press("Deliver a ranked list")
     visitor.look("delivery-new")

@@ -27,7 +27,7 @@ HOLD_NO_ENTITY_DATA = {
     *("IdempotencyRecord", "Source", "Label", "Occasion", "ScoreFile", "Comparator", "Model"),
     *("FreshScores", "Protocol", "Evaluation", "Verification", "Bakeoff", "MadeRecord"),
     *("Deletion", "Part", "Tombstone", "Change", "KeyCheck", "Purge"),
-    *("Webhook", "Notification"),
+    *("Webhook", "Notification", "Promotion", "Monitor", "Batch"),
     *("Comparison", "Backtest", "Period", "RequestTally", "RateWindow", "AccessChange"),
 }
 PREFIXES = {"upload", "dataset", "evaluation", "delivery"}

@@ -125,9 +125,9 @@ def test_every_step_to_a_delivered_list_is_a_method(python, is_local):
     outcome = client.evaluate(**given, model_id=model["model_id"])
     assert outcome.report.evaluation_basis.labels[0].n_targets == tested.height
     assert client.promote(outcome.report_id)["promoted"]
-    delivery = client.deliver(outcome.report_id, as_of=MARCH, scores=rows.head(100))
+    delivery = client.deliver(outcome.report_id, as_of=MARCH, scores=rows.head(900))
     ranked = pl.read_csv(BytesIO(client.delivered(delivery["delivery_id"])))
-    assert ranked["score"].to_list() == rows["lgbm"].head(100).sort(descending=True).to_list()
+    assert ranked["score"].to_list() == rows["lgbm"].head(900).sort(descending=True).to_list()
     assert len(list(client.records("evaluations", page_size="1"))) == 2
 
 

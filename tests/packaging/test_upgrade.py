@@ -33,6 +33,7 @@ def test_an_old_data_folder_is_whole_and_in_working_order(on_each_database):
         await_jobs(installation)
         check_answers(api, facts)
         check_queued_jobs(installation, api, facts)
+        check_champions(api, facts)
         check_keys(api.http, facts)
         check_pages(api.http, facts)
         check_reports(api, facts)
@@ -75,6 +76,14 @@ def check_queued_jobs(installation, api, facts):
     files = files_of(installation, "other")
     assert files_holding(files, PLANTED) == files_holding(files, facts["deleted"]) == []
     assert files_holding(files, BYSTANDER)
+
+
+def check_champions(api, facts):
+    body, queued = facts["queued"]["deliveries"]
+    assert api.get(f"deliveries/{queued['delivery_id']}")["status"] == "ready"
+    [promotion] = api.get(f"promotions?status=champion&model_id={body['model_id']}")["items"]
+    monitor_id = api.create("monitors", {"report_id": promotion["report_id"]})["monitor_id"]
+    assert api.wait(f"monitors/{monitor_id}")["status"] == "ready"
 
 
 def check_keys(http, facts):

@@ -159,7 +159,7 @@ def test_an_automatic_evaluation_leads_with_its_gate(api, shop, ana):
     [evaluation] = api.get("evaluations")["items"]
     assert "G1 failed on outcome" in words(page_of(ana, evaluation))
     assert "G1 failed" in words(ana.open("/"))
-    assert "Only a report whose G1 passed" in words(ana.post(f"/models/{model_id}/promote"))
+    assert "Promotion needs G1 to pass" in words(ana.post(f"/models/{model_id}/promote"))
     assert set(pl.read_csv(export(ana, evaluation, "csv"))["arm"]) == {"recency", "linear", "gbdt"}
 
 

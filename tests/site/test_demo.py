@@ -23,6 +23,7 @@ def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(install
         assert "but better (+0.0098" in printed
         assert "more entities would likely make it a pass" in printed
         assert "A list of 2,000 by gbdt nets" in printed
+        assert "against recency (replay), in the period from 1998-04-01" in printed
 
         with httpx.Client(follow_redirects=True, trust_env=False) as http:
             page = http.get(lines[-1].strip())
@@ -34,6 +35,8 @@ def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(install
 
             backtest = follow(follow(page, '[^"]*/backtests'), r"/backtests/bkt_\w+")
             assert "where purchases_so_far is 5 or more" in backtest.text
+            monitor = follow(follow(page, '[^"]*/monitors'), r"/monitors/mon_\w+").text
+            assert monitor.count("1,600 contacted, 400 held back") == 2
             reports = follow(page, '[^"]*/evaluations')
             checked, of_spend = (follow(reports, r"/reports/rpt_\w+", n).text for n in (-2, -1))
             assert "does not beat the linear check and the gbdt check on auc" in checked

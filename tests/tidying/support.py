@@ -1,5 +1,10 @@
 from tessera_core.projects.models import AuditEntry
+from tessera_flows.deliveries.models import Promotion
 from tests.client import refusal
+
+
+def retire_champions():
+    Promotion.objects.update(status=Promotion.Status.RETIRED)
 
 
 def archive(api, *ids, **fields):

@@ -7,7 +7,6 @@ import pytest
 from django.db import connection, transaction
 
 from comparators.models import Comparator
-from evaluations.models import Model
 from evaluations.services import request_evaluation
 from tessera.data_folder import operator
 from tessera_core.errors import FailedPrecondition
@@ -22,7 +21,15 @@ from tests.durability.support import on_postgresql, on_sqlite, restarts, scores
 from tests.erasure.world import BYSTANDER, PLANTED, delete, files_holding, plant
 from tests.installation import eventually
 from tests.suites.support import register, suite
-from tests.tidying.support import archive, archive_everything, preview, purge, stored, why_not
+from tests.tidying.support import (
+    archive,
+    archive_everything,
+    preview,
+    purge,
+    retire_champions,
+    stored,
+    why_not,
+)
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -31,7 +38,7 @@ pytestmark = pytest.mark.usefixtures("root")
 def test_deletions_work_among_purged_records_and_are_applied_again(api, root, purged):
     plant(api)
     register(api, suite(5))
-    Model.objects.update(promotion=None)
+    retire_champions()
     ids = [] if purged == "everything" else api.get(purged)["items"]
     archive_everything(api)
     purge(api, *(each[f"{purged[:-1]}_id"] for each in ids))

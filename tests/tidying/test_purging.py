@@ -10,7 +10,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from comparators.models import Comparator
-from evaluations.models import Model
 from tessera_core.jobs import relay
 from tessera_core.projects.archivable import kinds
 from tessera_core.purges import services
@@ -31,6 +30,7 @@ from tests.tidying.support import (
     going,
     preview,
     purge,
+    retire_champions,
     stored,
     unarchive,
     why_not,
@@ -67,7 +67,7 @@ def test_a_preview_removes_nothing_and_its_confirmation_exactly_what_it_showed(
     archive(rival, rival.comparator(csv(shop.scores(1))))
     theirs = stored(root)
     ids = one_of_everything(api, shop)
-    Model.objects.update(promotion=None)
+    retire_champions()
     archive_everything(api)
     before, shown = stored(root), preview(api)
     api.run_jobs()
@@ -267,7 +267,7 @@ def test_a_preview_is_refused_once_something_in_it_is_wanted_again(api, body, ro
 
 def test_whatever_needs_a_purged_file_is_refused(api, shop):
     world = plant(api)
-    Model.objects.update(promotion=None)
+    retire_champions()
     body, run = world.body, register(api, suite(9))
     comparison = compared(api, request(run, run, BETTER))["comparison_id"]
     protocol = api.get(f"protocols/{body['protocol_id']}")
@@ -321,7 +321,7 @@ def test_a_purged_case_run_is_read_again_when_its_file_comes_again(api):
 def test_whatever_is_archived_the_rest_keeps_its_files(api, shop, root):
     """Against an obvious rule: a record that is not archived loses nothing that it reads."""
     plant(api)
-    Model.objects.update(promotion=None)
+    retire_champions()
     ids = [each.id for kind in kinds().values() for each in kind.objects.order_by("id")]
     before, chance, sizes = stored(root), random.Random(0), set()
     for _ in range(25):
