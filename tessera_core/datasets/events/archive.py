@@ -7,12 +7,13 @@ and days of their own. `tally` is the survey's. Archives of the first release la
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import IO
 from zipfile import ZipFile
 
 import polars as pl
+import pyarrow as pa
 
 from tessera_core.datasets.entity_hash import unit_hash
 from tessera_core.jobs.failures import JobFailure
@@ -24,6 +25,7 @@ _BUCKET_SEED = 2**63
 MOST_TYPES = 10_000
 _TYPES, _DAYS, _TALLY, _LEFT_OUT = "types", "days", "tally", "left_out_"
 _NO_DAYS = pl.DataFrame(schema=dict.fromkeys(["day", "count", "first", "last"], pl.Int64))
+_UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 _STRAGGLERS = 0.001  # of all events
 _SILENT_DAYS = 7
 DAY = 86_400_000_000
@@ -140,9 +142,14 @@ class ArchiveReader:
     def tally(self) -> pl.DataFrame | None:
         return self._read(_TALLY) if _TALLY in self._members else None
 
-    def frames(self, buckets: Iterable[int], *, left_out: bool = False) -> Iterator[pl.DataFrame]:
-        for bucket in buckets:
-            yield from map(self._read, self._members.get(f"{_LEFT_OUT * left_out}{bucket}", ()))
+    def frames(self, buckets: Iterable[int], *, left_out: bool = False) -> list[pl.DataFrame]:
+        """One, or none if these buckets are empty."""
+        prefix = _LEFT_OUT * left_out
+        names = (name for each in buckets for name in self._members.get(f"{prefix}{each}", ()))
+        # polars takes ten times as long to open a small frame, and a file has over a hundred.
+        files = (pa.ipc.open_file(self._zip.read(name), options=_UNTHREADED) for name in names)
+        tables = [each.read_all() for each in files]
+        return [pl.DataFrame(pa.concat_tables(tables).combine_chunks())] if tables else []
 
     def _read(self, name: str) -> pl.DataFrame:
         return pl.read_ipc(self._zip.read(name))

@@ -115,7 +115,7 @@ class EventLog:
         for file in files or range(len(self._archives)):
             frames = self._archives[file].frames
             stored.append(Stored(file, pl.concat([empty, *frames(buckets)])))
-            if self._corrections and (left_out := list(frames(buckets, left_out=True))):
+            if self._corrections and (left_out := frames(buckets, left_out=True)):
                 stored.append(Stored(file, pl.concat(left_out), is_left_out=True))
         return stored
 
