@@ -134,8 +134,8 @@ class _Ranking:
         self.summary["entities_excluded"] = rows.height - rest.height
         if rest.is_empty():
             raise JobFailure("everyone_excluded", "Every entity with a score is excluded.")
-        if len(excluded[0]) and not likeness(self._scores.keys["entity"]).is_in(excluded).any():
-            message = "No id to exclude is in the scores. They may be ids of another kind."
+        if not likeness(self._scores.keys["entity"]).is_in(excluded).any():
+            message = "No id to exclude is in the scores. The file is empty, or has other ids."
             self.findings.append(Finding("excludes_nobody", message))
         return rest
 

@@ -77,19 +77,20 @@ def test_a_control_group_is_drawn_afresh_and_is_off_the_list(python, champion):
 
 
 def test_the_excluded_are_not_in_the_file_and_others_take_their_places(python, champion, tmp_path):
-    def deliver(text, **more):
+    def deliver(text):
         (tmp_path / "ids.csv").write_text(text)
-        return python.deliver(champion, as_of=month(0), exclude=tmp_path / "ids.csv", **more)
+        return python.deliver(champion, as_of=month(0), exclude=tmp_path / "ids.csv")
 
-    whole = delivered(python, deliver("customer_id\n"))["entity_id"]
+    whole = delivered(python, python.deliver(champion, as_of=month(0)))["entity_id"]
     rest = delivered(python, deliver(f"Email\n{whole[0]}\n{whole[1].upper()}\nstranger\n"))
     assert rest["entity_id"].to_list() == whole[2:].to_list()
     assert rest["list"].sum() == 200
     with pytest.raises(Refusal, match="add a header line") as headless:
         deliver(f"{whole[0]}\n{whole[1]}\n")
     assert whole[0] not in str(headless.value)
-    with pytest.raises(JobFailed, match="excludes_nobody"):
-        deliver("email\nana@example.com\n")
+    for text in ("email\nana@example.com\n", "customer_id\n"):
+        with pytest.raises(JobFailed, match="excludes_nobody"):
+            deliver(text)
 
 
 @pytest.mark.parametrize("is_calibrated", [True, False])
