@@ -239,6 +239,19 @@ def status(monitor_id: str, as_json: bool) -> None:
     sys.exit(EXIT_CODES[record["state"]])
 
 
+@monitor.command("list")
+@project_option
+@environment_option
+@json_option
+@exit_codes
+def list_monitors(project: str | None, environment: str | None, as_json: bool) -> None:
+    """List them, newest first, each as it last stood."""
+    with connected("Reading", place=(project, environment)) as client:
+        found = list(client.records("monitors"))
+    lines = [f"{each['monitor_id']}  {each['state']}: {each['name']}" for each in found]
+    _print(found, as_json, lines or ["There is no monitor."])
+
+
 @contextmanager
 def _client(doing: str) -> Iterator["BaseClient"]:
     from tessera.cli import printing

@@ -48,6 +48,10 @@ def test_the_manuals_commands(report_id, business, clock):
     assert (status.code, status.json["state"]) == (1, "degraded")
     empty = tessera(f"monitor create {report_id} --every week --json").json["monitor_id"]
     assert tessera(f"monitor status {empty}").code == 3
+    assert [each["state"] for each in tessera("monitor list --json").json] == [
+        "collecting",
+        "degraded",
+    ]
 
 
 def test_a_refused_list_names_the_flag_that_accepts_it_and_writes_nothing(
