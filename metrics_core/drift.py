@@ -55,12 +55,14 @@ def new_tie(graded: Floats, fresh: Floats) -> float | None:
     """The share of a tie far larger than the graded scores had, as a default value would make."""
     if len(fresh) > 1 and fresh.min() == fresh.max() and graded.min() < graded.max():
         return 1.0
-    before, now = (
-        np.pad(np.sort(np.unique(each, return_counts=True)[1])[::-1][:3], (0, 3))[:3] / len(each)
-        for each in (graded, fresh)
-    )
-    is_new = (now >= _NEW_TIE + 2 * before) & (now * len(fresh) >= _FEWEST_TIED)
-    return float(now[is_new].max()) if is_new.any() else None
+    before, now = _largest_ties(graded), _largest_ties(fresh)
+    # A tie may move to another value, as a percentile's does, but then it leaves its old one.
+    moved = (share for value, share in before.items() if value not in now)
+    for value, share in now.items():
+        usual = before.get(value) or next(moved, 0)
+        if share >= max(_NEW_TIE + 2 * usual, _FEWEST_TIED / len(fresh)):
+            return share
+    return None
 
 
 def is_reversed(graded: Floats, fresh: Floats, shared: tuple[Floats, Floats]) -> bool:
@@ -72,6 +74,13 @@ def is_reversed(graded: Floats, fresh: Floats, shared: tuple[Floats, Floats]) ->
     if len(fresh) < _FEWEST or (own := psi(graded, fresh)) < LARGE_PSI:
         return False
     return min(psi(graded, 1 - fresh), psi(graded, -fresh)) < own / _BINS
+
+
+def _largest_ties(scores: Floats) -> dict[float, float]:
+    """The share of each, the largest first."""
+    values, counts = np.unique(scores, return_counts=True)
+    largest = np.argsort(-counts, kind="stable")[:3]
+    return {float(values[each]): float(counts[each] / len(scores)) for each in largest}
 
 
 def _ranks(scores: Floats) -> Floats:

@@ -316,6 +316,8 @@ def _delivery(record: Json, out: Path) -> Iterator[str]:
     held = record.get("control_size")
     control = f", of whom {held:,} are held back as a control group" if held else ""
     yield f"The list has {record['list_size']:,}{control}. Contact those whose `list` is true."
+    if not held:
+        yield "With no --control, a monitor cannot judge the period in which you contact them."
     if left := [f"{record[key]:,} {why}" for key, why in _LEFT_OUT.items() if record.get(key)]:
         yield f"Left out: {', '.join(left)}."
     yield from (f"Accepted: {each['message']}" for each in record["findings"])

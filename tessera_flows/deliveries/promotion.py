@@ -12,6 +12,7 @@ from evaluations.report.schema import decode_report
 from evaluations.report.wording import gate_sentence
 from evaluations.services import request_evaluation
 from tessera_core.datasets.models import Label
+from tessera_core.declarations import UNKNOWN_TYPE
 from tessera_core.entities.services import lock_environment
 from tessera_core.errors import FailedPrecondition
 from tessera_core.notifications.services import notify
@@ -112,10 +113,16 @@ def labels_like(label: Label) -> list[str]:
     """Its id, with those that stand for it. Bake-offs make a label anew for each export."""
     made = MadeRecord.objects.filter(environment=label.environment_id).values("record_id")
     alike = Label.objects.filter(id__in=made, entity_type=label.entity_type, task=label.task)
-    names = dict(alike.values_list("id", "name"))
-    if label.id not in names:
+    subjects = {each.id: _subject(each) for each in alike.select_related("source")}
+    if label.id not in subjects:
         return [label.id]
-    return [key for key, name in names.items() if column_key(name) == column_key(label.name)]
+    return [key for key, subject in subjects.items() if subject == subjects[label.id]]
+
+
+def _subject(label: Label) -> tuple[str, str]:
+    """Many a table calls its outcome `target`. With no entity type, its ids tell them apart."""
+    ids = label.definition.get("entity_id_column") or label.source.column_mapping["entity_id"]
+    return column_key(label.name), column_key(ids) if label.entity_type == UNKNOWN_TYPE else ""
 
 
 def champions() -> QuerySet[Promotion]:

@@ -23,7 +23,7 @@ from tessera_core.entities.models import Part
 from tessera_core.entities.rewriting import drop_deleted
 from tessera_core.entities.scope import IdKind
 from tessera_core.entities.spelling import as_series, likeness
-from tessera_core.entities.tombstones import living_ids
+from tessera_core.entities.tombstones import find_deleted, living_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.remedies import Remedy
@@ -127,9 +127,14 @@ class _Ranking:
 
     def _without_excluded(self, rows: pl.DataFrame) -> pl.DataFrame:
         """An id that differs only in case or leading zeros is left out too, to be safe."""
-        if not self._delivery.exclusions:
+        delivery = self._delivery
+        if not delivery.exclusions:
             return rows
-        excluded = likeness(self._excluded_ids()).implode()
+        # A deletion cuts its id from that file, and leaves any other spelling of it in the scores.
+        kind = IdKind(delivery.label.entity_type, (delivery.scores.reading.name,))
+        found = find_deleted(rows["entity_id"], delivery.environment_id, kind)
+        ids = pl.concat([self._excluded_ids(), as_series([*found.similar, *found.untyped])])
+        excluded = likeness(ids).implode()
         rest = rows.filter(~likeness(rows["entity_id"]).is_in(excluded))
         self.summary["entities_excluded"] = rows.height - rest.height
         if rest.is_empty():

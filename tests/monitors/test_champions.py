@@ -85,3 +85,13 @@ def test_where_only_the_guards_hold_the_gate_shut_it_is_not_evaluated():
     assert gate(-0.02, -0.02) == ("passed", None)
     assert gate(-0.1, -0.02) == ("not_evaluated", "widened_by_guards")
     assert gate(-0.1, -0.04) == ("failed", "lower_bound_too_low")
+
+
+def test_outcomes_of_one_name_about_other_ids_have_a_champion_each(python, business):
+    table = business.outcomes(0).select("customer_id", target="churned")
+    table = table.with_columns(new=business.scores(0)["score"], old=business.rules(0)["score"])
+    for rows in (table, table.rename({"customer_id": "payment_id"}), table.tail(1900)):
+        python.promote(
+            python.bakeoff(table=rows, label="target", model="new", against="old").report_id
+        )
+    assert len(python.champions()) == 2

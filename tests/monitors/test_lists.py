@@ -36,6 +36,14 @@ def test_doubtful_scores_are_refused_until_each_finding_is_accepted(python, cham
         python.deliver(champion, as_of=month(12))
 
 
+def test_a_new_default_is_seen_beside_a_tie_that_was_there():
+    rng = np.random.default_rng(0)
+    graded, fresh = (np.where(np.arange(6000) < 600, 0.1, rng.random(6000)) for _ in "12")
+    assert drift.new_tie(graded, fresh + 0.01) is None
+    fresh[-1000:] = 0.5
+    assert drift.new_tie(graded, fresh) == pytest.approx(1 / 6)
+
+
 @pytest.mark.parametrize("size", [40, 400, 40_000])
 def test_honest_scores_are_not_doubted(size):
     rng = np.random.default_rng(size)
@@ -91,6 +99,13 @@ def test_the_excluded_are_not_in_the_file_and_others_take_their_places(python, c
     for text in ("email\nana@example.com\n", "customer_id\n"):
         with pytest.raises(JobFailed, match="excludes_nobody"):
             deliver(text)
+
+
+def test_deleting_an_excluded_id_does_not_put_its_other_spelling_on_the_list(python, champion):
+    python.delete("customer", "C-01001")
+    exclude = pl.DataFrame({"customer_id": ["C-01001", "c-1002"]})
+    delivery = python.deliver(champion, as_of=month(0), exclude=exclude)
+    assert delivered(python, delivery)["entity_id"].min() == "c-1003"
 
 
 @pytest.mark.parametrize("is_calibrated", [True, False])
