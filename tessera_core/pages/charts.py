@@ -109,6 +109,13 @@ def line_chart(
     def outline(corners: list[tuple[str, str]]) -> str:
         return " ".join(f"{x},{y}" for x, y in corners)
 
+    def band(each: Series) -> str:
+        xs, low, high = each.x, each.low, each.high
+        if len(xs) == 1:  # It would have no width.
+            reach = across.high / 100 - across.low / 100
+            xs, low, high = [xs[0] - reach, xs[0] + reach], [*low] * 2, [*high] * 2
+        return outline(points(xs, low) + points(xs, high)[::-1])
+
     styles = iter(range(len(series)))
     return {
         "about": about,
@@ -121,7 +128,7 @@ def line_chart(
                 "name": each.name,
                 "style": "guide" if each.is_guide else f"series-{next(styles) % 8}",
                 "line": outline(points(each.x, each.y)),
-                "band": outline(points(each.x, each.low) + points(each.x, each.high)[::-1]),
+                "band": band(each),
                 "dots": points(each.x, each.y) if each.dots else [],
             }
             for each in series

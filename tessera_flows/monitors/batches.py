@@ -16,13 +16,14 @@ from metrics_core import drift
 from metrics_core.banding import BandingPolicy
 from tessera_core.canonical import rfc3339
 from tessera_core.datasets.label_tables import read_targets
-from tessera_core.datasets.target_sets import TARGET_COLUMNS
+from tessera_core.datasets.target_sets import TARGET_COLUMNS, WEIGHT
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.uploads.models import Upload
 from tessera_flows.deliveries.checking import GradedScores
 from tessera_flows.monitors.models import Batch, Monitor
 
 SCORE = "score:"  # and then its class, if it has one
+GRADED = (*TARGET_COLUMNS, WEIGHT)
 _LENGTHS = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q"}
 _MOST_ROWS_HELD = 20_000_000
 _TIME = pl.col("time")
@@ -62,13 +63,15 @@ class History:
 
     def rows(self, days: Iterable[Day]) -> pl.DataFrame:
         """With when each was `received`, the latest last."""
-        wanted = defaultdict(list)
+        wanted, starts = defaultdict(list), {}
         for each in days:
             wanted[each.batch].append(each.first.date())
+            # The report may have had the earlier rows of its first day.
+            starts[each.batch] = datetime.fromisoformat(each.batch.days[0][0])
         return pl.concat(
             (
                 self.read(batch)
-                .filter(_TIME.dt.date().is_in(dates))
+                .filter(_TIME.dt.date().is_in(dates), starts[batch] <= _TIME)
                 .with_columns(received=batch.created_at)
                 for batch, dates in wanted.items()
             ),
@@ -93,8 +96,6 @@ class History:
         if not batch.delivery:
             return rows
         rows = rows.filter(batch.delivery.as_of >= _TIME)
-        if file.id == self._monitor.model_id:  # The report has graded its earlier rows.
-            rows = rows.filter(self._monitor.tested_until < _TIME)
         start = start_of(self._monitor, _TIME)
         return rows.filter(start == start.max())  # Its earlier history was not delivered.
 
@@ -117,7 +118,7 @@ def start_of(monitor: Monitor, times: pl.Expr) -> pl.Expr:
 
 def days_of(rows: pl.DataFrame) -> list[list[str]]:
     """A digest that differs after an upgrade of polars only has a period read again."""
-    content = pl.struct(name for name in rows.columns if name in TARGET_COLUMNS or SCORE in name)
+    content = pl.struct(name for name in rows.columns if name in GRADED or SCORE in name)
     days = rows.group_by(_TIME.dt.date().alias("day")).agg(
         first=_TIME.min(), last=_TIME.max(), digest=(content.hash() // 2**26).sum()
     )

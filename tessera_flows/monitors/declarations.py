@@ -111,6 +111,10 @@ class PeriodResult(Block, kw_only=True):
     level: Measurement | None = None
     references: list[Compared]
     challengers: list[Compared]
+    missing: Annotated[
+        dict[str, float | None],
+        Meta(description="Comparators left out, each with the share that it scored, or null."),
+    ]
     contact: Contact
     effects: list[Effect]
 

@@ -42,6 +42,7 @@ from tessera_flows.monitors.models import Batch, Monitor
 from tessera_flows.monitors.outcomes import QUIET, Events, Plan
 
 _FRESH_FOR = 0.75  # of a period, so that no score stands in for the next period's
+_OWN_LISTS = (-0.25, 0.9)  # periods from its start. Their effects are shown with it.
 
 
 class Terms:
@@ -108,6 +109,13 @@ class PeriodGrading:
         arms = {key: arm.part(is_scored) for key, arm in self._arms.items()}
         hold_out = HoldOut.of(terms.file, self._all_targets, terms.inputs).part(is_scored)
         references = [key for key in arms if self._is_a_rival(key, arms[key])]
+        missing = {
+            self._terms.inputs.score_files[key].name: (
+                float(arms[key].covered.mean()) if key in arms else None
+            )
+            for key in terms.graded
+            if key != MODEL_ARM and key not in references
+        }
         if not references:
             checks = self._checks(hold_out, targets)
             arms, references = arms | checks, list(checks)
@@ -129,7 +137,9 @@ class PeriodGrading:
             if self._roles.get(key) == Batch.Role.CHALLENGER
             for name in terms.protocol.terms["metrics"]
         ]
-        own_lists = (each for each in sent if each.delivery.as_of < self._plan.until)
+        start, length = self._plan.span.origin, terms.monitor.length
+        end = max(self._plan.until, start + _OWN_LISTS[1] * length)
+        own_lists = (e for e in sent if start + _OWN_LISTS[0] * length <= e.delivery.as_of < end)
         return PeriodResult(
             n_targets=n_targets,
             n_scored=n_scored,
@@ -137,6 +147,7 @@ class PeriodGrading:
             level=Measurement.of(graded.grading.metric(MODEL_ARM, metric)),
             references=self._compare(graded, wanted, is_reversed=False),
             challengers=self._compare(graded, challengers, is_reversed=True),
+            missing=missing,
             contact=contact,
             effects=[found for each in own_lists if (found := each.effect())],
         )

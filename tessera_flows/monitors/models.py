@@ -42,9 +42,8 @@ class Monitor(JobSubject, Archivable):
     of_class = models.CharField(max_length=200, blank=True)
     looks = models.PositiveIntegerField()
     grace_hours = models.PositiveIntegerField()
-    # Its first job settles these three from the report's targets.
+    # Its first job settles these two from the report's targets.
     every = models.CharField(max_length=8, blank=True)
-    tested_from = models.DateTimeField(null=True)
     tested_until = models.DateTimeField(null=True)
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
     state = models.CharField(max_length=16, choices=State, default=State.COLLECTING)
@@ -98,6 +97,7 @@ class Batch(ScopedRecord):
     # For each day that it has rows on: their first and last times, and a digest of them.
     days = models.JSONField(default=list)
     drift = models.JSONField(default=list)
+    withdrawn_at = models.DateTimeField(null=True)
 
     class Meta(ScopedRecord.Meta):
         verbose_name_plural = "batches"

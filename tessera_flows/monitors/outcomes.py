@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 import polars as pl
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from evaluations.backtests.timeline import Span
@@ -34,6 +35,11 @@ class Plan:
     # The end of its first round of scores, or the period's own end if they keep coming.
     last_moment: datetime
     anchor: datetime
+
+    def has_some_of(self, days: list[list[str]]) -> bool:
+        """A batch's."""
+        start, end = rfc3339(self.span.origin), rfc3339(self.until)
+        return any(last >= start and first < end for first, last, _ in days)
 
 
 @dataclass(frozen=True)
@@ -110,24 +116,24 @@ class TableOutcomes:
         days = self._history.between("labels", plan.span.origin, plan.until)
         if not days:
             return None
-        rows = self._history.rows(days).filter(plan.span.holds).drop_nulls("value")
-        rows = rows.unique(["entity", "time"], keep="last").drop("received").sort("entity", "time")
+        rows = self._history.rows(days).filter(plan.span.holds).drop("received")
+        rows = (
+            rows.unique(["entity", "time"], keep="last").drop_nulls("value").sort("entity", "time")
+        )
         if WEIGHT in rows:
             rows = rows.with_columns(pl.col(WEIGHT).fill_null(1)).filter(pl.col(WEIGHT) > 0)
         return rows if rows.height else None
 
     def first_received(self, plan: Plan) -> datetime | None:
-        """Also of those that were since withdrawn."""
-        start, end = rfc3339(plan.span.origin), rfc3339(plan.until)
+        """Also of a file that was since withdrawn, or that first came for another use."""
         tables = self._monitor.batches.filter(role=Batch.Role.LABELS)
-        return min(
-            (
-                received
-                for received, days in tables.values_list("upload__created_at", "days")
-                if any(last >= start and first < end for first, last, _ in days)
-            ),
-            default=None,
-        )
+        fingerprints = [
+            fingerprint
+            for fingerprint, days in tables.values_list("upload__fingerprint", "days")
+            if plan.has_some_of(days)
+        ]
+        own = Upload.objects.filter(environment=self._monitor.environment_id)
+        return _earliest(own.filter(fingerprint__in=fingerprints))
 
 
 class EventOutcomes:
@@ -168,9 +174,13 @@ class EventOutcomes:
         telling = Upload.objects.filter(
             source_id=self._label.source_id, synced__last_event_at__gt=plan.anchor
         )
-        return telling.order_by("created_at").values_list("created_at", flat=True).first()
+        return _earliest(telling)
 
     @cached_property
     def _anchors_at_once(self) -> int:
         manifest = self._monitor.evaluation.dataset.manifest or {}
         return int(_TARGETS_AT_ONCE // max(manifest["entity_count"], 1))
+
+
+def _earliest(uploads: QuerySet[Upload]) -> datetime | None:
+    return uploads.order_by("created_at").values_list("created_at", flat=True).first()

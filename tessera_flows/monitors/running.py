@@ -29,16 +29,17 @@ from tessera_core.notifications.services import notify
 from tessera_core.tables.violations import UnusableFile
 from tessera_flows.deliveries.checking import GradedScores
 from tessera_flows.deliveries.models import Delivery
-from tessera_flows.monitors.batches import Day, History, days_of, drift_of, start_of
+from tessera_flows.monitors.batches import GRADED, Day, History, days_of, drift_of, start_of
 from tessera_flows.monitors.grading import PeriodGrading, Terms
-from tessera_flows.monitors.models import Batch, Monitor, Period
+from tessera_flows.monitors.models import Batch, Monitor, Period, day_of
 from tessera_flows.monitors.outcomes import EventOutcomes, Events, Found, Plan, TableOutcomes
 from tessera_flows.monitors.services import lists_about, what_there_is
-from tessera_flows.monitors.standing import Notice, Standing, why_not_judged
+from tessera_flows.monitors.standing import SLACK, Notice, Standing, why_not_judged
 
 _ONE_ROUND = timedelta(days=1)
-_CAN_STILL_MATTER = 0.9  # of a horizon. A list that comes later changes too little of it.
+_CAN_STILL_MATTER = 0.9  # of a horizon. A list that is further off changes too little of it.
 _MOST_PERIODS = 2000
+_FAR_AHEAD = timedelta(days=3650)
 
 
 @after_erasures
@@ -93,15 +94,15 @@ class _Update:
 
     def run(self) -> Standing:
         monitor = self._monitor
-        if not monitor.tested_from:
+        if not monitor.tested_until:
             self._settle_the_calendar()
         self._take_up_files()
-        for batch in self._batches():
+        for batch in self._batches:
             if batch.status == Batch.Status.PENDING:
                 self._read(batch)
             if batch.status == Batch.Status.READY:
                 self._history.add(batch)
-        self._update_periods(list(self._plans()))
+        self._update_periods([each for each in self._plans() if not self._is_replaced(each)])
         last = self._history.days.get(MODEL_ARM, [])
         return Standing(
             monitor,
@@ -113,14 +114,11 @@ class _Update:
 
     def _settle_the_calendar(self) -> None:
         monitor, terms = self._monitor, self._terms
-        times = Snapshot(terms.inputs.dataset).targets(terms.file, "test")["time"].unique().sort()
+        targets = Snapshot(terms.inputs.dataset).all_targets(terms.file)
+        times = targets.filter(split="test")["time"].unique().sort()
         gap = cast(timedelta | None, times.diff().median()) or timedelta(0)
         usual = "quarter" if gap.days >= 75 else "week" if 5 <= gap.days < 25 else "month"
-        found = {
-            "every": monitor.every or usual,
-            "tested_from": times[0],
-            "tested_until": times[-1],
-        }
+        found = {"every": monitor.every or usual, "tested_until": targets["time"].max()}
         self._attempt.report_progress(0.0, **found)
         vars(monitor).update(found)
 
@@ -129,6 +127,10 @@ class _Update:
         """The model's lists and the label's own tables need no adding."""
         monitor, label = self._monitor, self._monitor.label
         self._attempt.report_progress(0.0)
+        in_use = monitor.batches.filter(withdrawn_at=None)
+        for batch_id, at in in_use.values_list("id", "delivery__withdrawn_at"):
+            if at:
+                in_use.filter(id=batch_id).update(status=Batch.Status.WITHDRAWN, withdrawn_at=at)
         taken = {key for pair in monitor.batches.values_list("delivery", "upload") for key in pair}
         add = partial(monitor.batches.create, environment=monitor.environment)
         for each in self._lists:
@@ -142,6 +144,7 @@ class _Update:
                 came = {"upload": file.upload, "created_at": file.upload.created_at}
                 add(**named, **came, source=label.source, definition=label.definition)
 
+    @cached_property
     def _batches(self) -> list[Batch]:
         every = self._monitor.batches.select_related("scores__upload", "upload", "delivery")
         return list(every.order_by("created_at", "id"))
@@ -164,14 +167,12 @@ class _Update:
         vars(batch).update(fields)
 
     def _contents(self, batch: Batch) -> dict[str, Any]:
-        monitor, rows = self._monitor, self._history.read(batch)
-        assert monitor.tested_from
-        # What lies before the report's test may be what the model was trained on.
-        rows = rows.filter(pl.col("time") >= monitor.tested_from - self._terms.oldest(batch.arm))
-        if batch.key and rows.is_empty():
+        monitor, rows = self._monitor, self._after_the_report(batch)
+        last = cast(datetime | None, rows["time"].max())
+        if batch.scores and last and last > self._now + _FAR_AHEAD:
             raise JobFailure(
-                "before_the_test",
-                f"No row is from {monitor.tested_from:%Y-%m-%d} on, when the report's test began.",
+                "far_in_the_future",
+                f"A row is dated {day_of(last)}. Correct its time, or remove the row.",
             )
         if rows.select(start_of(monitor, pl.col("time")).n_unique()).item() > _MOST_PERIODS:
             raise JobFailure("too_many_periods", f"It spans over {_MOST_PERIODS:,} periods.")
@@ -192,6 +193,21 @@ class _Update:
             self._terms.protocol.banding_policy,
         )
         return {"days": batch.days, "drift": list(drift)}
+
+    def _after_the_report(self, batch: Batch) -> pl.DataFrame:
+        """Its own time is judged already, and has the rows that the scorers were trained on."""
+        after, terms = cast(datetime, self._monitor.tested_until), self._terms
+        if batch.role == Batch.Role.MODEL:
+            after += terms.grace(MODEL_ARM, [Day(batch, after, after)])
+        elif batch.scores:
+            after -= terms.oldest(batch.arm)
+        rows = self._history.read(batch).filter(pl.col("time") > after)
+        if batch.key and rows.is_empty():
+            raise JobFailure(
+                "not_after_the_report",
+                f"No row is later than {day_of(after)}. The report has judged that time already.",
+            )
+        return rows
 
     def _plans(self) -> Iterator[Plan]:
         monitor, days = self._monitor, self._history.days.get(MODEL_ARM, [])
@@ -224,6 +240,11 @@ class _Update:
             last_moment = last if is_one_round else min(start + monitor.length, until)
             yield Plan(start, first, Span(opens[start], until), until, last_moment, max(ran))
 
+    def _is_replaced(self, plan: Plan) -> bool:
+        """Scores from a period's last days, when the next one's came before any target did."""
+        is_cut_short = plan.until - plan.origin < SLACK * self._monitor.length
+        return is_cut_short and not self._outcomes.find(plan).record_ids
+
     @cached_property
     def _outcomes(self) -> EventOutcomes | TableOutcomes:
         if self._monitor.label.is_derived:
@@ -249,9 +270,8 @@ class _Update:
             if targets is None:
                 self._await(period, plan, replace(found, why="No target has an outcome yet."))
                 continue
-            digest = self._signature(
-                plan, found, [fingerprint_columns(targets.select(pl.nth(0, 1, 2)))]
-            )
+            graded = targets.select(name for name in GRADED if name in targets)
+            digest = self._signature(plan, found, [fingerprint_columns(graded)])
             fields = {} if digest == period.digest else self._graded(plan, found, targets, plans)
             if fields.get("result_json"):
                 fields["times_graded"] = period.times_graded + 1
@@ -308,6 +328,12 @@ class _Update:
                 period.save()
 
     def _is_sealed(self, plan: Plan, received: datetime, late: timedelta) -> bool:
+        # To take scores back is to choose among them.
+        for each in self._batches:
+            is_judged = each.role in (Batch.Role.MODEL, Batch.Role.COMPARATOR)
+            if each.withdrawn_at and is_judged and plan.has_some_of(each.days):
+                received = max(received, each.withdrawn_at)
+                late = max(late, each.withdrawn_at - plan.last_moment)
         outcomes_came = self._outcomes.first_received(plan)
         is_in_time = timedelta.min < late <= timedelta(hours=self._monitor.grace_hours)
         return is_in_time and (outcomes_came is None or received < outcomes_came)
@@ -329,9 +355,13 @@ class _Update:
 
     def _sent(self, plan: Plan, found: Found) -> list[Delivery]:
         """The lists that could have changed the period's outcomes."""
-        horizon = timedelta(self._monitor.label.days_until_known)
-        end = found.matures_at - (1 - _CAN_STILL_MATTER) * horizon if horizon else plan.until
-        return [each for each in self._lists if plan.span.origin - _ONE_ROUND <= each.as_of < end]
+        label = self._monitor.label
+        wait = timedelta(label.days_until_known)
+        # A table does not say over how long its outcomes happen.
+        horizon = wait if label.is_derived else max(wait, self._monitor.length)
+        reach = _CAN_STILL_MATTER * horizon
+        first, last = plan.span.origin - reach, found.matures_at - wait + reach
+        return [each for each in self._lists if first < each.as_of < last]
 
     def _doubtful_events(self) -> Iterator[Notice]:
         label = self._monitor.label

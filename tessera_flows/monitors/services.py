@@ -122,8 +122,8 @@ def withdraw_batch(actor: Actor, batch_id: str) -> Batch:
     batch = monitor.batches.get(id=batch_id)
     if batch.role == Batch.Role.EVENTS and batch.status != Batch.Status.FAILED:
         datasets.withdraw_upload(actor, str(batch.upload_id))
-    batch.status = Batch.Status.WITHDRAWN
-    batch.save(update_fields=["status"])
+    batch.status, batch.withdrawn_at = Batch.Status.WITHDRAWN, batch.withdrawn_at or timezone.now()
+    batch.save(update_fields=["status", "withdrawn_at"])
     _run_job(monitor)
     actor.audit("batch.withdrawn", batch.id)
     return batch

@@ -12,11 +12,11 @@ from evaluations.backtests.schema import identity_of
 from evaluations.report.schema import ArmLabel
 from evaluations.report.wording import is_unjudged
 from metrics_core.drift import LARGE_PSI
-from tessera_core.wording import IN_A_PERIOD, explain, listed, share, with_interval
+from tessera_core.wording import IN_A_PERIOD, explain, listed, percent, share, with_interval
 from tessera_flows.monitors.declarations import Compared, PeriodResult
 from tessera_flows.monitors.models import Batch, Monitor, Period, day_of
 
-_SLACK = 0.25  # of a period, before anything is overdue
+SLACK = 0.25  # of a period, before anything is overdue
 _NEARLY_ALL = 0.95
 
 
@@ -54,6 +54,7 @@ class Standing:
     ) -> None:
         self._monitor, self._graded, self._now = monitor, graded, now
         self._periods = list(monitor.periods.all())
+        self._ended = [each for each in self._periods if each.status != Period.Status.AWAITED]
         self._graded_periods = [e for e in self._periods if e.status == Period.Status.GRADED]
         # Contact can flatter a model as well as harm it, so such a period tells nothing.
         self._judged = [
@@ -64,6 +65,7 @@ class Standing:
         self.notices = [
             *self._about_the_latest(),
             *self._about_drift(),
+            *self._about_unread_files(),
             *self._overdue(last_scored or monitor.created_at),
             *self._about_the_budget(),
             *more,
@@ -71,14 +73,20 @@ class Standing:
         self.due_at = min((each for each in self._deadlines if each > now), default=None)
 
     def _state(self) -> tuple[str, str]:
-        """A loss stands until the model passes the same criterion again."""
-        model = self._monitor.model.name
+        """A loss stands until the model passes the same criterion again.
+
+        Checks only stand in for rivals, so passing against those ends a loss to a check too.
+        """
+        model, rivals = self._monitor.model.name, self._monitor.evaluation.comparator_ids
         lost: dict[object, tuple[Period, Compared]] = {}
         for period in self._judged:
             assert period.result
-            for each in period.result.references:
-                if each.criterion.decision == "PASS":
-                    lost.pop(identity_of(each.criterion), None)
+            compared = [each.criterion for each in period.result.references]
+            if all(each.decision == "PASS" and each.arm in rivals for each in compared):
+                lost = {key: e for key, e in lost.items() if e[1].criterion.arm in rivals}
+            for each in compared:
+                if each.decision == "PASS":
+                    lost.pop(identity_of(each), None)
             lost |= {identity_of(each.criterion): (period, each) for each in period.result.losses}
         if lost:
             period, loss = max(lost.values(), key=lambda pair: pair[0].start)
@@ -89,21 +97,28 @@ class Standing:
         if not self._judged:
             news = "No alarm, but nothing is proven: each list was sent with too few left alone."
             return Monitor.State.HOLDING, news
-        latest = self._judged[-1]
-        assert latest.result
-        judged = [each for each in latest.result.references if not is_unjudged(each.criterion)]
-        names = listed(list(dict.fromkeys(each.name for each in judged)))
-        if all(each.criterion.decision == "PASS" for each in judged):
-            news = f"{model} still meets its criteria against {names}"
+        return Monitor.State.HOLDING, self._while_holding(self._judged[-1], rivals)
+
+    def _while_holding(self, period: Period, rivals: Sequence[str]) -> str:
+        assert period.result
+        model, compared = self._monitor.model.name, period.result.references
+        judged = [each for each in compared if not is_unjudged(each.criterion)]
+        names = (e.name if e.criterion.arm in rivals else "the reference checks" for e in judged)
+        against = f"{listed(list(dict.fromkeys(names)))} in {period.title}."
+        if all(each.criterion.decision == "PASS" for each in compared):
+            sentences = [f"{model} meets its criteria against {against}"]
         else:
-            news = f"No alarm: {model} is not shown to have fallen behind {names}"
-        return Monitor.State.HOLDING, f"{news}, in {latest.title}."
+            sentences = [f"{model} is not proven worse than {against}"]
+        if period.result.missing:
+            sentences.append(f"It was not compared with {listed(list(period.result.missing))}.")
+        if period is not self._ended[-1]:
+            sentences.insert(0, f"The period from {self._ended[-1].day} tells nothing. Before it:")
+        return " ".join(sentences)
 
     def _about_the_latest(self) -> Iterator[Notice]:
-        ended = [each for each in self._periods if each.status != Period.Status.AWAITED]
-        if not ended:
+        if not self._ended:
             return
-        period, result = ended[-1], ended[-1].result
+        period, result = self._ended[-1], self._ended[-1].result
 
         def notice(reason: str, words: str) -> Notice:
             return Notice(reason, period.day, f"In the period from {period.day}: {words}")
@@ -115,6 +130,13 @@ class Standing:
         if result.n_scored < _NEARLY_ALL * result.n_targets:
             part = share(result.n_scored, result.n_targets)
             yield notice("targets_without_score", f"the model scored only {part} of the targets.")
+        for name, scored in result.missing.items():
+            if scored is not None:
+                yield notice(
+                    "reference_not_judged",
+                    f"{name} has a score for only {percent(scored)} of the targets, so it is left "
+                    "out. Check its ids, and that its scores are dated no later than the targets.",
+                )
         if result.contact == "contacted":
             yield notice(
                 "contacted",
@@ -155,20 +177,24 @@ class Standing:
                 moved = f"are not spread as the graded ones were (PSI {drift['psi']:.2f})."
                 yield Notice("scores_moved", about, f"{scores} {moved}")
 
+    def _about_unread_files(self) -> Iterator[Notice]:
+        """Those that it took up by itself. Whoever adds one is told at once."""
+        for batch in self._monitor.batches.filter(status=Batch.Status.FAILED, key=""):
+            why = (batch.failure or {})["message"]
+            yield Notice("file_not_read", batch.id, f"{batch.id} is left out. {why}")
+
     def _overdue(self, last_scored: datetime) -> Iterator[Notice]:
         length = self._monitor.length
         gaps = [later.origin - each.origin for each, later in pairwise(self._periods)]
         expected = last_scored + max(length, median_low(gaps or [timedelta(0)]))
-        if self._has_passed(expected + _SLACK * length):
+        if self._has_passed(expected + SLACK * length):
             words = f"The model's next scores were expected by {day_of(expected)}."
             yield Notice("scores_overdue", day_of(expected), words)
         for period in self._periods:
             if period.status != Period.Status.AWAITED or not self._has_passed(period.matures_at):
                 continue
             # Where the label does not say how long outcomes take, they get a period.
-            wait = (
-                _SLACK * length if self._monitor.label.days_until_known else length * (1 + _SLACK)
-            )
+            wait = SLACK * length if self._monitor.label.days_until_known else length * (1 + SLACK)
             if self._has_passed(period.matures_at + wait):
                 words = f"The outcomes of the period from {period.day} are overdue. {period.why}"
                 yield Notice("outcomes_overdue", period.day, words.strip())

@@ -83,7 +83,7 @@ def test_from_a_verdict_to_a_champion_its_lists_and_a_monitor(visitor, cdnow, tm
         visitor.fill({"recency": of("recency", quarter), "Outcomes": of("labels", quarter)})
         visitor.look("monitor-add")
         visitor.press("Add")
-        visitor.sees(f"still meets its criteria against recency, in the period from {quarter}")
+        visitor.sees(f"meets its criteria against recency in the period from {quarter}")
     visitor.sees("What the lists achieved")
     visitor.look("monitor")
     for section in ("Champions", "Monitors"):

@@ -5,6 +5,7 @@ import re
 import polars as pl
 import pytest
 
+from tessera_core.pages import charts
 from tests.command import tessera
 from tests.manual import blocks
 from tests.monitors.support import month
@@ -106,3 +107,10 @@ def test_a_model_promoted_with_no_protocol_has_a_list(api, shop):
     ana.send(f"/{model}/promote")
     ana.send(f"/{model}/deliver", as_of="2026-03-02T00:00")
     assert "Entities ranked 400" in ana.wait()
+
+
+def test_a_reference_of_one_period_has_its_interval_drawn():
+    lone, line = charts.Series("a", [1], [0], [-1], [1]), charts.Series("b", [0, 2], [0, 0])
+    band = charts.line_chart([lone, line], about="")["series"][0]["band"]
+    corners = [tuple(map(float, each.split(","))) for each in band.split()]
+    assert len(set(corners)) == 4

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -83,6 +83,7 @@ def test_last_months_scores_never_stand_in(python, monitor_id, business, clock):
     monitor = python.add_to_monitor(monitor_id, model=business.scores(2))
     assert column(monitor, "status") == ["graded", "not_judged"]
     assert "nothing to hold the model against" in monitor["notices"][0]["message"]
+    assert monitor["headline"].startswith("The period from 2024-03-01 tells nothing.")
     monitor = python.add_to_monitor(monitor_id, against=business.rules(2))
     assert column(monitor, "status") == ["graded", "graded"]
 
@@ -195,6 +196,7 @@ def test_a_list_that_works_is_not_taken_for_decay(python, clock, control):
     if not control:
         assert (result["contact"], reasons(monitor)) == ("contacted", ["contacted"])
         assert "nothing is proven" in monitor["headline"]
+        python.add_to_monitor(monitor_id, model=business.scores(1))
         python.withdraw(delivery["delivery_id"])
         assert python.monitor(monitor_id)["periods"][0]["result"]["contact"] == "none"
         return
@@ -203,6 +205,100 @@ def test_a_list_that_works_is_not_taken_for_decay(python, clock, control):
     assert result["level"]["value"] == pytest.approx(auc(both, both, sample_weight=weights))
     [effect] = result["effects"]
     assert effect["difference"]["value"] == pytest.approx(-both.filter("control")["churned"].mean())
+
+
+@pytest.mark.parametrize(
+    ("days", "contact"), [(-31, "none"), (-3, "controlled"), (25, "controlled")]
+)
+def test_a_list_counts_from_a_horizon_before_to_one_after(
+    python, champion, monitor_id, business, clock, days, contact
+):
+    clock.move_to(month(4))
+    sent = month(3) + timedelta(days)
+    scores = business.scores(3).with_columns(scored_at=min(sent, month(3)))
+    python.deliver(champion, as_of=sent, scores=scores, control=0.3)
+    *earlier, period = python.add_to_monitor(monitor_id, **business.month(3))["periods"]
+    is_near = contact != "none"
+    assert (period["result"]["contact"], len(period["result"]["effects"])) == (contact, is_near)
+    assert len(earlier) == (not is_near)
+
+
+def test_the_reports_own_time_is_not_graded_again(python, monitor_id, business, clock):
+    clock.move_to(month(2))
+    so_far = {
+        part: pl.concat([business.month(n)[part] for n in (0, 1)]) for part in ("model", "against")
+    }
+    monitor = python.add_to_monitor(monitor_id, **so_far)
+    assert (monitor["state"], column(monitor, "status")) == ("collecting", ["awaiting_outcomes"])
+    with pytest.raises(JobFailed, match="has judged that time already"):
+        python.add_to_monitor(monitor_id, labels=business.outcomes(0))
+
+
+def test_a_withdrawn_list_takes_its_scores_along(python, champion, monitor_id, business):
+    python.add_to_monitor(monitor_id, model=business.scores(1), against=business.rules(1))
+    noise = business.scores(1, noise=5)
+    trial = python.deliver(champion, as_of=month(1), scores=noise, accept=["reversed"])
+    python.monitor(monitor_id)
+    python.withdraw(trial["delivery_id"])
+    monitor = python.add_to_monitor(monitor_id, labels=business.outcomes(1))
+    [period] = monitor["periods"]
+    assert period["result"]["level"]["value"] == pytest.approx(
+        auc(business.outcomes(1), business.scores(1))
+    )
+    assert period["sealed"]
+
+
+def test_choosing_among_scores_with_hindsight_unseals(python, monitor_id, business):
+    python.add_to_monitor(monitor_id, model=business.scores(1), against=business.rules(1))
+    [other] = python.add_to_monitor(monitor_id, model=business.scores(1, noise=5))["batches"]
+    assert column(python.add_to_monitor(monitor_id, labels=business.outcomes(1)), "sealed") == [
+        True
+    ]
+    python.withdraw(other["batch_id"])
+    assert column(python.monitor(monitor_id), "sealed") == [False]
+
+
+def test_scores_that_came_in_the_file_of_outcomes_are_not_sealed(python, monitor_id, business):
+    table = business.scores(1).join(business.outcomes(1), on="customer_id")
+    python.add_to_monitor(monitor_id, model=table, against=business.rules(1))
+    assert column(python.add_to_monitor(monitor_id, labels=table), "sealed") == [False]
+
+
+def test_a_rival_that_is_left_out_is_named(python, business, clock):
+    against = {"rules": business.rules(0), "old": business.scores(0, noise=1.5, seed=5)}
+    monitor_id = python.create_monitor(business.verdict(python, against=against))["monitor_id"]
+    late = business.scores(1, seed=5).with_columns(pl.col("scored_at") + timedelta(hours=2))
+    files = business.month(1, against={"rules": business.rules(1), "old": late})
+    monitor = python.add_to_monitor(monitor_id, **files)
+    assert monitor["headline"].endswith("It was not compared with old.")
+    assert reasons(monitor) == ["reference_not_judged"]
+
+
+def test_corrected_weights_and_blanked_outcomes_count(python, business, clock):
+    def labels(number, weight=1.0):
+        return business.outcomes(number).with_columns(w=weight)
+
+    report_id = business.verdict(python, labels=File(labels(0), {"weight": "w"}))
+    monitor_id = python.create_monitor(report_id)["monitor_id"]
+    python.add_to_monitor(monitor_id, **business.month(1, labels=labels(1)))
+    place = pl.int_range(pl.len())
+    weighted = labels(1, place % 3 + 1.0)
+    blanked = weighted.with_columns(churned=pl.when(place < 1500).then("churned"))
+    for rows, known in ((weighted, 2000), (blanked, 1500)):
+        [period] = python.add_to_monitor(monitor_id, labels=rows)["periods"]
+        rows, scores = rows.head(known), business.scores(1).head(known)
+        assert period["result"]["level"]["value"] == pytest.approx(
+            auc(rows, scores, sample_weight=rows["w"])
+        )
+
+
+def test_a_placeholder_date_is_refused(python, champion, monitor_id, business):
+    never = datetime(9999, 12, 31, tzinfo=UTC)
+    scores = business.scores(1).with_columns(scored_at=never)
+    with pytest.raises(JobFailed, match="dated 9999-12-31"):
+        python.add_to_monitor(monitor_id, model=scores)
+    python.deliver(champion, as_of=never, scores=scores)
+    assert reasons(python.monitor(monitor_id)) == ["file_not_read"]
 
 
 def test_a_list_that_flatters_the_model_does_not_end_an_alarm(
@@ -249,6 +345,8 @@ def test_with_no_rival_the_checks_raise_the_alarm(python, business, clock):
         states.append((monitor := python.add_to_monitor(monitor_id, **files))["state"])
     assert states == ["holding", "degraded"]
     assert "check" in monitor["headline"]
+    files = {"model": business.scores(15), "against": business.rules(15)}
+    assert python.add_to_monitor(monitor_id, **files)["state"] == "holding"
 
 
 def test_checks_learn_from_a_tables_features(python, business, clock):

@@ -23,7 +23,7 @@ def test_the_demo_prints_the_verdict_and_serves_the_report_behind_a_link(install
         assert "but better (+0.0098" in printed
         assert "more entities would likely make it a pass" in printed
         assert "A list of 2,000 by gbdt nets" in printed
-        assert "against recency (replay), in the period from 1998-04-01" in printed
+        assert "against recency (replay) in the period from 1998-04-01" in printed
 
         with httpx.Client(follow_redirects=True, trust_env=False) as http:
             page = http.get(lines[-1].strip())

@@ -41,7 +41,6 @@ class Migration(migrations.Migration):
                 ("looks", models.PositiveIntegerField()),
                 ("grace_hours", models.PositiveIntegerField()),
                 ("every", models.CharField(blank=True, max_length=8)),
-                ("tested_from", models.DateTimeField(null=True)),
                 ("tested_until", models.DateTimeField(null=True)),
                 (
                     "status",
@@ -160,6 +159,7 @@ class Migration(migrations.Migration):
                 ("failure", models.JSONField(null=True)),
                 ("days", models.JSONField(default=list)),
                 ("drift", models.JSONField(default=list)),
+                ("withdrawn_at", models.DateTimeField(null=True)),
                 (
                     "delivery",
                     models.ForeignKey(
