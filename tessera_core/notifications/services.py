@@ -1,6 +1,7 @@
 """Addresses, and `notify`, which leaves a notification for each that wants it."""
 
 import base64
+import json
 import re
 import secrets
 from collections.abc import Sequence
@@ -8,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-import msgspec
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
@@ -41,7 +41,8 @@ def notify(
     """
     if event not in EVENTS:
         raise ValueError(f"{event!r} is not an event.")
-    data = msgspec.json.decode(msgspec.json.encode(data, enc_hook=lambda number: number.item()))
+    written = json.dumps(data, default=lambda number: number.item())
+    data = json.loads(written, parse_constant=lambda _: None)
     for webhook in Webhook.objects.filter(environment=environment, status=Webhook.Status.ACTIVE):
         if event in (webhook.events or EVENTS):
             _leave(webhook, event, subject_id, text, data)
