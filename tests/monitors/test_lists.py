@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from metrics_core import drift
+from metrics_core.monitoring import effect_of_contact
 from tessera import File
 from tessera_core.errors import Refusal
 from tessera_site.client import JobFailed
@@ -151,3 +152,13 @@ def test_a_table_with_no_ids_or_times_gets_a_list_and_a_monitor(python, business
     monitor_id = python.create_monitor(report_id)["monitor_id"]
     monitor = python.add_to_monitor(monitor_id, against=fresh, labels=fresh, as_of=month(1))
     assert monitor["state"] == "holding"
+
+
+@pytest.mark.parametrize("times", [0.5, 1, 1.3])
+def test_the_effect_on_skewed_amounts_is_covered(times):
+    rng, is_control, covered = np.random.default_rng(0), np.arange(600) < 120, []
+    for _ in range(1500):
+        spend = rng.lognormal(0, 0.8, 600) * np.where(is_control, 1, times)
+        effect = effect_of_contact(spend, is_control, np.ones(600))
+        covered.append(effect.lower <= np.exp(0.32) * (times - 1) <= effect.upper)
+    assert 0.93 <= np.mean(covered) <= 0.97
