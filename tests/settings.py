@@ -25,7 +25,8 @@ os.environ["DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 
 from tessera_site.settings import *  # noqa: E402, F403
 
-if not os.environ["DATABASE_URL"]:
+# Taken away again, or a program that a test starts would write to the database that it names.
+if not os.environ.pop("DATABASE_URL"):
     # A file, as in use: threads cannot share SQLite's in-memory database under load.
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder.name}/test.sqlite3"}  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

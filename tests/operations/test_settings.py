@@ -147,3 +147,7 @@ def test_a_process_with_other_files_than_the_rest_does_not_start(api, shop, monk
             storage.discard(key)
     with pytest.raises(FailedPrecondition, match="same TESSERA_STORAGE_URL"):
         check_server()
+
+
+def test_a_program_that_a_test_starts_inherits_no_database(db):
+    assert "DATABASE_URL" not in os.environ
