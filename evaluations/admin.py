@@ -4,7 +4,6 @@ from comparators.admin import RevalidatingAdmin
 from evaluations.models import Artifact, Evaluation, Model, Verification
 from evaluations.services import relaunch_evaluation, request_verification
 from tessera_core.console import RecordAdmin, action, admin_of, has_failed
-from tessera_core.pages.routes import record_url
 
 admin.site.register(Model, RevalidatingAdmin)
 
@@ -14,9 +13,7 @@ class EvaluationAdmin(RecordAdmin):
     columns = ("basis", "overall", "gate")
     list_filter = ("overall",)
     search_fields = ("protocol__name", "model__name")
-
-    def site_url_of(self, record: Evaluation) -> str:
-        return record_url(record.id)
+    has_page = True
 
     @action(
         "Relaunch",

@@ -3,7 +3,6 @@ from django.contrib import admin
 from evaluations.backtests.models import Backtest, Period
 from evaluations.backtests.services import relaunch_backtest
 from tessera_core.console import RecordAdmin, action, admin_of, has_failed
-from tessera_core.pages.routes import record_url
 
 
 @admin.register(Backtest)
@@ -11,9 +10,7 @@ class BacktestAdmin(RecordAdmin):
     columns = ("basis", "overall")
     list_filter = ("overall",)
     search_fields = ("protocol__name", "model__name")
-
-    def site_url_of(self, record: Backtest) -> str:
-        return record_url(record.id)
+    has_page = True
 
     @action(
         "Relaunch",

@@ -1,6 +1,5 @@
 """After the verdict: `tessera promote`, `champions`, `deliver`, `withdraw` and `monitor`."""
 
-import json
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +10,13 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from tessera.cli.bakeoff_request import apply_settings, flag_name, instants, path_and_name
+from tessera.cli.bakeoff_request import (
+    apply_settings,
+    as_setting,
+    flag_name,
+    instants,
+    path_and_name,
+)
 from tessera.cli.connecting import connected, environment_option, json_option, project_option
 from tessera.cli.grading import require_writable
 from tessera.cli.local import BadInput, exit_codes
@@ -274,8 +279,7 @@ def _spell(remedy: Remedy) -> str:
             values = value if isinstance(value, list) else [value]
             words += (word for each in values for word in (flag_name(key), str(each)))
         elif value is not None:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            words += ["--set", f"{remedy.file}.{key}={text}"]
+            words += ["--set", f"{remedy.file}.{key}={as_setting(value)}"]
     return shlex.join(words)
 
 

@@ -192,8 +192,11 @@ def _as_flags(flags: dict[str, Any], target: str, key: str, value: Any) -> str:
         return shlex.join(word for column in value for word in ("--label", column))
     if key in _SET_KEYS and _is_names(_SET_KEYS[key]) and not any("," in each for each in value):
         value = ",".join(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return shlex.join(["--set", target + text])
+    return shlex.join(["--set", target + as_setting(value)])
+
+
+def as_setting(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def instants(texts: Sequence[str], timezone: str | None) -> list[str]:

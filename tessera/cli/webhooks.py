@@ -1,6 +1,5 @@
 """`tessera webhooks`, locally or on a server."""
 
-import json
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -118,10 +117,10 @@ def _client(
 
 
 def _print(found: Any, line_of: Callable[[dict[str, Any]], str], as_json: bool) -> None:
-    from tessera.cli.printing import say
+    from tessera.cli.printing import print_json, say
 
     if as_json:
-        click.echo(json.dumps(found, indent=2))
+        print_json(found)
     elif not found:
         say("There are none.", stderr=True)
     else:

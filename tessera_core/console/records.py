@@ -17,6 +17,7 @@ from django.utils.text import capfirst
 
 from tessera_core.console import values
 from tessera_core.console.actions import ActingAdmin, AdminAction, action, admin_of
+from tessera_core.pages.routes import record_url
 from tessera_core.projects import archiving
 from tessera_core.projects.archivable import Archivable
 from tessera_core.projects.models import Project
@@ -74,6 +75,8 @@ class RecordAdmin(ActingAdmin):
     id_fields: ClassVar[Sequence[str]] = ()
     # The path to the environment, for a model that has it through another.
     environment_path: ClassVar[str] = "environment"
+    # Whether to link to where the site's own pages show it.
+    has_page: ClassVar[bool] = False
 
     list_display_links = None
     list_per_page = 50
@@ -85,10 +88,6 @@ class RecordAdmin(ActingAdmin):
         # Django only adds an s. Saying so in the model would cost a migration.
         plural = re.sub("(?<=[^aeiou])ys$", "ies", str(self.opts.verbose_name_plural))
         self.opts.verbose_name_plural = re.sub("ess$", "es", plural)
-
-    def site_url_of(self, record: Any) -> str | None:
-        """Where the site's own pages show it."""
-        return None
 
     @action(
         "Archive",
@@ -233,7 +232,7 @@ class RecordAdmin(ActingAdmin):
             ],
             related=_related_to(record, address),
             buttons=self._buttons(offered),
-            page_on_site=self.site_url_of(record),
+            page_on_site=record_url(record.id) if self.has_page else None,
         )
 
     def _place_on_page(self, field: Any) -> tuple[bool, bool]:

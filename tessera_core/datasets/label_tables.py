@@ -172,3 +172,9 @@ def _with_advice(failure: JobFailure) -> JobFailure:
     """`fault` keeps the message without it, for those who have no source to correct."""
     said = {"fault": str(failure), "message": f"{failure} {_HOW_TO_CORRECT}"}
     return JobFailure.of_record(failure.record | said)
+
+
+def without_advice(failure: JobFailure) -> JobFailure:
+    record = dict(failure.record)
+    record["message"] = record.pop("fault", record["message"])
+    return JobFailure.of_record(record)

@@ -11,11 +11,10 @@ from tessera_core.datasets.models import SPLITS, Dataset, Label
 from tessera_core.datasets.target_sets import WEIGHT
 from tessera_core.datasets.weighing import require_countable
 from tessera_core.entities.rewriting import drop_deleted
-from tessera_core.entities.tombstones import living_ids
+from tessera_core.entities.tombstones import read_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt
 from tessera_core.tables.violations import UnusableFile
-from tessera_core.uploads.reading import read_upload
 
 _TIME = pl.col("time")
 
@@ -63,12 +62,9 @@ def read_listed_ids(dataset: Dataset, attempt: Attempt) -> pl.Series | None:
     upload = dataset.uploads.get(id=dataset.split["upload_id"])
     drop_deleted(upload, reading, dataset.entity_type, attempt)
     try:
-        table = read_upload(upload, reading.mapped)
-        ids = living_ids(table, reading.name, upload, dataset.entity_type)
-        table.raise_violations()
+        return read_ids(upload, reading.name, dataset.entity_type).unique()
     except UnusableFile as error:
         raise JobFailure.of_file(error, details={"upload_id": upload.id}) from None
-    return ids.drop_nulls().unique()
 
 
 def split_targets(

@@ -20,6 +20,7 @@ from tessera_core.tables.cutting.search import search_file
 from tessera_core.tables.layout import Limits
 from tessera_core.tables.table import Table
 from tessera_core.uploads.models import Upload
+from tessera_core.uploads.reading import read_upload
 
 _IDS_AT_ONCE = 100_000
 # The search fits itself to its ids. This one makes it try every encoding, and overlap its runs of
@@ -97,6 +98,14 @@ def hashing_to(
             if digest in digests
         }
     return found
+
+
+def read_ids(upload: Upload, column: str, entity_type: str | None) -> pl.Series:
+    """Those in a file that only lists ids, less the deleted. Raises UnusableFile."""
+    table = read_upload(upload, [column])
+    ids = living_ids(table, column, upload, entity_type)
+    table.raise_violations()
+    return ids.drop_nulls()
 
 
 def living_ids(

@@ -9,7 +9,6 @@ from tessera_core.notifications import services
 from tessera_core.notifications.models import Notification, Webhook
 from tessera_core.notifications.pages import webhook_fields
 from tessera_core.pages import fields
-from tessera_core.pages.routes import record_url
 from tessera_core.projects.models import Environment
 
 
@@ -53,6 +52,4 @@ class NotificationAdmin(RecordAdmin):
     columns = ("event", "subject_id", "webhook", "attempts", "http_status", "next_attempt_at")
     id_fields = ("subject_id",)
     list_filter = ("event",)
-
-    def site_url_of(self, record: Notification) -> str:
-        return record_url(record.id)
+    has_page = True

@@ -5,7 +5,6 @@ from django.contrib import admin
 
 from tessera_core.console import RecordAdmin, action, admin_of
 from tessera_core.console.actions import environment_choice
-from tessera_core.pages.routes import record_url
 from tessera_core.projects.models import Environment
 from tessera_core.purges.models import Purge
 from tessera_core.purges.pages import preview_fields, preview_request
@@ -24,9 +23,7 @@ class NewPreview(forms.Form):
 class PurgeAdmin(RecordAdmin):
     columns = ("file_count", "size_bytes")
     hidden = ("keys",)
-
-    def site_url_of(self, record: Purge) -> str:
-        return record_url(record.id)
+    has_page = True
 
     @action(
         "Preview a purge",

@@ -11,6 +11,7 @@ from django.conf import settings
 
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.parallel import in_parallel
+from tessera_core.memory import in_turn
 from tessera_core.projects.models import Environment
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.csv_file import ParsedColumns
@@ -20,7 +21,7 @@ from tessera_core.tables.table import Table
 from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import decoded_byte_limit
-from tessera_core.uploads.storage import StoredFile, read_verified
+from tessera_core.uploads.storage import StoredFile, open_unverified, read_verified
 
 if TYPE_CHECKING:
     from tessera_core.tables.preview import Profile
@@ -110,6 +111,16 @@ def read_ahead(uploads: Sequence[Upload]) -> None:
 def profiles_of(upload: Upload) -> list["Profile"]:
     """Its columns, each with its first rows. Raises UnusableFile."""
     return once(upload, "profiles", lambda: _profiles(file_of(upload)))
+
+
+def quick_profiles_of(upload: Upload) -> list["Profile"]:
+    """A large file is not read whole, so it goes unverified until a job reads it."""
+    from tessera_core.tables.heads import STEP_BYTES, profile_head  # Loads the Parquet library.
+
+    if (upload.size_bytes or 0) <= STEP_BYTES:
+        return profiles_of(upload)
+    with in_turn("preview"), open_unverified(_stored(upload), owner_id=upload.id) as source:
+        return profile_head(source, upload.format, limits_of(upload))
 
 
 def _profiles(file: DataFile) -> list["Profile"]:

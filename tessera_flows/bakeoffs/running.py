@@ -21,6 +21,7 @@ from evaluations.services import request_evaluation
 from protocols.models import Protocol
 from tessera_core.datasets.definitions import window_task
 from tessera_core.datasets.events.doubtful_rows import require_rows_chosen
+from tessera_core.datasets.label_tables import without_advice
 from tessera_core.datasets.models import Dataset, Label, Source
 from tessera_core.entities.coordination import after_erasures, await_begun_deletions
 from tessera_core.errors import InvalidArgument, Refusal
@@ -280,12 +281,10 @@ class BakeoffRun:
             # A build reads the outcomes, and takes the events' options for files that overlap.
             keys = {key for each in failure.remedies for key in each.settings}
             file = events if keys & set(_BUILD_OPTIONS) else self.files.labels
-            # A bake-off's files are simply sent again, so there is no upload to withdraw.
-            record = dict(failure.record)
-            record["message"] = record.pop("fault", record["message"])
-            is_about_it = keys or "label" in record.get("details", {})
+            is_about_it = keys or "label" in failure.record.get("details", {})
             with file.blamed() if file and is_about_it else nullcontext():
-                raise JobFailure.of_record(record) from None
+                # A bake-off's files are simply sent again, so there is no upload to withdraw.
+                raise without_advice(failure) from None
         if self.files.labels and not self.files.labels.holds_scores:
             self.files.labels.free_contents()
         for label, counts in zip(self.labels, (dataset.manifest or {})["labels"], strict=True):

@@ -1,6 +1,7 @@
 """Which columns a newer file has, given the one that was graded."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from comparators.models import ScoreFile
@@ -10,6 +11,7 @@ from tessera_core.errors import InvalidArgument
 from tessera_core.projects.access import Actor
 from tessera_core.remedies import Remedy
 from tessera_core.tables.columns import column_key
+from tessera_core.tables.violations import UnusableFile
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.services import require_usable
 from tessera_flows.deliveries.declarations import FreshFile
@@ -23,12 +25,14 @@ class NewerFile:
     """`name` is what remedies call it."""
 
     def __init__(self, actor: Actor, upload_id: str, name: str) -> None:
-        from tessera_core.datasets.pages.mapping import sample_of  # Loads the pages' kit.
+        from tessera_core.uploads.reading import quick_profiles_of  # Loads polars.
 
         self.upload = actor.get(Upload.objects.all(), upload_id)
         require_usable(self.upload)
         self._name = name
-        self._columns: Sequence[FileColumn] = sample_of(self.upload).columns
+        self._columns: Sequence[FileColumn] = []
+        with suppress(UnusableFile):
+            self._columns = quick_profiles_of(self.upload)
 
     def lacks(self, column: str) -> bool:
         """False of a file that cannot be previewed, so that reading it says what is wrong."""

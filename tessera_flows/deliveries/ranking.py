@@ -23,7 +23,7 @@ from tessera_core.entities.models import Part
 from tessera_core.entities.rewriting import drop_deleted
 from tessera_core.entities.scope import IdKind
 from tessera_core.entities.spelling import as_series, likeness
-from tessera_core.entities.tombstones import find_deleted, living_ids
+from tessera_core.entities.tombstones import find_deleted, living_ids, read_ids
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.jobs.runner import Attempt, finish
 from tessera_core.remedies import Remedy
@@ -139,7 +139,8 @@ class _Ranking:
         self.summary["entities_excluded"] = rows.height - rest.height
         if rest.is_empty():
             raise JobFailure("everyone_excluded", "Every entity with a score is excluded.")
-        if not likeness(self._scores.keys["entity"]).is_in(excluded).any():
+        everyone = self._scores.row_keys.ordered.entities
+        if rest.height == rows.height and not likeness(everyone).is_in(excluded).any():
             message = "No id to exclude is in the scores. The file is empty, or has other ids."
             self.findings.append(Finding("excludes_nobody", message))
         return rest
@@ -150,14 +151,11 @@ class _Ranking:
         assert upload
         try:
             drop_deleted(upload, reading, entity_type, self._attempt)
-            table = read_upload(upload, reading.mapped)
-            ids = living_ids(table, reading.name, upload, entity_type)
-            table.raise_violations()
+            return read_ids(upload, reading.name, entity_type)
         except UnusableFile as error:
             if error.reason == "no_rows":
                 return as_series([])
             raise JobFailure.of_file(error).in_file("exclude") from None
-        return ids.drop_nulls()
 
     def _about_ages(self, table: pl.DataFrame) -> Iterator[Finding]:
         delivery = self._delivery

@@ -1,7 +1,6 @@
 from django.contrib import admin
 
 from tessera_core.console import RecordAdmin
-from tessera_core.pages.routes import record_url
 from tessera_flows.monitors.models import Batch, Monitor, Period
 
 
@@ -9,9 +8,7 @@ from tessera_flows.monitors.models import Batch, Monitor, Period
 class MonitorAdmin(RecordAdmin):
     columns = ("state", "model")
     list_filter = ("state",)
-
-    def site_url_of(self, record: Monitor) -> str:
-        return record_url(record.id)
+    has_page = True
 
 
 @admin.register(Batch)

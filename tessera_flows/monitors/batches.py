@@ -15,7 +15,7 @@ from comparators.scores import read_scores
 from metrics_core import drift
 from metrics_core.banding import BandingPolicy
 from tessera_core.canonical import rfc3339
-from tessera_core.datasets.label_tables import read_targets
+from tessera_core.datasets.label_tables import read_targets, without_advice
 from tessera_core.datasets.target_sets import TARGET_COLUMNS, WEIGHT
 from tessera_core.jobs.failures import JobFailure
 from tessera_core.uploads.models import Upload
@@ -107,9 +107,7 @@ class History:
         try:
             return read_targets(label, [batch.upload.synced])[0]
         except JobFailure as failure:
-            record = dict(failure.record)
-            record["message"] = record.pop("fault", record["message"])
-            raise JobFailure.of_record(record) from None
+            raise without_advice(failure) from None
 
 
 def start_of(monitor: Monitor, times: pl.Expr) -> pl.Expr:

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from comparators.models import Comparator
@@ -67,10 +68,9 @@ class AddBatches(FormPage):
     declaration = NewBatches
     queryset = Monitor.objects.all()
 
-    @property
+    @cached_property
     def _comparators(self) -> list[Comparator]:
-        ids = self.record.evaluation.comparator_ids
-        return list(Comparator.objects.filter(id__in=ids).order_by("id"))
+        return services.comparators_of(self.record.evaluation)
 
     def sections(self) -> Sequence[Section]:
         rivals = {f"comparators.{n}": each.name for n, each in enumerate(self._comparators)}

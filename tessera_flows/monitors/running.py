@@ -19,7 +19,7 @@ from django.utils import timezone
 from evaluations.backtests.timeline import Span
 from protocols.criteria import MODEL_ARM
 from tessera_core.canonical import fingerprint
-from tessera_core.datasets.events.doubtful_rows import require_rows_chosen
+from tessera_core.datasets.events.doubtful_rows import ASKING_WHICH, require_rows_chosen
 from tessera_core.datasets.snapshots import Snapshot
 from tessera_core.datasets.target_sets import fingerprint_columns
 from tessera_core.entities.coordination import after_erasures
@@ -369,5 +369,5 @@ class _Update:
             if label.is_derived:
                 require_rows_chosen(label.source, event_types=label.definition.get("event_types"))
         except JobFailure as failure:
-            fault = str(failure).removesuffix(" Say which rows count.")
+            fault = str(failure).removesuffix(ASKING_WHICH)
             yield Notice("rows_in_doubt", "", f"{fault} All of them count as events.")

@@ -67,7 +67,7 @@ def create_monitor(
             "A monitor keeps testing a verdict. Name a model's report under a protocol.",
         )
     require_unpurged(evaluation.dataset)
-    for each in (model, *_comparators(evaluation)):
+    for each in (model, *comparators_of(evaluation)):
         require_unpurged(each)
     files = evaluation.target_files.select_related("label").order_by("label_id")
     label = only_label([each.label for each in files], label_id)
@@ -182,7 +182,7 @@ def _run_job(monitor: Monitor) -> None:
         enqueue(monitor, "tessera_flows.monitors.running.update")
 
 
-def _comparators(evaluation: Evaluation) -> list[Comparator]:
+def comparators_of(evaluation: Evaluation) -> list[Comparator]:
     return list(Comparator.objects.filter(id__in=evaluation.comparator_ids).order_by("id"))
 
 
@@ -194,7 +194,7 @@ class _Adding:
         return self._of_scores(Batch.Role.MODEL, MODEL_ARM, "model", self._monitor.model, given)
 
     def of_a_comparator(self, given: NamedScores) -> Batch:
-        known = _comparators(self._monitor.evaluation)
+        known = comparators_of(self._monitor.evaluation)
         found = known if len(known) == 1 else _called(given.get("name", ""), known)
         if len(found) != 1:
             names = ", ".join(repr(each.name) for each in known)

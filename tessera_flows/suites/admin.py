@@ -1,7 +1,6 @@
 from django.contrib import admin
 
 from tessera_core.console import RecordAdmin, action, admin_of, has_failed
-from tessera_core.pages.routes import record_url
 from tessera_flows.suites.models import CaseRun, Comparison
 from tessera_flows.suites.services import request_comparison
 
@@ -9,17 +8,13 @@ from tessera_flows.suites.services import request_comparison
 @admin.register(CaseRun)
 class CaseRunAdmin(RecordAdmin):
     columns = ("case_count", "error_count")
-
-    def site_url_of(self, record: CaseRun) -> str:
-        return record_url(record.id)
+    has_page = True
 
 
 @admin.register(Comparison)
 class ComparisonAdmin(RecordAdmin):
     columns = ("overall", "candidate", "baseline")
-
-    def site_url_of(self, record: Comparison) -> str:
-        return record_url(record.id)
+    has_page = True
 
     @action("Relaunch", "The runs are compared again, as they are now.", when=has_failed)
     def relaunch(self, by: str, comparison: Comparison) -> Comparison:

@@ -50,8 +50,10 @@ class ActingClient(WebhookClient):
         `events` are newer exports for the label's source, which tell who is still active.
         """
         evaluation = self._of_a_model(report_id)
-        for file in as_files(events):
-            self.add_file(self._source_of_events(evaluation), file.table, **file.options)
+        if exports := as_files(events):
+            source_id = self._source_of_events(evaluation)
+            for file in exports:
+                self.add_file(source_id, file.table, **file.options)
         fresh = {} if scores is None else self._sent(as_file(scores))
         body = given(
             model_id=evaluation["model_id"],

@@ -1,21 +1,19 @@
-import os
-import shutil
-
 import pytest
 
 from tests.browser.visitor import PASSWORD, Site, Visitor
 from tests.installation import Installation
 from tests.manual import unpack_demo_files
+from tests.scaled_out.conftest import pytest_runtest_makereport
+from tests.services import program
+
+__all__ = ["pytest_runtest_makereport"]
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    executable = shutil.which("chromium")
-    if not executable:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("needs `chromium` on PATH")
+    executable = program("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

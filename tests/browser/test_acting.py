@@ -1,31 +1,24 @@
 """CDNOW quarter by quarter in a browser, on PostgreSQL with a broker and a bucket."""
 
-import os
-
 import polars as pl
 import pytest
 
 from tests.browser.visitor import Site
 from tests.cluster import Cluster
-from tests.services import BROKERS, LOOPBACK, NotInstalled, Postgres, Store
+from tests.services import BROKERS, LOOPBACK, Postgres, Store
 
 QUARTERS = ("1997-10-01", "1998-01-01", "1998-04-01")
 
 
 @pytest.fixture(scope="module")
 def site(chromium, tmp_path_factory):
-    try:
-        with Postgres() as postgres, Store() as store, BROKERS["redis"]() as broker:
-            postgres.create("acting")
-            with Cluster(
-                tmp_path_factory.mktemp("site"), "acting", postgres, broker, store
-            ) as each:
-                server = each.add_server()
-                each.add_worker()
-                each.wait_until_ready()
-                yield Site(each.machine(), server.process, f"http://{LOOPBACK}:{server.port}")
-    except NotInstalled as missing:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(missing))
+    with Postgres() as postgres, Store() as store, BROKERS["redis"]() as broker:
+        postgres.create("acting")
+        with Cluster(tmp_path_factory.mktemp("site"), "acting", postgres, broker, store) as each:
+            server = each.add_server()
+            each.add_worker()
+            each.wait_until_ready()
+            yield Site(each.machine(), server.process, f"http://{LOOPBACK}:{server.port}")
 
 
 def test_from_a_verdict_to_a_champion_its_lists_and_a_monitor(visitor, cdnow, tmp_path):

@@ -19,6 +19,8 @@ from tessera_core.remedies import Remedy
 from tessera_core.tables.columns import column_key
 from tessera_core.tables.violations import quoted
 
+ASKING_WHICH = " Say which rows count."
+
 # A cap on amounts does not say that the negative ones count.
 _KINDS_ANSWERED = {
     **dict.fromkeys(["=", "!=", "in", "not_in"], (Kind.STATUS, Kind.FLAG)),
@@ -83,7 +85,7 @@ def require_rows_chosen(source: Source, *, event_types: Sequence[str] | None = N
             message += f" {quoted(each.column)} {fault}, so only the export can leave its rows out."
     raise JobFailure(
         "rows_in_doubt",
-        f"{message} Say which rows count.",
+        message + ASKING_WHICH,
         remedies=_remedies(source, doubts),
         details={"source_id": source.id, "rows_in_doubt": records},
     )

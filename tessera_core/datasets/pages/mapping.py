@@ -10,14 +10,12 @@ from django import forms
 from tessera_core.entities.crypto import tombstone_digests
 from tessera_core.entities.models import Tombstone
 from tessera_core.errors import InvalidArgument
-from tessera_core.memory import in_turn
 from tessera_core.pages import fields
 from tessera_core.pages.forms import FirstStep, FormPage, Section
 from tessera_core.tables.violations import UnusableFile, storable
 from tessera_core.uploads.models import Upload
 from tessera_core.uploads.pages import FilesField, store_file
 from tessera_core.uploads.services import abandon_upload, require_usable
-from tessera_core.uploads.storage import StoredFile, open_unverified
 
 if TYPE_CHECKING:
     from tessera_core.tables.preview import Profile
@@ -55,8 +53,10 @@ class Preview:
 
 
 def sample_of(upload: Upload) -> Preview:
+    from tessera_core.uploads.reading import quick_profiles_of  # Loads polars.
+
     try:
-        columns = _profiles(upload)
+        columns = quick_profiles_of(upload)
     except UnusableFile as error:
         return Preview(upload, fault=error.message)
     cells = [each.part.text(each.name).head(SHOWN_ROWS) for each in columns if each.part]
@@ -69,18 +69,6 @@ def sample_of(upload: Upload) -> Preview:
         if not _any_deleted(upload.environment_id, [*row, *filter(None, as_ids)])
     ]
     return Preview(upload, columns, rows)
-
-
-def _profiles(upload: Upload) -> list["Profile"]:
-    """A large file is not read whole, so it goes unverified until a job reads it."""
-    from tessera_core.tables.heads import STEP_BYTES, profile_head  # These load polars.
-    from tessera_core.uploads.reading import limits_of, profiles_of
-
-    if (upload.size_bytes or 0) <= STEP_BYTES:
-        return profiles_of(upload)
-    stored = StoredFile(upload.storage_key, upload.fingerprint)
-    with in_turn("preview"), open_unverified(stored, owner_id=upload.id) as source:
-        return profile_head(source, upload.format, limits_of(upload))
 
 
 def _any_deleted(environment_id: str, ids: list[str]) -> bool:
